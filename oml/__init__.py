@@ -8,19 +8,23 @@ the command line starts without NumPy or Numba.
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from oml.migrations.pickles import keep_old_paths
+
 if TYPE_CHECKING:
     from oml.core.divergence import logdet_divergence
-    from oml.core.online import OnlineMetric
-    from oml.state.load import load
+    from oml.core.online_metric import OnlineMetric
+    from oml.export.load import load
 
 __version__ = "0.1.0"
 __all__ = ["OnlineMetric", "load", "logdet_divergence"]
 
 _HOMES = {
-    "OnlineMetric": "oml.core.online",
-    "load": "oml.state.load",
+    "OnlineMetric": "oml.core.online_metric",
+    "load": "oml.export.load",
     "logdet_divergence": "oml.core.divergence",
 }
+
+keep_old_paths()
 
 
 def __getattr__(name: str) -> Any:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from oml.core.learner import Learner
+from oml.core.online.learner import Learner
 
 
 def algorithm_2(z, d):

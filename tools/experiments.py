@@ -22,8 +22,8 @@ from sklearn.model_selection import RepeatedStratifiedKFold
 from sklearn.neighbors import NearestNeighbors
 from threadpoolctl import threadpool_limits
 
-from oml.core.neighbours import majority
-from oml.core.sampling import inverse_covariance_root
+from oml.core.pairs.neighbours import majority
+from oml.core.pairs.sampling import inverse_covariance_root
 from oml.sklearn import ITML, ITMLSupervised, OnlineITML, pairs_from_labels
 
 KNN_SETS = ("iris", "wine", "ionosphere", "balance-scale", "soybean")

@@ -9,10 +9,10 @@ from pathlib import Path
 from oml.config.settings import Settings
 from oml.errors import InputError, SettingsError
 from oml.events.faults import REASONS
-from oml.sources.kafka.client import Clients
-from oml.sources.kafka.cluster import Cluster
-from oml.sources.kafka.sender import Sender, read_with_headers
-from oml.state.dead_letters import DeadLetter, read_dead_letters
+from oml.kafka.client import Clients
+from oml.kafka.cluster import Cluster
+from oml.kafka.sender import Sender, read_with_headers
+from oml.storage.dead_letters import DeadLetter, read_dead_letters
 
 
 def handle_dead_letters(

@@ -9,17 +9,18 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from dataclasses import replace
 
-from oml.config.settings import FIELDS, HTTP, LOGS, Settings
+from oml.config.declare import HTTP, LOGS
+from oml.config.settings import FIELDS, Settings
 from oml.errors import OmlError
 from oml.events.keys import DEFAULT_MODEL
+from oml.kafka.client import Clients
+from oml.kafka.cluster import Cluster
+from oml.kafka.sender import Sender
+from oml.kafka.source import KafkaSource
 from oml.service.stop import Stop
 from oml.service.view import ServiceView
 from oml.sources.base import Source
 from oml.sources.demo import DRIFT_EVERY, DemoSource
-from oml.sources.kafka.client import Clients
-from oml.sources.kafka.cluster import Cluster
-from oml.sources.kafka.sender import Sender
-from oml.sources.kafka.source import KafkaSource
 
 log = logging.getLogger(__name__)
 
@@ -52,16 +53,16 @@ def run_demo(settings: Settings, rate: float, seconds: float | None) -> None:
             source = KafkaSource(settings)
             with closing(Cluster(Clients(settings), _TOPIC)) as cluster:
                 cluster.create(partitions=3)
-        service, board = stack.enter_context(started(settings, source, stop))
+        service, publisher = stack.enter_context(started(settings, source, stop))
         commentary, feeder = _Commentary(), None
         deadline = time.monotonic() + (float("inf") if seconds is None else seconds)
 
         def on_step() -> None:
             nonlocal feeder
-            if settings.brokers and not feeder and board.view.shards:
+            if settings.brokers and not feeder and publisher.view.shards:
                 feeder = threading.Thread(target=_feed, args=(settings, rate, stop), daemon=True)
                 feeder.start()
-            commentary.tell(board.view)
+            commentary.tell(publisher.view)
             if time.monotonic() >= deadline:
                 stop.request()
 

@@ -3,10 +3,10 @@
 from pathlib import Path
 
 from oml.errors import SettingsError, TransientError
-from oml.state.export import check_name, write_export
-from oml.state.load import load
-from oml.state.movement import NEIGHBOURS
-from oml.state.saved import SavedMetric
+from oml.export.formats import check_name, write_export
+from oml.export.load import load
+from oml.export.movement import NEIGHBOURS
+from oml.export.saved import SavedMetric
 
 
 def export_model(directory: Path, out: Path | None, model: str, since: Path | None) -> None:

@@ -9,7 +9,8 @@ from dataclasses import fields
 from rich.console import Console
 from rich.progress import BarColumn, DownloadColumn, Progress, TextColumn, TimeRemainingColumn
 
-from oml.config.settings import MEGABYTE, Settings
+from oml.config.declare import MEGABYTE
+from oml.config.settings import Settings
 from oml.sources.files import FileOptions, FileSource
 
 log = logging.getLogger(__name__)

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from oml.cli.logs import printable
-from oml.sources.kafka.positions import is_kafka
-from oml.state.report import describe
+from oml.kafka.positions import is_kafka
+from oml.storage.report import describe
 
 
 def show_state(directory: Path, as_json: bool) -> None:

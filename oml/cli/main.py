@@ -13,18 +13,8 @@ import typer
 from oml import __version__
 from oml.cli.logs import set_up_logs
 from oml.cli.options import takes_settings
-from oml.config.settings import (
-    CONSUMER,
-    EVENTS,
-    FILES,
-    HTTP,
-    KAFKA,
-    LEARNING,
-    LOGS,
-    SECURITY,
-    STATE,
-    Settings,
-)
+from oml.config.declare import CONSUMER, EVENTS, FILES, HTTP, KAFKA, LEARNING, LOGS, SECURITY, STATE
+from oml.config.settings import Settings
 from oml.errors import OmlError, TransientError
 
 log = logging.getLogger(__name__)

@@ -10,8 +10,9 @@ from typing import Annotated, Any
 import typer
 
 from oml.cli.logs import set_up_logs
+from oml.config.declare import flag
 from oml.config.loading import load_settings
-from oml.config.settings import FIELDS, choices, flag
+from oml.config.settings import FIELDS, choices
 
 Command = Callable[..., None]
 

@@ -9,11 +9,11 @@ from oml.cli.files import open_file, progress_of
 from oml.config.settings import Settings
 from oml.errors import InputError, TransientError
 from oml.events.encode import Format, encode, join
+from oml.kafka.client import Clients
+from oml.kafka.cluster import Cluster
+from oml.kafka.sender import Sender
 from oml.service.stop import Stop
 from oml.sources.base import WHOLE, Chunk
-from oml.sources.kafka.client import Clients
-from oml.sources.kafka.cluster import Cluster
-from oml.sources.kafka.sender import Sender
 
 log = logging.getLogger(__name__)
 

@@ -4,9 +4,9 @@ from oml.cli.files import open_file, progress_of
 from oml.cli.wiring import started
 from oml.config.settings import Settings
 from oml.errors import InputError
+from oml.model.model import ModelView
 from oml.service.stop import Stop
 from oml.service.view import ServiceView
-from oml.state.model import ModelView
 
 _MODELS_SHOWN = 10
 _FEW_EVENTS = 200
@@ -14,9 +14,12 @@ _FEW_EVENTS = 200
 
 def replay_file(path: str, settings: Settings) -> None:
     source, stop = open_file(path, settings), Stop().on_signals()
-    with started(settings, source, stop) as (service, board), progress_of(source, settings) as show:
-        service.run(lambda: show(board.counts.events))
-    view = board.view
+    with (
+        started(settings, source, stop) as (service, publisher),
+        progress_of(source, settings) as show,
+    ):
+        service.run(lambda: show(publisher.counts.events))
+    view = publisher.view
     for line in _summary(view, source.already_read):
         print(line)
     if not source.finished:

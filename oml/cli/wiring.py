@@ -5,27 +5,27 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 from oml.config.settings import Settings
-from oml.service.board import Board
+from oml.kafka.source import KafkaSource
 from oml.service.loop import Service
+from oml.service.publisher import Publisher
 from oml.service.stop import Stop
 from oml.sources.base import Source
-from oml.sources.kafka.source import KafkaSource
 
 
 @contextmanager
-def started(settings: Settings, source: Source, stop: Stop) -> Iterator[tuple[Service, Board]]:
+def started(settings: Settings, source: Source, stop: Stop) -> Iterator[tuple[Service, Publisher]]:
     settings.required("state")
-    board = Board(settings.max_model_labels)
+    publisher = Publisher(settings.max_model_labels)
     with ExitStack() as stack:
         if source.is_live or settings.listen:
             from oml.service.http.server import serving  # slow to import, and a replay needs none
 
-            stack.enter_context(serving(board, settings))
-        service = stack.enter_context(Service(settings, source, board, stop))
+            stack.enter_context(serving(publisher, settings))
+        service = stack.enter_context(Service(settings, source, publisher, stop))
         # A poll makes many short-lived objects; do not scan the libraries' for each batch of them.
         gc.freeze()
         gc.set_threshold(100_000)
-        yield service, board
+        yield service, publisher
 
 
 def run_on_kafka(settings: Settings, stop: Stop) -> None:

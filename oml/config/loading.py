@@ -9,7 +9,8 @@ from typing import Any, get_origin
 
 import msgspec
 
-from oml.config.settings import FIELDS, Settings, choices, flag, read_text
+from oml.config.declare import flag, read_text
+from oml.config.settings import FIELDS, Settings, choices
 from oml.errors import SettingsError
 
 # What Kubernetes puts in every pod beside a Service whose name starts with "oml".

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from oml.core.learner import Learner
+from oml.core.arrays import Floats
 from oml.core.limits import MAX_DIM
-from oml.core.sweeps import Floats
+from oml.core.online.learner import Learner
 from oml.river._features import Features
 
 

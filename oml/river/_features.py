@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from oml.core.arrays import Floats
 from oml.core.limits import MAX_VALUE
-from oml.core.sweeps import Floats
 
 Sample = Mapping[Any, Any]
 

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from river import base
 
-from oml.core.labelled import Window, learn_point
-from oml.core.sweeps import Floats
+from oml.core.arrays import Floats
+from oml.core.pairs.window import Window, learn_point
 from oml.river._base import NamedLearner, positive_integer
 from oml.river._features import Sample
 

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from river import base
 
+from oml.core.arrays import Floats
 from oml.core.kinds import EXACT
 from oml.core.limits import MAX_TARGET, MAX_VALUE
 from oml.core.metric import as_numbers
-from oml.core.sweeps import Floats
 from oml.river._base import NamedLearner
 from oml.river._features import Sample, number
 

@@ -6,19 +6,20 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-from oml.config.settings import MEGABYTE, Settings
+from oml.config.declare import MEGABYTE
+from oml.config.settings import Settings
 from oml.events.batch import Batch, assemble
 from oml.events.decode import Decoded, Event, decode
 from oml.events.faults import Fault
 from oml.events.keys import DEFAULT_MODEL, model_name
-from oml.service.background import Background
-from oml.service.blueprint import Blueprint
-from oml.service.board import Board
+from oml.model.model import Model
+from oml.service.factory import ModelFactory
+from oml.service.jobs import Jobs
 from oml.service.ownership import Ownership, Shard
+from oml.service.publisher import Publisher
 from oml.service.rejects import Rejects
 from oml.sources.base import Chunk
-from oml.state.dead_letters import DeadLetter
-from oml.state.model import Model
+from oml.storage.dead_letters import DeadLetter
 
 log = logging.getLogger(__name__)
 
@@ -30,19 +31,19 @@ class Ingest:
     def __init__(
         self,
         settings: Settings,
-        blueprint: Blueprint,
+        factory: ModelFactory,
         ownership: Ownership,
-        background: Background,
+        jobs: Jobs,
         rejects: Rejects,
-        board: Board,
+        publisher: Publisher,
     ) -> None:
-        self._settings, self._blueprint, self._ownership = settings, blueprint, ownership
-        self._background, self._rejects, self._board = background, rejects, board
+        self._settings, self._factory, self._ownership = settings, factory, ownership
+        self._jobs, self._rejects, self._publisher = jobs, rejects, publisher
         self._use: tuple[list[tuple[str, int]], int, int] = [], 0, 0
 
     def take(self, chunk: Chunk) -> None:
         """Apply every record, then move the position: no snapshot can fall in between."""
-        shard, counts = self._ownership.shards[chunk.shard], self._board.counts
+        shard, counts = self._ownership.shards[chunk.shard], self._publisher.counts
         decoded = decode(chunk.values, self._settings.max_message_bytes, chunk.faults)
         items: list[Any] = decoded.items
         faults = {index: item for index, item in enumerate(items) if type(item) is Fault}
@@ -92,7 +93,7 @@ class Ingest:
             if fault := self._create(shard, name, events[len(faults)]):
                 faults[len(faults)] = fault
         model, first = shard.state.models[name], len(faults)
-        schema = self._blueprint.schema(model)
+        schema = self._factory.schema(model)
         step = _BATCH_NUMBERS // model.dim
         for start in range(first, len(events), step):
             batch, found = assemble(
@@ -103,25 +104,25 @@ class Ingest:
         return faults
 
     def _feed(self, shard: Shard, name: str, model: Model, batch: Batch) -> None:
-        while self._background.repeatable and (due := model.events_until_refit()) is not None:
+        while self._jobs.repeatable and (due := model.events_until_refit()) is not None:
             if due > len(batch.d):
                 break
             if due:
                 model.learn(*(array[:due] for array in batch))
                 batch = Batch(*(array[due:] for array in batch))
-            self._background.refit_now(shard, name, model)
+            self._jobs.refit_now(shard, name, model)
         if len(batch.d):
             model.learn(*batch)
-        self._board.changed(shard.name, name, model)
-        self._background.consider(shard, name, model)
+        self._publisher.changed(shard.name, name, model)
+        self._jobs.consider(shard, name, model)
 
     def _create(self, shard: Shard, name: str, event: Event) -> Fault | None:
         """Make the model, if this event is valid and may be its first."""
-        if isinstance(schema := self._blueprint.first_schema(event), Fault):
+        if isinstance(schema := self._factory.first_schema(event), Fault):
             return schema
         if faults := assemble([event], schema, self._settings.plain_distances)[1]:
             return faults[0]
-        if fault := self._reserve(Model.max_bytes(schema.dim, self._blueprint.options)):
+        if fault := self._reserve(Model.max_bytes(schema.dim, self._factory.options)):
             return fault
         if twins := [s.name for s in self._ownership.shards.values() if name in s.state.models]:
             log.warning(
@@ -129,10 +130,8 @@ class Ingest:
                 "with more events is served. Give all producers the same partitioner.",
                 *(name, twins[0], shard.name),
             )
-        model = shard.state.models[name] = Model(
-            schema.dim, self._blueprint.options, schema.features
-        )
-        self._board.add(shard.name, name, model)
+        model = shard.state.models[name] = Model(schema.dim, self._factory.options, schema.features)
+        self._publisher.add(shard.name, name, model)
         return None
 
     def _reserve(self, size: int) -> Fault | None:
@@ -142,7 +141,7 @@ class Ingest:
         if counted != owned:
             dims = [model.dim for shard in shards for model in shard.state.models.values()]
             count = len(dims)
-            used = sum(Model.max_bytes(dim, self._blueprint.options) for dim in dims)
+            used = sum(Model.max_bytes(dim, self._factory.options) for dim in dims)
             self._use = owned, count, used
         if count >= settings.max_models:
             return Fault("too_many_models", f"--max-models is {settings.max_models}")

@@ -5,23 +5,24 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 
-from oml.config.settings import MEGABYTE, Settings
+from oml.config.declare import MEGABYTE
+from oml.config.settings import Settings
 from oml.errors import OmlError, StateError, TransientError
-from oml.service.background import Background
-from oml.service.blueprint import Blueprint
-from oml.service.board import Board
+from oml.kafka.client import Clients
+from oml.kafka.source import KafkaSource
+from oml.model.model import warm_up
+from oml.service.factory import ModelFactory
 from oml.service.ingest import Ingest
+from oml.service.jobs import Jobs
 from oml.service.ownership import Ownership
+from oml.service.publisher import Publisher
 from oml.service.rejects import DeadLetterTopic, Rejects
 from oml.service.stop import Stop
 from oml.sources.base import WHOLE, Source
-from oml.sources.kafka.client import Clients
-from oml.sources.kafka.source import KafkaSource
-from oml.state.dead_letters import DeadLetterFiles
-from oml.state.model import warm_up
-from oml.state.presence import Presence
-from oml.state.report import solve_regret
-from oml.state.store import shard_stores
+from oml.storage.dead_letters import DeadLetterFiles
+from oml.storage.epochs import shard_stores
+from oml.storage.presence import Presence
+from oml.storage.report import solve_regret
 
 _POLL_SECONDS = 0.1
 _PUBLISH_SECONDS = 0.1
@@ -32,34 +33,38 @@ _PUBLISH_SHARE = 0.05
 class Service:
     """A context manager, which holds the state directory and closes the source."""
 
-    def __init__(self, settings: Settings, source: Source, board: Board, stop: Stop) -> None:
-        self._source, self._board, self._stop = source, board, stop
+    def __init__(
+        self, settings: Settings, source: Source, publisher: Publisher, stop: Stop
+    ) -> None:
+        self._source, self._publisher, self._stop = source, publisher, stop
         self._next_publish = 0.0
         directory = Path(settings.required("state"))
         from_kafka = isinstance(source, KafkaSource)
         source.max_records = min(source.max_records, settings.snapshot_every_events)
         with ExitStack() as resources:
             resources.callback(source.close)
-            blueprint = Blueprint(settings, from_kafka=from_kafka)
+            factory = ModelFactory(settings, from_kafka=from_kafka)
             presence = resources.enter_context(_announce(directory, settings, from_kafka))
             _check_layout(directory, by_partition=from_kafka and settings.model_per_key)
             if from_kafka:  # a standby should fail now, not when it is needed
                 for store in shard_stores(directory)[:1]:
                     if loaded := store.load():
-                        blueprint.check(loaded.state, directory)
+                        factory.check(loaded.state, directory)
             files = DeadLetterFiles(directory, int(settings.dead_letter_mb * MEGABYTE))
             topic = None
             if from_kafka and settings.dead_letter_topic:
                 topic = DeadLetterTopic(Clients(settings), settings.dead_letter_topic)
-            self._rejects = Rejects(board.counts, files, topic)
+            self._rejects = Rejects(publisher.counts, files, topic)
             resources.callback(self._rejects.close)
-            self._ownership = Ownership(settings, blueprint, source, presence, self._rejects, board)
-            self._background = Background(
-                settings, self._ownership, board, stop.seconds, repeatable=not source.is_live
+            self._ownership = Ownership(
+                settings, factory, source, presence, self._rejects, publisher
             )
-            resources.callback(self._background.close)
+            self._jobs = Jobs(
+                settings, self._ownership, publisher, stop.seconds, repeatable=not source.is_live
+            )
+            resources.callback(self._jobs.close)
             self._ingest = Ingest(
-                settings, blueprint, self._ownership, self._background, self._rejects, board
+                settings, factory, self._ownership, self._jobs, self._rejects, publisher
             )
             with stop.at_once():
                 warm_up()
@@ -85,16 +90,16 @@ class Service:
             )
 
     def step(self) -> None:
-        self._board.heartbeat()
+        self._publisher.heartbeat()
         self._ownership.reconcile()
         if self._rejects.backed_up:
             time.sleep(_POLL_SECONDS)
         elif chunks := self._source.poll(_POLL_SECONDS):
-            started, counts = time.monotonic(), self._board.counts
+            started, counts = time.monotonic(), self._publisher.counts
             for chunk in chunks:
                 self._ingest.take(chunk)
             counts.batch_seconds = counts.batch_seconds.with_duration(time.monotonic() - started)
-        self._background.tick()
+        self._jobs.tick()
         self._rejects.tick()
         self._ownership.save_due()
         if time.monotonic() >= self._next_publish:
@@ -107,12 +112,12 @@ class Service:
         self._resources.close()
 
     def _finish(self) -> bool:
-        self._background.close()
+        self._jobs.close()
         shards = list(self._ownership.shards.values())
         if self._source.finished:
             for shard in shards:
                 for name in solve_regret(shard.state.models):
-                    self._board.changed(shard.name, name, shard.state.models[name])
+                    self._publisher.changed(shard.name, name, shard.state.models[name])
                     self._ownership.changed(shard)
         self._publish("Stopping.")
         return all([self._ownership.give_up(shard) for shard in shards])  # noqa: C419
@@ -122,7 +127,7 @@ class Service:
         if self._rejects.backed_up:
             problem = "Paused until dead letters can be stored."
         problem = problem or status.problem or self._ownership.problem
-        self._board.publish(problem, status, self._ownership.views())
+        self._publisher.publish(problem, status, self._ownership.views())
         spent = time.monotonic() - started
         self._next_publish = started + max(_PUBLISH_SECONDS, spent / _PUBLISH_SHARE)
 

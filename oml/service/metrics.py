@@ -11,10 +11,10 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.registry import Collector
 
 from oml import __version__
-from oml.service.board import Board
+from oml.model.model import ERROR_BUCKETS, ModelView
+from oml.service.publisher import Publisher
 from oml.service.view import DURATION_BUCKETS, OTHER_MODELS, Histogram, ServiceView
-from oml.state.model import ERROR_BUCKETS, ModelView
-from oml.state.snapshot import FORMAT
+from oml.storage.snapshot import FORMAT
 
 _MODEL_COUNTERS = {
     "events": "Events learned.",
@@ -59,21 +59,21 @@ _SPECTRUM_SHARE = 0.05
 """The most of a core that scrapes spend on eigenvalues."""
 
 
-def registry_for(board: Board) -> CollectorRegistry:
+def registry_for(publisher: Publisher) -> CollectorRegistry:
     registry = CollectorRegistry()
-    registry.register(_ViewCollector(board))
+    registry.register(_ViewCollector(publisher))
     ProcessCollector(registry=registry)
     return registry
 
 
 class _ViewCollector(Collector):
-    def __init__(self, board: Board) -> None:
-        self._board = board
+    def __init__(self, publisher: Publisher) -> None:
+        self._publisher = publisher
         self._spectra = _Spectra()
 
     def collect(self) -> Iterator[Metric]:
         # A stuck loop leaves its last view standing, so liveness cannot come from the view.
-        view, alive = self._board.view, self._board.is_alive()
+        view, alive = self._publisher.view, self._publisher.is_alive()
         yield _gauge("alive", "1 if /livez answers 200: the loop is turning.", alive)
         yield _gauge("ready", "1 if /readyz answers 200.", alive and view.problem is None)
         for section in (_learning, self._spectra.collect, _stream, _safety):

@@ -7,14 +7,14 @@ from pathlib import Path
 
 from oml.config.settings import Settings
 from oml.errors import TransientError
-from oml.service.blueprint import Blueprint
-from oml.service.board import Board
+from oml.service.factory import ModelFactory
+from oml.service.publisher import Publisher
 from oml.service.rejects import Rejects
 from oml.service.view import ShardView
 from oml.sources.base import Source
-from oml.state.presence import Presence
-from oml.state.shard import ShardState
-from oml.state.store import Epoch, Fenced, ShardStore
+from oml.storage.epochs import Epoch, Fenced, ShardStore
+from oml.storage.presence import Presence
+from oml.storage.shard import ShardState
 
 log = logging.getLogger(__name__)
 
@@ -44,16 +44,16 @@ class Ownership:
     def __init__(
         self,
         settings: Settings,
-        blueprint: Blueprint,
+        factory: ModelFactory,
         source: Source,
         presence: Presence,
         rejects: Rejects,
-        board: Board,
+        publisher: Publisher,
     ) -> None:
         self.shards: dict[str, Shard] = {}
         self.problem: str | None = None
-        self._settings, self._blueprint, self._source = settings, blueprint, source
-        self._presence, self._rejects, self._board = presence, rejects, board
+        self._settings, self._factory, self._source = settings, factory, source
+        self._presence, self._rejects, self._publisher = presence, rejects, publisher
         self._directory = Path(settings.required("state"))
         self._wanted_since: dict[str, float] = {}
         self._next_claim = self._next_fence_check = 0.0
@@ -129,20 +129,20 @@ class Ownership:
     def _claim(self, store: ShardStore) -> None:
         # The epoch is read first, so that the claim fails if anyone opens one after this load.
         number = store.highest_epoch() + 1
-        loaded = store.load(self._blueprint.options)
+        loaded = store.load(self._factory.options)
         state = loaded.state if loaded else ShardState()
         if loaded:
-            self._blueprint.check(state, self._directory)
-        state.origin = self._blueprint.origin
+            self._factory.check(state, self._directory)
+        state.origin = self._factory.origin
         # The source's checks come before any write: a refused start must be refused again.
         state.positions = self._source.resume(store.name, state.positions)
         epoch = store.open_epoch(number, state, self._presence.id)
         self.shards[store.name] = Shard(store.name, state, epoch)
-        self._board.counts.takeovers += 1
+        self._publisher.counts.takeovers += 1
         for name, model in state.models.items():
-            self._board.add(store.name, name, model)
+            self._publisher.add(store.name, name, model)
         if loaded:
-            self._board.counts.damaged_snapshots += len(loaded.damaged)
+            self._publisher.counts.damaged_snapshots += len(loaded.damaged)
             store.set_aside(loaded)
             events = sum(model.events for model in state.models.values())
             log.info(
@@ -153,7 +153,7 @@ class Ownership:
         self._after_save(self.shards[store.name])
 
     def _save(self, shard: Shard) -> bool:
-        counts, started = self._board.counts, time.monotonic()
+        counts, started = self._publisher.counts, time.monotonic()
         try:
             self._rejects.flush(shard.name)  # first: a restart will not meet these records again
             shard.epoch.save(shard.state)
@@ -189,7 +189,7 @@ class Ownership:
 
     def _drop(self, shard: Shard, *, fenced: bool) -> None:
         if fenced:
-            self._board.counts.fenced += 1
+            self._publisher.counts.fenced += 1
             log.warning(
                 "Another owner or a rollback has taken shard %r. Dropping this copy.", shard.name
             )
@@ -197,5 +197,5 @@ class Ownership:
             log.info("Released shard %r.", shard.name)
         del self.shards[shard.name]
         self._rejects.forget(shard.name)
-        self._board.remove(shard.name)
+        self._publisher.remove(shard.name)
         self._source.release(shard.name, fenced=fenced)

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from oml.errors import OmlError
+from oml.kafka.client import Clients
+from oml.kafka.sender import Sender
 from oml.service.view import Counts
-from oml.sources.kafka.client import Clients
-from oml.sources.kafka.sender import Sender
-from oml.state.dead_letters import DeadLetter, DeadLetterFiles
+from oml.storage.dead_letters import DeadLetter, DeadLetterFiles
 
 log = logging.getLogger(__name__)
 

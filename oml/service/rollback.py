@@ -10,15 +10,15 @@ from pathlib import Path
 
 from oml.config.settings import Settings
 from oml.errors import SettingsError, StateError, TransientError
+from oml.kafka.client import Clients
+from oml.kafka.cluster import Cluster
+from oml.kafka.positions import cursors_in, shard_of
 from oml.sources.base import Position
-from oml.sources.kafka.client import Clients
-from oml.sources.kafka.cluster import Cluster
-from oml.sources.kafka.positions import cursors_in, shard_of
-from oml.state.presence import in_use, live_writers
-from oml.state.report import saved_stores
-from oml.state.shard import Header, ShardState
-from oml.state.snapshot import DamagedSnapshot
-from oml.state.store import Fenced, ShardStore, SnapshotFile
+from oml.storage.epochs import Fenced, ShardStore, SnapshotFile
+from oml.storage.presence import in_use, live_writers
+from oml.storage.report import saved_stores
+from oml.storage.shard import Header, ShardState
+from oml.storage.snapshot import DamagedSnapshot
 
 
 @dataclass(frozen=True)

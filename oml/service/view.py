@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from oml.model.model import ModelView
 from oml.sources.base import SourceStatus
-from oml.state.dead_letters import DeadLetter
-from oml.state.model import ModelView
+from oml.storage.dead_letters import DeadLetter
 
 OTHER_MODELS = "(other)"
 """The label under which the models beyond --max-model-labels are summed."""

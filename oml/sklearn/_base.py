@@ -18,10 +18,10 @@ from sklearn.metrics import roc_auc_score
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from oml.core import batch
-from oml.core.constraints import Constraints, squared_norms
-from oml.core.sampling import Indices
-from oml.core.sweeps import Floats
+from oml.core.arrays import Floats
+from oml.core.itml.constraints import Constraints, squared_norms
+from oml.core.itml.solve import solve
+from oml.core.pairs.sampling import Indices
 from oml.sklearn import _inputs
 
 FOLDS = 3
@@ -50,10 +50,10 @@ class BatchSolver(BaseEstimator):
         scores = np.zeros(len(gammas))
         if len(gammas) > 1:
             for training, score in map(trial, range(FOLDS)):
-                fits = [batch.solve(training, g, max_iter, max(tol, _TRIAL_TOL)) for g in gammas]
+                fits = [solve(training, g, max_iter, max(tol, _TRIAL_TOL)) for g in gammas]
                 scores += [score(fit.factor) for fit in fits]
         self.gamma_ = gammas[scores.argmax()]
-        outcome = batch.solve(constraints, self.gamma_, max_iter, tol)
+        outcome = solve(constraints, self.gamma_, max_iter, tol)
         self.n_iter_ = max(outcome.iterations, 1)
         if not outcome.converged:
             warnings.warn(self._why_unconverged(), ConvergenceWarning, stacklevel=3)

@@ -9,10 +9,10 @@ from scipy.sparse import issparse
 from sklearn.utils import check_array, check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 
+from oml.core.arrays import Floats
 from oml.core.divergence import cholesky
 from oml.core.limits import MAX_VALUE
-from oml.core.sampling import Indices, inverse_covariance_root
-from oml.core.sweeps import Floats
+from oml.core.pairs.sampling import Indices, inverse_covariance_root
 
 PAPER_GAMMAS = (0.01, 0.1, 1.0, 10.0)
 

@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.utils.validation import check_is_fitted
 
-from oml.core import constraints
-from oml.core.constraints import Constraints, squared_norms
-from oml.core.sampling import percentile_bounds
-from oml.core.sweeps import Floats
+from oml.core.arrays import Floats
+from oml.core.itml import constraints
+from oml.core.itml.constraints import Constraints, squared_norms
+from oml.core.pairs.sampling import percentile_bounds
 from oml.sklearn import _inputs
 from oml.sklearn._base import (
     BatchSolver,

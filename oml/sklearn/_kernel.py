@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
-from oml.core import kernel
-from oml.core.constraints import from_pairs, squared_norms
-from oml.core.sampling import percentile_bounds
-from oml.core.sweeps import Floats
+from oml.core.arrays import Floats
+from oml.core.itml import kernel
+from oml.core.itml.constraints import from_pairs, squared_norms
+from oml.core.pairs.sampling import percentile_bounds
 from oml.sklearn import _inputs
 from oml.sklearn._base import BatchSolver, PairClassifierMixin, Trial, folds, ranking_score
 from oml.sklearn._kernels import RBF, Kernel, Linear, Precomputed

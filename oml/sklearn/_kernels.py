@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.spatial.distance import cdist
 from sklearn.utils import check_array
 
-from oml.core.constraints import squared_norms
-from oml.core.sweeps import Floats
+from oml.core.arrays import Floats
+from oml.core.itml.constraints import squared_norms
 from oml.sklearn import _inputs
 
 Points = NDArray[Any]

@@ -8,8 +8,8 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
-from oml.core.labelled import Window, learn_point
-from oml.core.learner import Learner
+from oml.core.online.learner import Learner
+from oml.core.pairs.window import Window, learn_point
 from oml.sklearn import _inputs
 from oml.sklearn._base import LabelTransformerMixin
 

@@ -7,10 +7,10 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.neighbors import NearestNeighbors
 from sklearn.utils.validation import column_or_1d, validate_data
 
-from oml.core.constraints import Constraints, from_pairs
-from oml.core.neighbours import majority
-from oml.core.sampling import Indices, labelled_pairs, percentile_bounds
-from oml.core.sweeps import Floats
+from oml.core.arrays import Floats
+from oml.core.itml.constraints import Constraints, from_pairs
+from oml.core.pairs.neighbours import majority
+from oml.core.pairs.sampling import Indices, labelled_pairs, percentile_bounds
 from oml.sklearn import _inputs
 from oml.sklearn._base import BatchSolver, LabelTransformerMixin, Trial, folds
 

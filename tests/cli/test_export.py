@@ -7,7 +7,7 @@ import scipy.linalg
 from oml import load
 from oml.cli.export import export_model
 from oml.errors import SettingsError, StateError, TransientError
-from tests.state.metrics import model, save
+from tests.export.metrics import model, save
 
 
 def test_it_compares_with_the_old_export_before_replacing_it(oml, tmp_path):

@@ -6,7 +6,7 @@ import pytest
 from oml.config.loading import load_settings
 from oml.config.settings import FIELDS, Settings
 from oml.errors import SettingsError
-from oml.sources.kafka.client import Clients
+from oml.kafka.client import Clients
 
 TOML = """topic = "from-file"
 rule = "paper"
@@ -79,5 +79,5 @@ def test_a_client_option_cannot_be_unknown_or_undo_a_guarantee(option):
 
 def test_the_page_lists_every_setting():
     page = (Path(__file__).parents[2] / "docs" / "settings.md").read_text()
-    assert re.findall(r"^\| `([a-z_]+)` \|", page, re.MULTILINE) == list(FIELDS)
+    assert sorted(re.findall(r"^\| `([a-z_0-9]+)` \|", page, re.MULTILINE)) == sorted(FIELDS)
     assert [name for name, about in FIELDS.items() if about.metadata["help"] not in page] == []

@@ -8,12 +8,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from oml.core.comparator import congruence, gram_of, pack, solve_gram, squared
-from oml.core.hindsight import Sample
 from oml.core.history import Scored
-from oml.core.learner import Learner
-from oml.state.model import Model, ModelOptions
-from tests.state.streams import Stream, feed, learned, planted, solved, with_labels
+from oml.core.online.learner import Learner
+from oml.core.regret.comparator import congruence, gram_of, pack, solve_gram, squared
+from oml.core.regret.hindsight import Sample
+from oml.model.model import Model, ModelOptions
+from tests.model.streams import Stream, feed, learned, planted, solved, with_labels
 
 
 def least_loss(z, d):

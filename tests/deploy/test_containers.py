@@ -11,7 +11,7 @@ import kubernetes_validate
 import pytest
 import yaml
 
-from oml.config.settings import MEGABYTE
+from oml.config.declare import MEGABYTE
 from tests.deploy.files import DEPLOY, ROOT, dockerfile, free_addresses, load, manifests, moved
 from tests.deploy.image import (
     LISTEN,
@@ -28,7 +28,7 @@ from tests.streams import encoded, events
 
 # Imports all that the service and its worker do, and names the kernels among it.
 KERNELS = """
-import sys, numba, oml.cli.serve, oml.core.itml
+import sys, numba, oml.cli.serve, oml.core.itml.projections
 for name, module in list(sys.modules.items()):
     for kernel in vars(module).values() if name.startswith("oml.") else ():
         if isinstance(kernel, numba.core.registry.CPUDispatcher):

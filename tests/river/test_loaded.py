@@ -10,9 +10,9 @@ from river import neighbors
 from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 
+from oml.export.saved import SavedMetric
 from oml.river import MetricDistance, MetricKNNClassifier, MetricTransformer, OMLRegressor
 from oml.sklearn import ITML, ITMLSupervised, OnlineITML
-from oml.state.saved import SavedMetric
 
 A, B = {"north": 1.0, "east": 2.0}, {"east": 1.0, "north": -1.0}
 MATRIX = np.array([[4.0, 1.0], [1.0, 9.0]])

@@ -7,7 +7,7 @@ from sklearn.metrics.pairwise import euclidean_distances, rbf_kernel
 from sklearn.model_selection import GridSearchCV
 from sklearn.neighbors import KNeighborsClassifier
 
-from oml.core import kernel
+from oml.core.itml import kernel
 from oml.sklearn import ITML, KernelITML, pairs_from_labels
 from tests.itml_oracle import optimum, planted_pairs
 

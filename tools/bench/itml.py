@@ -17,7 +17,7 @@ from pathlib import Path
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from oml.core.sampling import percentile_bounds
+from oml.core.pairs.sampling import percentile_bounds
 from oml.sklearn import ITML
 
 PAIRS = 2000

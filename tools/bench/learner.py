@@ -8,9 +8,9 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from oml import OnlineMetric
-from oml.core.learner import Learner, warm_up
-from oml.core.products import DEPTH
-from oml.core.workspace import Workspace
+from oml.core.native.products import DEPTH
+from oml.core.online.learner import Learner, warm_up
+from oml.core.online.workspace import Workspace
 from tools.bench.quality_streams import planted
 
 EVENTS = {8: 100_000, 32: 50_000, 128: 10_000, 384: 3_000, 768: 2_000, 1536: 1_000}

@@ -11,9 +11,9 @@ from pathlib import Path
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from oml.core.regret import Regret
-from oml.core.targets import WARM_UP
-from oml.state.model import Model, ModelOptions
+from oml.core.online.targets import WARM_UP
+from oml.core.regret.job import Regret
+from oml.model.model import Model, ModelOptions
 from tools.bench.quality_streams import STEADY, Maker, Stream, generator, planted, real
 
 

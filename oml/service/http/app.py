@@ -14,7 +14,6 @@ from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route
 
 from oml.config.settings import Settings
-from oml.service.board import Board
 from oml.service.http.api import api_routes
 from oml.service.http.catalogue import Catalogue
 from oml.service.http.guard import Guarded
@@ -25,6 +24,7 @@ from oml.service.http.replies import Refusal, Reply, json_reply
 from oml.service.http.status import Status
 from oml.service.http.workers import Places, Workers
 from oml.service.metrics import registry_for
+from oml.service.publisher import Publisher
 
 _ASSETS = Path(__file__).with_name("assets")
 _PAGES = {"status.html": "/", "docs.html": "/docs"}
@@ -36,10 +36,14 @@ _MEDIA_TYPES = {
 }
 
 
-def make_app(board: Board, settings: Settings) -> Starlette:
-    token, workers, history = Token(settings.secret("api_token")), Workers(board), History(board)
-    catalogue = Catalogue(board, Path(settings.state) if settings.state else None, workers)
-    status = Status(board, catalogue, history, workers)
+def make_app(publisher: Publisher, settings: Settings) -> Starlette:
+    token, workers, history = (
+        Token(settings.secret("api_token")),
+        Workers(publisher),
+        History(publisher),
+    )
+    catalogue = Catalogue(publisher, Path(settings.state) if settings.state else None, workers)
+    status = Status(publisher, catalogue, history, workers)
     page_data = Guarded(status, ["model"], token, Places(8, "status requests"), workers)
 
     @asynccontextmanager
@@ -53,7 +57,7 @@ def make_app(board: Board, settings: Settings) -> Starlette:
 
     routes = [
         *api_routes(catalogue, token, workers),
-        *_monitoring_routes(board),
+        *_monitoring_routes(publisher),
         Route("/internal/status", page_data, methods=["GET"]),
         Route("/openapi.json", json_reply(document()), methods=["GET"]),
         *_asset_routes(),
@@ -64,20 +68,20 @@ def make_app(board: Board, settings: Settings) -> Starlette:
     return app
 
 
-def _monitoring_routes(board: Board) -> list[Route]:
-    registry = registry_for(board)
+def _monitoring_routes(publisher: Publisher) -> list[Route]:
+    registry = registry_for(publisher)
 
     def metrics(request: Request) -> Response:
         return Response(generate_latest(registry), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
     async def live(request: Request) -> Response:
-        if board.is_alive():
+        if publisher.is_alive():
             return PlainTextResponse("ok\n")
         return PlainTextResponse("The loop has stopped turning.\n", 503)
 
     async def ready(request: Request) -> Response:
-        view = board.view
-        if view.problem or not board.is_alive():
+        view = publisher.view
+        if view.problem or not publisher.is_alive():
             return PlainTextResponse(f"{view.problem or 'The loop has stopped turning.'}\n", 503)
         return PlainTextResponse("ok\n" if view.shards else "standby\n")
 

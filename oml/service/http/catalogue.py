@@ -9,15 +9,15 @@ from pathlib import Path
 from typing import Any
 
 from oml.errors import StateError
-from oml.service.board import Board
+from oml.export.load import available
+from oml.model.view import ModelView
 from oml.service.http.replies import Refusal
 from oml.service.http.schemas import ModelEntry, ModelsAnswer
 from oml.service.http.workers import Workers
-from oml.state.load import available
-from oml.state.shard import Header
-from oml.state.snapshot import DamagedSnapshot
-from oml.state.store import ShardStore, shard_stores
-from oml.state.view import ModelView
+from oml.service.publisher import Publisher
+from oml.storage.epochs import ShardStore, shard_stores
+from oml.storage.shard import Header
+from oml.storage.snapshot import DamagedSnapshot
 
 log = logging.getLogger(__name__)
 
@@ -47,18 +47,18 @@ class Found:
 class Catalogue:
     """For the HTTP thread. Files are read in a thread of their own, so live answers never wait."""
 
-    def __init__(self, board: Board, directory: Path | None, workers: Workers) -> None:
-        self._board, self._workers = board, workers
+    def __init__(self, publisher: Publisher, directory: Path | None, workers: Workers) -> None:
+        self._publisher, self._workers = publisher, workers
         self._snapshots = Snapshots(directory)
 
     async def find(self, name: str) -> Found:
-        view = self._board.view
+        view = self._publisher.view
         if name in view.models:
             return Found(name, view.models[name])
         return await self._workers.read(self._find_saved, name, view.shards, view.models)
 
     async def listing(self) -> ModelsAnswer:
-        view = self._board.view
+        view = self._publisher.view
         saved = await self._workers.read(self._snapshots.listing, view.shards)
         entries = {entry.model: entry for entry in saved.models}
         entries |= {name: Found(name, model).entry() for name, model in view.models.items()}

@@ -6,8 +6,8 @@ from collections import OrderedDict, deque
 from itertools import islice
 from typing import NamedTuple
 
-from oml.service.board import Board
-from oml.state.view import ModelView
+from oml.model.view import ModelView
+from oml.service.publisher import Publisher
 
 SAMPLE_SECONDS = 0.5
 SAMPLES = 600
@@ -26,8 +26,8 @@ class Sample(NamedTuple):
 class History:
     """Follows the first models, and then those that were looked at last. For the HTTP thread."""
 
-    def __init__(self, board: Board) -> None:
-        self._board = board
+    def __init__(self, publisher: Publisher) -> None:
+        self._publisher = publisher
         self._series: OrderedDict[str, deque[Sample]] = OrderedDict()
 
     async def run(self) -> None:
@@ -36,7 +36,7 @@ class History:
             await asyncio.sleep(SAMPLE_SECONDS)
 
     def sample(self, now: float) -> None:
-        models = self._board.view.models
+        models = self._publisher.view.models
         unfollowed = (name for name in models if name not in self._series)
         for name in list(islice(unfollowed, MODELS - len(self._series))):
             self._series[name] = deque(maxlen=SAMPLES)

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 
 from oml.errors import SettingsError
+from oml.export.formats import export_fields, json_pieces, write_npz
+from oml.export.saved import SavedMetric
 from oml.service.http.catalogue import Found
 from oml.service.http.reading import decode, read_points
 from oml.service.http.replies import Refusal, Reply, json_reply
@@ -18,8 +20,6 @@ from oml.service.http.schemas import (
     TransformAnswer,
     TransformRequest,
 )
-from oml.state.export import export_fields, json_pieces, write_npz
-from oml.state.saved import SavedMetric
 
 
 def metric(found: Found, form: str) -> Reply:

@@ -17,9 +17,9 @@ from starlette.requests import Request
 
 from oml.core.limits import MAX_VALUE
 from oml.errors import SettingsError
+from oml.model.view import ModelView
 from oml.service.http.replies import Refusal
 from oml.service.http.schemas import MAX_BODY_BYTES, MAX_NUMBERS, MAX_POINTS, Point
-from oml.state.view import ModelView
 
 T = TypeVar("T")
 

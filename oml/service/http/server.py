@@ -9,19 +9,21 @@ from contextlib import contextmanager
 
 import uvicorn
 
-from oml.config.settings import DEFAULT_LISTEN, Settings, split_address
+from oml.config.declare import split_address
+from oml.config.http import DEFAULT_LISTEN
+from oml.config.settings import Settings
 from oml.errors import SettingsError, TransientError
-from oml.service.board import Board
 from oml.service.http.app import make_app
+from oml.service.publisher import Publisher
 
 log = logging.getLogger(__name__)
 
 
 @contextmanager
-def serving(board: Board, settings: Settings) -> Iterator[str]:
+def serving(publisher: Publisher, settings: Settings) -> Iterator[str]:
     """Serve while the block runs. Yields the base URL."""
     config = uvicorn.Config(
-        make_app(board, settings),
+        make_app(publisher, settings),
         log_config=None,
         access_log=False,
         server_header=False,

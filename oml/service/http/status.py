@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from oml.events.keys import DEFAULT_MODEL
-from oml.service.board import Board
+from oml.model.view import ModelView
 from oml.service.http.catalogue import Catalogue, Found
 from oml.service.http.history import History, Sample
 from oml.service.http.replies import Reply, json_reply
 from oml.service.http.workers import Workers
+from oml.service.publisher import Publisher
 from oml.service.view import ServiceView
-from oml.state.dead_letters import DeadLetter
-from oml.state.view import ModelView
+from oml.storage.dead_letters import DeadLetter
 
 SHOWN_FEATURES = 24
 _SHOWN_REFITS, _SHOWN_REJECTS = 7, 5
@@ -24,16 +24,16 @@ _WEIGHING_SHARE = 0.02
 
 class Status:
     def __init__(
-        self, board: Board, catalogue: Catalogue, history: History, workers: Workers
+        self, publisher: Publisher, catalogue: Catalogue, history: History, workers: Workers
     ) -> None:
-        self._board, self._catalogue = board, catalogue
+        self._publisher, self._catalogue = publisher, catalogue
         self._history, self._workers = history, workers
         self._weights: dict[str, tuple[float, dict[str, Any]]] = {}
 
     async def __call__(self, parameters: dict[str, str], body: bytes) -> Reply:
         listing = await self._catalogue.listing()
         names = [entry.model for entry in listing.models]
-        choices = parameters.get("model"), DEFAULT_MODEL, *self._board.view.models, *names[:1]
+        choices = parameters.get("model"), DEFAULT_MODEL, *self._publisher.view.models, *names[:1]
         name = next((choice for choice in choices if choice in names), None)
         found = None if name is None else await self._catalogue.find(name)
         samples = self._history.watch(found.name, found.view, time.time()) if found else []
@@ -42,10 +42,10 @@ class Status:
     def _page(
         self, names: list[str], complete: bool, found: Found | None, samples: Sequence[Sample]
     ) -> Reply:
-        view = self._board.view
+        view = self._publisher.view
         page = {
             "now": time.time(),
-            "health": health(view, self._board.is_alive()),
+            "health": health(view, self._publisher.is_alive()),
             "service": _service(view),
             "models": names,
             "complete": complete,

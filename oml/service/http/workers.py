@@ -12,8 +12,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any, NamedTuple, TypeVar
 
-from oml.service.board import Board
 from oml.service.http.replies import Refusal
+from oml.service.publisher import Publisher
 
 T = TypeVar("T")
 
@@ -65,8 +65,8 @@ def _share(began: Clocks, now: Clocks) -> float:
 
 
 class Workers:
-    def __init__(self, board: Board) -> None:
-        self._board, self._ration = board, Ration()
+    def __init__(self, publisher: Publisher) -> None:
+        self._publisher, self._ration = publisher, Ration()
         self._computing = ThreadPoolExecutor(_THREADS, "oml-query")
         self._reading = ThreadPoolExecutor(1, "oml-snapshots")
         self._threads, self._turn = asyncio.Semaphore(_THREADS), asyncio.Lock()
@@ -84,7 +84,7 @@ class Workers:
     async def pace(self) -> None:
         async with self._turn:
             used = time.thread_time() + sum(self._used.copy().values())
-            in_batches = self._board.view.counts.batch_seconds.sum
+            in_batches = self._publisher.view.counts.batch_seconds.sum
             now = Clocks(time.monotonic(), used, time.process_time() - used, in_batches)
             if wait := self._ration.wait(now):
                 await asyncio.sleep(wait)

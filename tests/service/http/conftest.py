@@ -6,24 +6,24 @@ import httpx
 import pytest
 
 from oml.config.settings import Settings
-from oml.service.board import Board
 from oml.service.http import catalogue, workers
 from oml.service.http.server import serving
+from oml.service.publisher import Publisher
 from oml.service.view import ShardView
 
 
 class Site(httpx.Client):
     """A client of the real server on loopback. The test stands in for the loop."""
 
-    def __init__(self, url, board):
+    def __init__(self, url, publisher):
         super().__init__(base_url=url, trust_env=False, timeout=60)
-        self.url, self.board = url, board
+        self.url, self.publisher = url, publisher
 
     def publish(self, models=None, shards=("all",), **changes):
         views = {name: model.view() for name, model in (models or {}).items()}
         owned = dict.fromkeys(shards, ShardView(1, 0, time.time(), None))
         changes = {"problem": None, "models": views, "shards": owned} | changes
-        self.board.view = replace(self.board.view, **changes)
+        self.publisher.view = replace(self.publisher.view, **changes)
         return self
 
 
@@ -41,9 +41,9 @@ def serve(tmp_path, unhurried):
     with ExitStack() as stack:
 
         def start(models=None, shards=("all",), **settings):
-            board = Board(10)
+            publisher = Publisher(10)
             chosen = Settings(listen="127.0.0.1:0", state=str(tmp_path), **settings)
-            url = stack.enter_context(serving(board, chosen))
-            return stack.enter_context(Site(url, board)).publish(models, shards)
+            url = stack.enter_context(serving(publisher, chosen))
+            return stack.enter_context(Site(url, publisher)).publish(models, shards)
 
         yield start

@@ -6,7 +6,7 @@ from scipy.spatial.distance import cdist, pdist
 
 import oml
 from oml.service.http import queries
-from tests.state.metrics import FEATURES, exact_square, model, points
+from tests.export.metrics import FEATURES, exact_square, model, points
 
 NAMES = [
     "a/b",

@@ -5,9 +5,9 @@ import pytest
 
 from oml.service.http import catalogue
 from oml.service.http.catalogue import Snapshots
-from oml.state.shard import Header
-from oml.state.store import ShardStore
-from tests.state.metrics import exact_square, model, points, save
+from oml.storage.epochs import ShardStore
+from oml.storage.shard import Header
+from tests.export.metrics import exact_square, model, points, save
 
 
 @pytest.fixture

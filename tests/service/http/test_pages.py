@@ -9,10 +9,10 @@ from playwright.sync_api import expect, sync_playwright
 
 from oml.service.view import RefitNote
 from oml.sources.base import SourceStatus
-from oml.state.dead_letters import DeadLetter
+from oml.storage.dead_letters import DeadLetter
 from tests import needs
-from tests.state.metrics import FEATURES, model, save
-from tests.state.streams import solved
+from tests.export.metrics import FEATURES, model, save
+from tests.model.streams import solved
 from tools.harness import wait_for
 
 QUIET = ["background-networking", "component-update", "sync", "quic"]
@@ -84,7 +84,9 @@ def test_markup_in_any_name_or_record_shows_as_text(serve, visit):
         "recent_rejects": (letter,),
         "recent_refits": (RefitNote(1.0, SCRIPT, "failed", IMAGE),),
     }
-    site.board.view = replace(site.board.view, counts=replace(site.board.view.counts, **notes))
+    site.publisher.view = replace(
+        site.publisher.view, counts=replace(site.publisher.view.counts, **notes)
+    )
     page = visit(site, "/?model=<b>gone</b>")
     expect(page.locator("#notices")).to_contain_text("There is no model “<b>gone</b>”")
     for part in ("#models", "#matrix", "#features", "#refits", "#rejects"):
@@ -112,7 +114,7 @@ def test_health(serve, visit, tmp_path):
     site.publish(problem="No broker answers.", source=SourceStatus("No broker answers.", False))
     expect(health).to_have_text("Broker away")
     expect(notices).to_contain_text("No broker answers.")
-    site.board.is_alive = lambda: False
+    site.publisher.is_alive = lambda: False
     expect(health).to_have_text("Stalled")
     page.context.set_offline(True)
     expect(health).to_have_text("No answer")
@@ -132,7 +134,7 @@ def test_it_asks_for_the_token(serve, visit):
     page.keyboard.press("Enter")
     expect(page.locator("#models")).to_have_value("secret-model")
     page.reload()
-    expect(page.locator("#board")).to_be_visible()
+    expect(page.locator("#publisher")).to_be_visible()
 
 
 def test_a_wide_model_with_long_names_fits_a_phone_in_the_dark(serve, visit):

@@ -9,11 +9,11 @@ from hypothesis import strategies as st
 
 from oml.config.settings import Settings
 from oml.errors import SettingsError
-from oml.service.board import Board
 from oml.service.http import api, reading
 from oml.service.http.app import make_app
 from oml.service.http.schemas import MAX_BODY_BYTES, MAX_POINTS
-from tests.state.metrics import FEATURES, model
+from oml.service.publisher import Publisher
+from tests.export.metrics import FEATURES, model
 from tools.harness import wait_for
 
 GUARDED = ["/v1/models", "/v1/metric", "/internal/status"]
@@ -172,4 +172,4 @@ def test_the_token_guards_all_that_shows_a_model(serve, tmp_path):
 @pytest.mark.parametrize("token", [" ", "two\nlines"])
 def test_a_token_that_no_header_can_carry_stops_the_start(token):
     with pytest.raises(SettingsError, match="one line"):
-        make_app(Board(1), Settings(api_token=token))
+        make_app(Publisher(1), Settings(api_token=token))

@@ -1,13 +1,13 @@
 import numpy as np
 import pytest
 
-from oml.service.board import Board
+from oml.model.model import Model, ModelOptions
 from oml.service.http import history
 from oml.service.http.history import History
 from oml.service.http.status import SHOWN_FEATURES, weights
+from oml.service.publisher import Publisher
 from oml.sources.base import SourceStatus
-from oml.state.model import Model, ModelOptions
-from tests.state.metrics import model
+from tests.export.metrics import model
 
 
 def planted(weight, units):
@@ -38,11 +38,11 @@ def test_a_model_that_has_seen_no_difference_shows_zeros():
 
 def test_history_is_bounded_and_follows_what_is_looked_at(monkeypatch):
     monkeypatch.setattr(history, "MODELS", 2)
-    board, learned = Board(10), model()
+    publisher, learned = Publisher(10), model()
     for name in "abc":
-        board.add("all", name, learned)
-    board.publish(None, SourceStatus(), {})
-    samples, view = History(board), learned.view()
+        publisher.add("all", name, learned)
+    publisher.publish(None, SourceStatus(), {})
+    samples, view = History(publisher), learned.view()
     for tick in range(1000):
         samples.sample(tick / 2)
     first = samples.watch("a", view, 499.5)

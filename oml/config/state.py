@@ -1,0 +1,36 @@
+"""Where state is kept, and how much of it."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from msgspec import Meta
+
+from oml.config.declare import (
+    STATE,
+    Amount,
+    Count,
+    Group,
+    Text,
+    setting,
+)
+
+
+# fmt: off
+@dataclass(frozen=True, kw_only=True)
+class StateSettings(Group):
+    state: Text | None = setting(
+        STATE, None, "The state directory. Instances of one group share it.")
+    snapshot_every_seconds: Amount = setting(
+        STATE, 30.0, "Save this long after the first unsaved record.")
+    snapshot_every_events: Count = setting(
+        STATE, 1_000_000, "Save after this many events.")
+    snapshot_keep: Annotated[int, Meta(ge=2, le=100_000)] = setting(
+        STATE, 5, "Keep this many of the newest snapshots.")
+    snapshot_keep_hours: Annotated[int, Meta(ge=0, le=100_000)] = setting(
+        STATE, 24, "Also keep the first snapshot of each of this many recent hours.")
+    dead_letter_mb: Amount = setting(
+        STATE, 64.0, "The cap on each shard's dead letters. The oldest go first.")
+    max_models: Count = setting(
+        STATE, 2000, "Reject events with a new key once an instance has this many models.")
+    max_memory_mb: Amount = setting(
+        STATE, 4096.0, "Reject events with a new key once the models could outgrow this.")

@@ -1,0 +1,320 @@
+"""The online learner behind the library, the river adapters and the service."""
+
+import logging
+from dataclasses import dataclass
+from math import sqrt
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+
+from oml.core.kinds import EXACT
+from oml.core.limits import MAX_DIM, MAX_TARGET, MIN_TARGET
+from oml.core.metric import Metric, as_numbers
+from oml.core.online import priors, rules, start, upkeep
+from oml.core.online.targets import WARM_UP
+from oml.core.online.update import LEARN, PREDICT, REPEAT, compiled_loop
+from oml.core.online.workspace import Workspace
+
+log = logging.getLogger(__name__)
+STATE_VERSION = 1
+REHEARSALS = 2
+"""Passes over the warm-up's events once it ends."""
+
+
+@dataclass(frozen=True, slots=True)
+class Stats:
+    """How learning is going."""
+
+    events: int
+    ready: bool
+    """The warm-up is over."""
+    eta: float
+    """The last step's η; under `auto`, for targets whose typical size is 1."""
+    eta_min: float
+    capped_steps: int
+    """Steps that were shortened to stay under the ceiling."""
+    held_steps: int
+    """Steps of the paper rule that its guard changed."""
+    drift_resets: int
+    repairs: int
+    adoptions: int
+    max_squared_norm: float
+    """The largest ‖z‖² so far: Theorem 2's R²."""
+    bounds: tuple[float, float]
+    """(u, ℓ) in force."""
+    as_printed: bool
+    """Every step so far was Algorithm 2's own from I/n, on an event with a d."""
+
+
+class Learner:
+    """The LogDet update under one of two rules.
+
+    It checks its settings but trusts its events: z is (k, dim), d and kind are (k,), and all
+    values are within `oml.core.limits`. The parameters are those of `OnlineMetric`.
+    """
+
+    def __init__(
+        self,
+        dim: int,
+        rule: str = "auto",
+        prior: Any = None,
+        bounds: tuple[float, float] | None = None,
+    ) -> None:
+        _check_dim(dim)
+        self.rule, self._prior = rule, _prior_name(rule, prior)
+        self._served: Metric | None = None
+        # The warm-up's events, as rows of (z, d, kind); None once it is over.
+        self._held = np.zeros((0, dim + 2)) if rule == "auto" else None
+        self._as_printed = rule == "paper" and self._prior == "identity"
+        self._space = space = Workspace(int(dim), self._prior in ("covariance", "matrix"))
+
+        s = space.s
+        s["unit"] = s["gain"] = s["typical"] = s["power"] = s["share"] = 1
+        s["near"], s["far"] = (0.5, 2.0) if bounds is None else _checked_bounds(bounds)
+        s["fixed_bounds"] = bounds is not None
+        s["next_check"] = upkeep.check_period(dim)
+        s["ceiling"] = rules.HEADROOM
+        if rule == "paper":
+            s["paper"], s["ceiling"], s["eta"], s["eta_min"] = 1, 1, rules.ETA_0, rules.ETA_0
+            s["share"] = s["typical"] = 1 / max(dim, 2)
+        space.root[:] = self._prior == "identity"
+        if self._prior == "matrix":
+            start.set_prior(space, priors.root_of(prior, dim) / sqrt(s["share"]))
+        self._place_at_prior(0)
+
+    @property
+    def dim(self) -> int:
+        """The number of features."""
+        return self._space.dim
+
+    def learn(
+        self, z: np.ndarray, d: np.ndarray, kind: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Score, then learn, each event. Return (predicted, target, baseline).
+
+        The target is d, or the bound in force. The baseline is scaled Euclidean distance.
+        """
+        if z.shape != (len(d), self._space.dim) or len(kind) != len(d):
+            raise ValueError(f"z of shape {z.shape} does not fit {len(d)} events of {self.dim}")
+        out = np.empty((3, len(d)))
+        t = 0
+        while self._held is not None and t < len(d):
+            t = self._warm(z, d, kind, out, t)
+        self._run(z, d, kind, out, t, LEARN)
+        return out[0], out[1], out[2]
+
+    def relearn(self, z: np.ndarray, d: np.ndarray, kind: np.ndarray) -> None:
+        """Update again on events that were already counted, as after `adopt`."""
+        if z.shape != (len(d), self.dim) or len(kind) != len(d):
+            raise ValueError(f"z of shape {z.shape} does not fit {len(d)} events of {self.dim}")
+        if self._held is not None:
+            return  # the warm-up still holds them
+        s = self._space.s
+        counted = {name: s[name] for name in ("age", "capped_steps", "held_steps")}
+        self._as_printed = False
+        self._run(z, d, kind, np.empty((3, len(d))), 0, REPEAT)
+        for name, value in counted.items():
+            s[name] = value
+
+    def adopt(self, matrix: np.ndarray) -> None:
+        """Continue from a positive definite matrix in the user's units.
+
+        Features that have not joined stay out. During the warm-up the matrix becomes the prior.
+        """
+        if np.shape(matrix) != (self.dim, self.dim) or not np.isfinite(matrix).all():
+            raise ValueError(f"the matrix must be finite, with shape ({self.dim}, {self.dim})")
+        if self._held is None:
+            upkeep.adopt(self._space, matrix)
+        else:
+            root = priors.root_of(matrix, self.dim)
+            self._space = Workspace.from_state(self._space.state() | {"basis": np.eye(self.dim)})
+            start.set_prior(self._space, root / sqrt(self._space.s["unit"]))
+            self._prior = "matrix"
+        self._space.s["adoptions"] += 1
+        self._served, self._as_printed = None, False
+
+    def grow(self, count: int) -> None:
+        """Add `count` features after the others. They join at the prior."""
+        old = self.dim
+        if count < 0:
+            raise ValueError(f"cannot add {count} features")
+        _check_dim(old + count)
+        if count == 0:
+            return
+        self._space.settle()
+        self._space = space = Workspace.from_state(self._space.state(), count)
+        self._place_at_prior(old)
+        if self.rule == "paper":
+            space.root[old:] = 1
+        elif self._prior == "identity":
+            space.root[old:] = space.root[:old].min()
+        if self._held is None:
+            space.s["unjoined"] = np.count_nonzero(space.root == 0)
+        else:
+            self._held = np.insert(self._held, [old] * count, 0, axis=1)
+        self._served, self._as_printed = None, False
+
+    def metric(self) -> Metric:
+        """The matrix that makes the next prediction."""
+        if self._served is None:
+            space, s = self._space, self._space.s
+            if self.rule == "paper":
+                matrix, size = space.current() / s["share"], s["share"]
+            else:
+                matrix, size = space.average * s["gain"], s["unit"]
+            self._served = Metric(matrix, space.full_root() * sqrt(size), blank=not s["events"])
+        return self._served
+
+    def stats(self) -> Stats:
+        """How learning is going."""
+        s = self._space.s
+        scale = 1.0 if s["fixed_bounds"] else float(s["typical"])
+        near, far = (min(float(s[name]) * scale, MAX_TARGET) for name in ("near", "far"))
+        return Stats(
+            events=int(s["events"]),
+            ready=self._held is None,
+            eta=float(s["eta"]),
+            eta_min=float(s["eta_min"]),
+            capped_steps=int(s["capped_steps"]),
+            held_steps=int(s["held_steps"]),
+            drift_resets=int(s["drift_resets"]),
+            repairs=int(s["repairs"]),
+            adoptions=int(s["adoptions"]),
+            max_squared_norm=float(s["max_squared_norm"]),
+            bounds=(near, far),
+            as_printed=self._as_printed
+            and not (s["held_steps"] or s["repairs"] or s["inequalities"]),
+        )
+
+    def state(self) -> dict[str, Any]:
+        """Everything that `from_state` needs to resume bit for bit, as copies."""
+        return {
+            "version": STATE_VERSION,
+            "dim": self.dim,
+            "rule": self.rule,
+            "prior": self._prior,
+            "as_printed": self._as_printed,
+            "held": None if self._held is None else self._held.copy(),
+            **self._space.state(),
+        }
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        """The learner that gave this state."""
+        learner = cls.__new__(cls)
+        learner.__setstate__(state)
+        return learner
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.state()
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if state.get("version") != STATE_VERSION:
+            raise ValueError(f"unknown learner state version {state.get('version')}")
+        self.rule, self._prior = state["rule"], state["prior"]
+        self._as_printed = state["as_printed"]
+        self._held = None if state["held"] is None else np.array(state["held"], dtype=np.float64)
+        self._space = Workspace.from_state(state)
+        self._served = None
+
+    def _place_at_prior(self, first: int) -> None:
+        """Give the features from `first` on the prior's entries of A, B and the average."""
+        space, s = self._space, self._space.s
+        new = np.arange(first, space.dim)
+        weight = s["share"] if self.rule == "paper" else 1.0
+        space.a[new, new] = space.average[new, new] = weight
+        space.b[new, new] = weight / (1 - weight / s["ceiling"])
+        if space.basis is not None and (first or self._prior != "matrix"):
+            space.basis[new, new] = 1
+
+    def _run(
+        self, z: np.ndarray, d: np.ndarray, kind: np.ndarray, out: np.ndarray, t: int, mode: int
+    ) -> None:
+        """Take the events from t on through the compiled loop, doing its chores."""
+        loop, space = compiled_loop(), self._space
+        z, d, kind = np.ascontiguousarray(z), np.ascontiguousarray(d), np.ascontiguousarray(kind)
+        paper = self.rule == "paper"
+        quiet = paper and not space.s["held_steps"]
+        while (t := loop(z, d, kind, out, t, mode, *space.arguments)) < 0:
+            upkeep.do_chores(space)
+            t = -t
+        # Under `auto` the served matrix changes only at the end of a block.
+        if self._served is not None and (paper or space.s["clock"] % space.block < len(d)):
+            self._served = None
+        if quiet and space.s["held_steps"]:
+            log.warning(
+                'rule="paper" is holding steps to keep its matrix between 0 and the identity: '
+                'rescale so that |x - y| <= 1 and d < |x - y|^2, or use rule="auto"'
+            )
+
+    def _warm(self, z: np.ndarray, d: np.ndarray, kind: np.ndarray, out: np.ndarray, t: int) -> int:
+        """Score and hold events from t on, until the number held doubles. Return the next index.
+
+        Events with z = 0 tell nothing, and neither does d = 0 before any other target.
+        """
+        assert self._held is not None
+        part = slice(t, t + WARM_UP)
+        z, kind = z[part], kind[part]
+        d = np.where(kind == EXACT, d[part], 0.0)
+        useful = priors.sizes_of(z).any(axis=1)
+        if not len(self._held):
+            useful &= np.cumsum(useful & ((d > MIN_TARGET) | (kind != EXACT))) > 0
+        wanted = (1 << len(self._held).bit_length()) - len(self._held)
+        rows = np.flatnonzero(useful)[:wanted]
+        count = int(rows[-1]) + 1 if len(rows) == wanted else len(d)
+
+        scores = np.empty((3, count))
+        self._run(z[:count], d[:count], kind[:count], scores, 0, PREDICT)
+        out[:, t : t + count] = scores
+        self._held = np.vstack([self._held, np.column_stack([z[rows], d[rows], kind[rows]])])
+        if len(rows) == wanted:
+            self._fit_prior(self._held)
+        return t + count
+
+    def _fit_prior(self, held: np.ndarray) -> None:
+        z, d, kind = held[:, :-2], held[:, -2], held[:, -1].astype(np.int8)
+        final = len(held) == WARM_UP
+        keep = start.estimate(self._space, self._prior, z, d, kind, final)
+        self._served = None
+        if final:
+            self._held = None
+            # Wild events become z = 0, so that the passes end with a block.
+            z = z * keep[:, None]
+            for _ in range(REHEARSALS):
+                self._run(z, d, kind, np.empty((3, WARM_UP)), 0, REPEAT)
+            upkeep.clear_revivals(self._space)
+
+
+def warm_up() -> None:
+    """Load or compile the kernels now, so that the first event does not wait for them."""
+    compiled_loop()
+
+
+def _check_dim(dim: int) -> None:
+    if isinstance(dim, bool) or not isinstance(dim, Integral) or not 1 <= dim <= MAX_DIM:
+        raise ValueError(f"dim must be a whole number from 1 to {MAX_DIM}, not {dim!r}")
+
+
+def _prior_name(rule: str, prior: Any) -> str:
+    if rule not in ("auto", "paper"):
+        raise ValueError(f"rule must be 'auto' or 'paper', not {rule!r}")
+    if prior is None:
+        return "diagonal" if rule == "auto" else "identity"
+    if not isinstance(prior, str):
+        return "matrix"
+    if prior not in priors.NAMES:
+        raise ValueError(f"prior must be one of {priors.NAMES} or a matrix, not {prior!r}")
+    if rule == "paper" and prior != "identity":
+        raise ValueError(f"rule 'paper' has no warm-up to fit the {prior} prior; use rule 'auto'")
+    return prior
+
+
+def _checked_bounds(bounds: tuple[float, float]) -> np.ndarray:
+    pair = as_numbers(bounds, "bounds")
+    if pair.shape != (2,) or not MIN_TARGET <= pair[0] <= pair[1] <= MAX_TARGET:
+        raise ValueError(
+            f"bounds must be (u, l), squared distances with 0 < u <= l <= {MAX_TARGET:g}, "
+            f"not {bounds!r}"
+        )
+    return pair

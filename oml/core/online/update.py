@@ -1,0 +1,295 @@
+"""The compiled loop: score each event, then take one Sherman–Morrison step on A and on B.
+
+Adding c·uuᵀ to M⁻¹ is M ← M − k·vvᵀ, with v = Mu and k = c / (1 + c·uᵀv). Narrow models apply
+each step at once. Wide ones form UM for a block of events in one product, correct each v for
+the block's earlier steps, and apply the block as one rank-k update. Blocks are cut by the
+learner's clock, and an unfinished one is part of the state, so batches leave no trace. While the
+loop runs, it keeps only the upper part of a wide matrix up to date.
+"""
+
+import zlib
+from collections.abc import Callable
+from functools import cache
+from math import sqrt
+from pathlib import Path
+from typing import Any
+
+import numba
+import numpy as np
+from numba import types
+
+from oml.core.limits import MIN_DIFFERENCE
+from oml.core.native.jit import cached_jit
+from oml.core.native.products import (
+    DEPTH,
+    add_square,
+    dot,
+    mirror,
+    multiply,
+    multiply_for_forms,
+    multiply_narrow,
+    multiply_upper,
+)
+from oml.core.native.simd import (
+    LANES,
+    OPTIONS,
+    TILE,
+    fma,
+    item,
+    kernel,
+    load,
+    load_tile,
+    outlined,
+    store,
+    zeros,
+)
+from oml.core.online import flags, rules
+from oml.core.online.scalars import CHECK, JOIN, JOIN_COUNT, JOIN_POWER, ROOT, SCALARS
+from oml.core.online.targets import baseline, target_of, track_typical, violation
+
+JOIN_VALUES = 6
+"""A feature joins once it has differed this many times."""
+PREDICT, LEARN, REPEAT = range(3)
+"""Score and count only; also update; or update on events that were counted before."""
+
+
+@kernel
+def _note_unjoined(s: Any, features: np.ndarray, z: np.ndarray, t: int) -> None:
+    for i in range(s.dim):
+        if features[ROOT, i] == 0 and abs(z[t, i]) > MIN_DIFFERENCE:
+            features[JOIN_COUNT, i] += 1
+            features[JOIN_POWER, i] += z[t, i] * z[t, i]
+            if features[JOIN_COUNT, i] >= JOIN_VALUES:
+                s.due |= JOIN
+
+
+@kernel
+def _to_coordinates(
+    rows: np.ndarray, matrices: np.ndarray, features: np.ndarray, first: int, last: int, wide: bool
+) -> None:
+    """Turn rows of z into u = root · (z @ basis). The basis, if any, is a fourth matrix."""
+    u, spare, mixed = rows[0], rows[3], len(matrices) == 4
+    if mixed and wide:
+        multiply(spare, u, matrices[3], (first, last))
+    elif mixed:
+        multiply_narrow(spare, u, matrices[3], (first, last))
+    for row in range(first, last):
+        for j in range(0, u.shape[1], LANES):
+            raw = load(spare, row, j) if mixed else load(u, row, j)
+            store(u, row, j, fma(load(features, ROOT, j), raw, 0.0))
+
+
+@kernel
+def _multiply_three(rows: np.ndarray, matrices: np.ndarray, row: int) -> None:
+    """Au, Bu and the average times u. One loop for the three keeps the processor busy."""
+    u, a, b, average = rows[0], matrices[0], matrices[1], matrices[2]
+    for j in range(0, u.shape[1], LANES):
+        v = w = y = zeros()
+        for k in range(len(a)):
+            x = item(u, row, k)
+            v, w = fma(x, load(a, k, j), v), fma(x, load(b, k, j), w)
+            y = fma(x, load(average, k, j), y)
+        store(rows[1], row, j, v)
+        store(rows[2], row, j, w)
+        store(rows[3], row, j, y)
+
+
+@outlined
+def _catch_up(
+    v: np.ndarray, signs: np.ndarray, u: np.ndarray, row: int, overlaps: np.ndarray
+) -> None:
+    """Correct v[row] = Mu for the steps that wait in the rows above it."""
+    for step in range(row):
+        overlaps[0, step] = signs[step] * dot(v, step, u, row)
+    for j in range(0, v.shape[1] - LANES, TILE):
+        corrected = load_tile(v, row, j)
+        for step in range(row):
+            corrected = fma(item(overlaps, 0, step), load_tile(v, step, j), corrected)
+        store(v, row, j, corrected)
+
+
+@kernel
+def _to_step(v: np.ndarray, row: int, c: float, form: float) -> None:
+    """Scale v[row] by √|k|, so that the step is ±vvᵀ and stays exactly symmetric."""
+    size = sqrt(abs(c / (1 + c * form)))
+    for j in range(0, v.shape[1], LANES):
+        store(v, row, j, fma(size, load(v, row, j), 0.0))
+
+
+@kernel
+def _apply_step(m: np.ndarray, v: np.ndarray, row: int, sign: float) -> None:
+    for j in range(0, m.shape[1], LANES):
+        step = fma(sign, load(v, row, j), 0.0)
+        for i in range(len(m)):
+            store(m, i, j, fma(item(v, row, i), step, load(m, i, j)))
+
+
+@outlined
+def _apply_block(m: np.ndarray, v: np.ndarray, signs: np.ndarray, columns: np.ndarray) -> None:
+    """Add the block's steps to the upper part of m."""
+    for top in range(0, len(m), DEPTH):
+        for i in range(top, top + DEPTH):
+            for step in range(len(signs)):
+                columns[i, step] = signs[step] * item(v, step, i)
+        for left in range(top, len(m), DEPTH):
+            corner = (np.intp(0), left)
+            add_square(m, columns, v, (top, top + DEPTH), corner, corner)
+
+
+@kernel
+def _learn_event(
+    s: Any,
+    features: np.ndarray,
+    u: np.ndarray,
+    v: np.ndarray,
+    w: np.ndarray,
+    row: int,
+    p: float,
+    average: float,
+    target: float,
+    kind: int,
+    fresh: bool,
+) -> float:
+    """Choose the step, and leave it in v[row] for A and w[row] for B. Return its sign."""
+    q, norm = dot(w, row, u, row), dot(u, row, u, row)
+    error = violation(p, target, kind)
+    c = 0.0
+    if norm < 1e-150:
+        pass
+    elif not (0 < p < s.ceiling * norm and q > 0):
+        s.due |= CHECK  # rounding has taken A out of its range
+    elif s.paper:
+        c = rules.paper_step(s, error, p, q, norm, dot(w, row, w, row))
+    else:
+        served = s.gain * average
+        miss = violation(served, target, kind)
+        usual = sqrt(s.power)
+        weight = rules.weigh(s, p, served, target, kind, usual)
+        if fresh:
+            held = rules.watch_features(s, features, u, row, norm, miss > 2 * target)
+            if not flags.admit(s, miss, target, kind, usual) or held:
+                weight = 0.0
+        if weight > 0:
+            c = rules.auto_step(s, error, p, q, norm, weight, usual)
+            rules.observe(s, features, u, row, p, average, norm, miss, weight, usual)
+        if fresh and weight > 0.5:
+            rules.watch_for_drift(s, miss, served, target, usual)
+    _to_step(v, row, c, p)
+    _to_step(w, row, c, q)
+    return 0.0 if c == 0 else -1.0 if c > 0 else 1.0
+
+
+def _build(sources: int) -> Callable[..., int]:
+    def run(
+        z: np.ndarray,
+        d: np.ndarray,
+        kind: np.ndarray,
+        out: np.ndarray,
+        t: int,
+        mode: int,
+        scalars: np.ndarray,
+        matrices: np.ndarray,
+        features: np.ndarray,
+        rows: np.ndarray,
+        signs: np.ndarray,
+        columns: np.ndarray,
+    ) -> int:
+        """Take events from t on, until they end or a chore is due. Return the next index.
+
+        The rows of `out` get the predictions, the targets and the baseline (‖z‖² until then).
+        """
+        _ = sources  # a closure's values are part of Numba's cache key
+        s = scalars[0]
+        a, b, average = matrices[0], matrices[1], matrices[2]
+        u, v, w, spare = rows[0], rows[1], rows[2], rows[3]
+        dim, block, wide = s.dim, len(signs), len(columns) > 0
+        upper_only = due = False
+        while t < len(d) and not due:
+            first = s.clock & (block - 1)
+            last = min(block, first + len(d) - t)
+            offset = t - first
+
+            for row in range(first, last):
+                for i in range(dim):
+                    u[row, i] = item(z, offset + row, i)
+                out[2, offset + row] = dot(u, row, u, row)
+            _to_coordinates(rows, matrices, features, first, last, wide)
+            if wide and not s.paper:
+                multiply_for_forms(spare, u, average, (first, last))
+            if upper_only:
+                multiply_upper(v, u, a, (first, last), columns)
+                multiply_upper(w, u, b, (first, last), columns)
+            elif wide and mode != PREDICT:
+                multiply(v, u, a, (first, last))
+                multiply(w, u, b, (first, last))
+            for row in range(first, last):
+                t = offset + row
+                out[1, t] = target_of(s, d[t], kind[t])
+                if mode != REPEAT:
+                    s.events += 1
+                    s.max_squared_norm = max(s.max_squared_norm, out[2, t])
+                    out[2, t] = baseline(s, out[2, t], out[1, t], kind[t])
+                    track_typical(s, d[t], kind[t], dot(u, row, u, row))
+                    if s.unjoined:
+                        _note_unjoined(s, features, z, t)
+                if wide:
+                    _catch_up(v, signs, u, row, columns)
+                    _catch_up(w, signs, u, row, columns)
+                else:
+                    _multiply_three(rows, matrices, row)
+                p = dot(v, row, u, row)
+                mean = max(p if s.paper else dot(spare, row, u, row), 0.0)
+                out[0, t] = mean * s.gain * s.unit
+                if mode == PREDICT:
+                    continue
+                target, fresh = out[1, t] / s.unit, mode == LEARN
+                sign = _learn_event(s, features, u, v, w, row, p, mean, target, kind[t], fresh)
+                if wide:
+                    signs[row] = sign
+                elif sign != 0:
+                    _apply_step(a, v, row, sign)
+                    _apply_step(b, w, row, sign)
+            t = offset + last
+            if mode == PREDICT:
+                continue
+
+            s.clock += last - first
+            if last < block:
+                break
+            if wide:
+                _apply_block(a, v, signs, columns)
+                _apply_block(b, w, signs, columns)
+                upper_only = True
+            if not s.paper:
+                rules.refresh(s, average, a, block, wide)
+                rules.watch_ceiling(s, a, b)
+                # A revival can cost O(n³), so there are at least n events between two.
+                period = 64 * (1 + dim // 64)
+                if s.clock % period == 0:
+                    rules.look_for_revival(s, features, average, period)
+            if s.clock >= s.next_check:
+                s.due |= CHECK
+            due = s.due != 0
+        if upper_only:
+            mirror(a)
+            mirror(b)
+            mirror(average)
+        return -t if due else t
+
+    return run
+
+
+@cache
+def compiled_loop() -> Callable[..., int]:
+    """The loop, loaded from Numba's cache or compiled. A negative result means a chore is due."""
+    # Numba notices a change to this file only, but the loop includes code from its neighbours.
+    paths = sorted(Path(__file__).parents[1].glob("[no]*/**/*.py"))
+    run = _build(zlib.crc32(b"".join(path.read_bytes() for path in paths if path.exists())))
+
+    def array(ndim: int, item: Any = types.float64, readonly: bool = False) -> Any:
+        return types.Array(item, ndim, "C", readonly=readonly)
+
+    events = (array(2, readonly=True), array(1, readonly=True), array(1, types.int8, True))
+    state = (array(1, numba.from_dtype(SCALARS)), array(3), array(2), array(3), array(1), array(2))
+    signature = types.intp(*events, array(2), types.intp, types.intp, *state)
+    return cached_jit(signature, **OPTIONS)(run)

@@ -1,0 +1,1 @@
+"""Batch refits of a live model, and the evidence for adopting one."""

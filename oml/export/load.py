@@ -1,0 +1,68 @@
+"""Reading a learned metric back, for use outside the service."""
+
+import os
+from collections.abc import Collection
+from pathlib import Path
+
+from oml.errors import InputError, StateError
+from oml.events.keys import DEFAULT_MODEL
+from oml.export.formats import read_export
+from oml.export.saved import SavedMetric
+
+_LISTED = 20
+
+
+def load(path: str | os.PathLike[str], model: str = DEFAULT_MODEL) -> SavedMetric:
+    """Read a metric from a state directory, or from a file that `oml export` wrote.
+
+    The result has the read methods of `OnlineMetric`, and `name`, `features`, `version`, `centre`
+    and `moved_since`. It does not follow a running service: load again for a newer version.
+
+    Parameters
+    ----------
+    path
+        A state directory, whose newest snapshot is read even while the service runs, or an export.
+    model
+        Which model, where there is one for each key. An export holds one model, and needs no name.
+
+    Raises
+    ------
+    oml.errors.OmlError
+        If there is no such path or model, or what is there is damaged or of a newer format.
+    """
+    where = Path(path)
+    try:
+        if where.is_dir():
+            return _from_state(where, model)
+        metric = read_export(where)
+    except OSError as error:
+        raise InputError(
+            f"Cannot read {error.filename or where}: {error.strerror}. "
+            "Name a state directory, or a file that `oml export` wrote."
+        ) from None
+    if model not in (DEFAULT_MODEL, metric.name):
+        raise InputError(f"{where} has no model {model!r}. {available([metric.name])}")
+    return metric
+
+
+def available(names: Collection[str]) -> str:
+    """A sentence that lists the models, or the first few."""
+    if not names:
+        return "No event has been learned yet."
+    more = f" and {len(names) - _LISTED:,} more" if len(names) > _LISTED else ""
+    return f"Choose from: {', '.join(map(repr, sorted(names)[:_LISTED]))}{more}."
+
+
+def _from_state(directory: Path, name: str) -> SavedMetric:
+    from oml.storage.report import newest_states  # imports Numba, which an export does not need
+
+    names: set[str] = set()
+    best = None
+    for _, loaded in newest_states(directory):
+        names.update(loaded.state.models)
+        copy = loaded.state.models.get(name)
+        if copy and (best is None or copy.events > best.events):
+            best = copy
+    if best is None:
+        raise StateError(f"{directory} has no model {name!r}. {available(names)}")
+    return SavedMetric.of(name, best.view())

@@ -1,0 +1,29 @@
+"""A pickle names the module of each class in it, so modules that have moved must still import."""
+
+import sys
+from importlib import import_module
+from importlib.abc import Loader, MetaPathFinder
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+
+MOVED = {
+    "oml.core.kernel": "oml.core.itml.kernel",
+    "oml.core.labelled": "oml.core.pairs.window",
+    "oml.core.learner": "oml.core.online.learner",
+    "oml.state": "oml.export",
+    "oml.state.movement": "oml.export.movement",
+    "oml.state.saved": "oml.export.saved",
+}
+
+
+class _Moved(MetaPathFinder, Loader):
+    def find_spec(self, name: str, *_: object) -> ModuleSpec | None:
+        return ModuleSpec(name, self, is_package=True) if name in MOVED else None
+
+    def exec_module(self, module: ModuleType) -> None:
+        present = vars(import_module(MOVED[module.__name__]))
+        vars(module).update({name: each for name, each in present.items() if name[:2] != "__"})
+
+
+def keep_old_paths() -> None:
+    sys.meta_path.append(_Moved())

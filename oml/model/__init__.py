@@ -1,0 +1,1 @@
+"""One model: its learner, its totals, and the view of it that others read."""

@@ -1,0 +1,160 @@
+"""When refits and regret solves run, and what becomes of their results."""
+
+import logging
+import time
+from collections.abc import Callable
+from concurrent.futures import Future, wait
+from dataclasses import dataclass
+from typing import Any
+
+from oml.config.settings import Settings
+from oml.model.model import Model, RefitOutcome
+from oml.service.ownership import Ownership, Shard
+from oml.service.publisher import Publisher
+from oml.service.view import RefitNote
+from oml.service.worker import Job, Worker, WorkerError
+
+log = logging.getLogger(__name__)
+
+_GRACE_SECONDS = 3.0
+"""How long a replay that is told to stop still waits for its refit, to stay repeatable."""
+_RECENT = 20
+
+_Address = tuple[str, str]
+
+
+@dataclass(frozen=True)
+class _Task:
+    address: _Address
+    model: Model
+    is_refit: bool
+    future: Future[Any]
+    started: float
+
+
+class Jobs:
+    """A live service learns on while the worker runs. A replay waits for each refit."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        ownership: Ownership,
+        publisher: Publisher,
+        stopping_for: Callable[[], float],
+        *,
+        repeatable: bool,
+    ) -> None:
+        self.repeatable = repeatable
+        self._settings, self._ownership, self._publisher = settings, ownership, publisher
+        self._stopping_for = stopping_for
+        self._worker = Worker(settings.worker_timeout_seconds)
+        self._task: _Task | None = None
+        self._rest_until = 0.0
+        self._last_was_refit = False
+        # Dictionaries as queues without repeats: the longest wait comes first.
+        self._refits_due: dict[_Address, None] = {}
+        self._regrets_due: dict[_Address, None] = {}
+        self._regret_started: dict[_Address, float] = {}
+        self._began = time.monotonic() if repeatable else float("-inf")
+
+    def consider(self, shard: Shard, name: str, model: Model) -> None:
+        """Hear that a model has learned something."""
+        address = shard.name, name
+        if not self.repeatable and model.events_until_refit() == 0:
+            self._refits_due[address] = None
+        if model.regret_stale:
+            self._regrets_due[address] = None
+
+    def tick(self) -> None:
+        if self._task and self._task.future.done():
+            self._collect(self._task)
+        if self._task or time.monotonic() < self._rest_until:
+            return
+        # Refits and solves take turns, so that neither starves the other.
+        for start in (self._start_refit, self._start_regret)[:: -1 if self._last_was_refit else 1]:
+            if start():
+                return
+
+    def refit_now(self, shard: Shard, name: str, model: Model) -> None:
+        self._await_task()
+        job = model.refit_job()
+        if job and not self._task:
+            self._start((shard.name, name), model, job, is_refit=True)
+            self._await_task()
+
+    def close(self) -> None:
+        self._worker.close()
+
+    def _await_task(self) -> None:
+        while self._task and self._stopping_for() < _GRACE_SECONDS:
+            self._publisher.heartbeat()
+            if wait([self._task.future], timeout=0.1).done:
+                self._collect(self._task)
+
+    def _start_refit(self) -> bool:
+        for address in list(self._refits_due):
+            del self._refits_due[address]
+            model = self._model(address)
+            if model and model.events_until_refit() == 0 and (job := model.refit_job()):
+                self._start(address, model, job, is_refit=True)
+                return True
+        return False
+
+    def _start_regret(self) -> bool:
+        now = time.monotonic()
+        for address in list(self._regrets_due):
+            last = self._regret_started.get(address, self._began)
+            if now - last < self._settings.regret_every_seconds:
+                continue
+            del self._regrets_due[address]
+            self._regret_started[address] = now
+            if (model := self._model(address)) and (job := model.regret_job()):
+                self._start(address, model, job, is_refit=False)
+                return True
+        return False
+
+    def _start(self, address: _Address, model: Model, job: Job, *, is_refit: bool) -> None:
+        self._task = _Task(address, model, is_refit, self._worker.submit(job), time.monotonic())
+        self._last_was_refit = is_refit
+        if is_refit:
+            log.debug("Refit of model %r started at %d events.", address[1], model.events)
+
+    def _collect(self, task: _Task) -> None:
+        self._task = None
+        seconds = time.monotonic() - task.started
+        self._rest_until = time.monotonic() + min(seconds, 1.0)  # leave the core to others too
+        if self._model(task.address) is not task.model:
+            return  # its shard has moved on
+        try:
+            result = task.future.result()
+        except WorkerError as error:
+            if task.is_refit:
+                self._note_refit(task, RefitOutcome(False, "failed", str(error), None), seconds)
+            else:
+                self._publisher.counts.regret_failures += 1
+                log.warning("Regret of model %r was not solved. %s", task.address[1], error)
+            return
+        if task.is_refit:
+            self._note_refit(task, task.model.finish_refit(result), seconds)
+        else:
+            task.model.finish_regret(result)
+        self._publisher.changed(*task.address, task.model)
+
+    def _note_refit(self, task: _Task, outcome: RefitOutcome, seconds: float) -> None:
+        counts, (shard, name) = self._publisher.counts, task.address
+        counts.refits[outcome.reason] += 1
+        counts.refit_seconds = counts.refit_seconds.with_duration(seconds)
+        note = RefitNote(time.time(), name, outcome.reason, outcome.detail)
+        counts.recent_refits = (*counts.recent_refits, note)[-_RECENT:]
+        level = logging.WARNING
+        if outcome.reason != "failed":
+            counts.last_refit_at = note.time
+            level = logging.INFO
+        verdict = "adopted" if outcome.adopted else f"dropped ({outcome.reason})"
+        log.log(level, "Refit of model %r %s. %s", name, verdict, outcome.detail)
+        if outcome.adopted:
+            self._ownership.changed(self._ownership.shards[shard])
+
+    def _model(self, address: _Address) -> Model | None:
+        shard = self._ownership.shards.get(address[0])
+        return shard.state.models.get(address[1]) if shard else None

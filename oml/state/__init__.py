@@ -1,1 +1,0 @@
-"""A model's whole state, its snapshot format and the directory that keeps it."""

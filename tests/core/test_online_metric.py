@@ -1,0 +1,214 @@
+"""`OnlineMetric` as users meet it, the priors, and the frozen `Metric`."""
+
+import pickle
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from oml import OnlineMetric
+from oml.core.limits import MAX_DIM, MAX_TARGET, MAX_VALUE
+from oml.core.metric import Metric
+from oml.core.online import priors
+from tests.online_oracle import excess
+from tools.bench import quality_streams as streams
+from tools.bench.quality_rivals import lego
+
+X, Y = np.random.default_rng(0).normal(size=(2, 500, 3))
+D = (X - Y) ** 2 @ [1.0, 4.0, 0.25]
+
+
+def learned(**options):
+    metric = OnlineMetric(3, **options)
+    metric.learn_pairs(X, Y, D)
+    return metric
+
+
+def predictions(stream, **options):
+    return OnlineMetric(stream.z.shape[1], **options).learn_pairs(stream.z, 0 * stream.z, stream.d)
+
+
+def test_the_read_methods_agree_in_units_far_apart():
+    units = np.array([1e-9, 1.0, 1e9])
+    x, y, metric = X * units, Y * units, OnlineMetric(3)
+    metric.learn_pairs(x, y, D)
+    matrix, squared = metric.get_mahalanobis_matrix(), metric.squared_distance(x, y)
+    np.testing.assert_allclose(squared, np.einsum("ij,jk,ik->i", x - y, matrix, x - y))
+    np.testing.assert_allclose(squared, np.square(metric.transform(x - y)).sum(axis=1))
+    np.testing.assert_allclose(metric.distance(x, y) ** 2, squared)
+    np.testing.assert_allclose(metric.components_.T @ metric.components_, matrix)
+    assert metric.squared_distance(x[0], y[0]) == pytest.approx(squared[0])
+    assert metric.squared_distance(x[0], y)[0] == pytest.approx(squared[0])
+
+
+def test_before_any_event_the_matrix_and_the_prediction_are_zero():
+    metric = OnlineMetric(3)
+    assert not metric.get_mahalanobis_matrix().any()
+    assert metric.learn_pair(X[0], Y[0], D[0]) == 0
+    assert np.linalg.eigvalsh(metric.get_mahalanobis_matrix())[0] > 0
+
+
+def test_single_pairs_lists_and_pickles_give_the_same_model():
+    metric = OnlineMetric(3)
+    for x, y, d in zip(X.tolist(), Y.tolist(), D.tolist(), strict=True):
+        metric.learn_pair(x, y, d)
+    metric = pickle.loads(pickle.dumps(metric))
+    assert np.array_equal(metric.get_mahalanobis_matrix(), learned().get_mahalanobis_matrix())
+
+
+def test_any_layout_or_number_type_is_read_as_float64_and_left_alone():
+    x, y = np.random.default_rng(0).integers(0, 256, (2, 200, 3), dtype=np.uint8)
+    d = np.arange(400)[::2]
+    expected = OnlineMetric(3).learn_pairs(x.astype(float), y.astype(float), d.astype(float))
+    x.flags.writeable = False
+    assert np.array_equal(OnlineMetric(3).learn_pairs(x, np.asfortranarray(y), d), expected)
+    assert OnlineMetric(3).learn_pairs(x[:0], y[:0], d[:0]).shape == (0,)
+
+
+def test_similar_takes_booleans_or_signs():
+    flags = np.median(D) > D
+    first, second = OnlineMetric(3), OnlineMetric(3)
+    predicted = first.learn_pairs(X, Y, similar=flags)
+    assert np.array_equal(second.learn_pairs(X, Y, similar=2 * flags - 1), predicted)
+    assert first.learn_pair(X[0], Y[0], similar=True) == second.learn_pair(X[0], Y[0], similar=1)
+
+
+def spoiled(values, value):
+    values = values.copy()
+    values[-1] = value
+    return values
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"X": spoiled(X, np.nan)}, "feature 0 of x in pair 499 is nan"),
+        ({"Y": spoiled(Y, -np.inf)}, "of y in pair 499"),
+        ({"X": spoiled(X, 2 * MAX_VALUE)}, "within ±1e\\+20"),
+        ({"X": X[:, :2]}, "shape"),
+        ({"Y": Y[:-1]}, "shape"),
+        ({"X": X.astype(str)}, "real numbers"),
+        ({"X": X * 1j}, "real numbers"),
+        ({"X": [[1, 2, 3], [1]]}, "real numbers"),
+        ({"d": spoiled(D, -1)}, "d of pair 499"),
+        ({"d": spoiled(D, np.nan)}, "d of pair 499"),
+        ({"d": spoiled(D, 2 * MAX_TARGET)}, "from 0 to 1e\\+40"),
+        ({"d": D[:-1]}, "one value a pair"),
+        ({"d": D > 1}, "similar="),
+        ({"d": None}, "either d"),
+        ({"similar": D > 1}, "not both"),
+        ({"d": None, "similar": D}, "similar must be"),
+    ],
+)
+def test_bad_events_are_refused_before_anything_is_learned(change, message):
+    metric = learned()
+    before = pickle.dumps(metric)
+    with pytest.raises(ValueError, match=message):
+        metric.learn_pairs(**{"X": X, "Y": Y, "d": D} | change)
+    assert pickle.dumps(metric) == before
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"dim": 0}, "dim"),
+        ({"dim": 2.5}, "dim"),
+        ({"dim": MAX_DIM + 1}, "dim"),
+        ({"rule": "fast"}, "rule"),
+        ({"prior": "flat"}, "prior"),
+        ({"rule": "paper", "prior": "covariance"}, "no warm-up"),
+        ({"prior": np.eye(3)}, "shape"),
+        ({"prior": np.ones((2, 2))}, "positive definite"),
+        ({"prior": [[1, 2], [2, 1]]}, "positive definite"),
+        ({"prior": [[1, 0.5], [0, 1]]}, "symmetric"),
+        ({"prior": np.eye(2) * np.nan}, "finite"),
+        ({"prior": np.eye(2) * 1e200}, "diagonal"),
+        ({"bounds": (2, 1)}, "bounds"),
+        ({"bounds": (0, 1)}, "bounds"),
+        ({"bounds": 3}, "bounds"),
+    ],
+)
+def test_bad_settings_are_refused(options, message):
+    with pytest.raises(ValueError, match=message):
+        OnlineMetric(**{"dim": 2} | options)
+
+
+def test_tables_with_their_columns_in_another_order_are_refused():
+    first, second = (pd.DataFrame(points, columns=list("abc")) for points in (X, Y))
+    metric, swapped = learned(), second[list("bac")]
+    assert metric.distance(first, second) == pytest.approx(metric.distance(X, Y))
+    with pytest.raises(ValueError, match="another order"):
+        metric.learn_pairs(first, swapped, D)
+    with pytest.raises(ValueError, match="another order"):
+        metric.distance(first.iloc[0], swapped)
+
+
+def test_reading_refuses_bad_points():
+    for x, y in [(X[0, :2], Y[0, :2]), (X, Y[:5]), (spoiled(X, np.nan), Y)]:
+        with pytest.raises(ValueError, match="x "):
+            learned().squared_distance(x, y)
+
+
+def test_an_earlier_metric_is_a_head_start():
+    stream = streams.planted(np.random.default_rng(0), 12, 24_000)
+    z = stream.z * np.logspace(-8, 8, 12)
+    earlier = OnlineMetric(12)
+    earlier.learn_pairs(z[2000:], 0 * z[2000:], stream.d[2000:])
+    fresh = streams.Stream(z[:2000], stream.d[:2000], stream.clean[:2000])
+    predicted = predictions(fresh, prior=earlier)
+    np.testing.assert_allclose(predicted[:64], earlier.squared_distance(z[:64], 0 * z[:64]))
+    assert excess(fresh, predicted) - 1 < (excess(fresh, predictions(fresh)) - 1) / 4
+
+
+def test_an_earlier_metric_that_never_saw_a_feature_can_learn_it():
+    stream = streams.planted(np.random.default_rng(0), 4, 20_000)
+    earlier = OnlineMetric(4)
+    earlier.learn_pairs(stream.z * [1, 1, 0, 1], 0 * stream.z, stream.d)
+    assert excess(stream, predictions(stream, prior=earlier), 10_000) < 1.1
+
+
+def test_the_identity_prior_starts_euclidean():
+    metric = OnlineMetric(3, prior="identity")
+    assert metric.squared_distance([3, 4, 0], [0, 0, 0]) == 25
+    metric.learn_pairs(X[:40], Y[:40], D[:40])
+    matrix = metric.get_mahalanobis_matrix()
+    np.testing.assert_allclose(matrix, matrix[0, 0] * np.eye(3))
+
+
+def test_the_covariance_prior_helps_on_correlated_features():
+    stream = streams.correlated(np.random.default_rng(0))
+    rival = min(excess(stream, predictions(stream)), excess(stream, lego(stream)))
+    assert excess(stream, predictions(stream, prior="covariance")) - 1 < (rival - 1) / 2
+
+
+def test_the_covariance_prior_shrinks_as_scikit_learn_does():
+    from sklearn.covariance import ledoit_wolf
+
+    z = streams.correlated(np.random.default_rng(0)).z[:64]
+    shrunk = ledoit_wolf(z / np.sqrt(np.square(z).mean(axis=0)), assume_centered=True)[0]
+    root = priors.whitener(z)
+    np.testing.assert_allclose(root @ shrunk @ root, np.eye(10), atol=1e-9)
+
+
+def test_a_heavy_tailed_feature_starts_with_little_weight():
+    z = np.random.default_rng(0).normal(size=(64, 6))
+    z[:, 0] = z[:, 0] ** 5
+    scaled = priors.diagonal_root(np.abs(z)) * np.sqrt(np.square(z).mean(axis=0))
+    assert scaled[0] < 0.1
+    np.testing.assert_allclose(scaled[1:], 1)
+
+
+def test_a_metric_is_judged_in_the_priors_coordinates():
+    root = np.array([[1e8, 0.0], [1e8, 1e-8]])
+    metric = Metric.from_state(Metric(np.diag([4.0, 1.0]), root).state())
+    assert metric.condition_number() == pytest.approx(4)
+    assert metric.divergence_from_prior() == pytest.approx(4 - np.log(4) - 1)
+    assert metric.squared_distance([1e-8, -1e8], [0, 0]) == pytest.approx(4)
+    np.testing.assert_allclose(metric.components_, np.diag([2.0, 1.0]) @ root)
+
+
+def test_reading_a_metric_needs_no_numba():
+    script = "import sys, oml.core.metric; sys.exit('numba' in sys.modules)"
+    subprocess.run([sys.executable, "-c", script], check=True)
