@@ -7,11 +7,9 @@ learner's clock, and an unfinished one is part of the state, so batches leave no
 loop runs, it keeps only the upper part of a wide matrix up to date.
 """
 
-import zlib
 from collections.abc import Callable
 from functools import cache
 from math import sqrt
-from pathlib import Path
 from typing import Any
 
 import numba
@@ -179,112 +177,105 @@ def _learn_event(
     return 0.0 if c == 0 else -1.0 if c > 0 else 1.0
 
 
-def _build(sources: int) -> Callable[..., int]:
-    def run(
-        z: np.ndarray,
-        d: np.ndarray,
-        kind: np.ndarray,
-        out: np.ndarray,
-        t: int,
-        mode: int,
-        scalars: np.ndarray,
-        matrices: np.ndarray,
-        features: np.ndarray,
-        rows: np.ndarray,
-        signs: np.ndarray,
-        columns: np.ndarray,
-    ) -> int:
-        """Take events from t on, until they end or a chore is due. Return the next index.
+def _run(
+    z: np.ndarray,
+    d: np.ndarray,
+    kind: np.ndarray,
+    out: np.ndarray,
+    t: int,
+    mode: int,
+    scalars: np.ndarray,
+    matrices: np.ndarray,
+    features: np.ndarray,
+    rows: np.ndarray,
+    signs: np.ndarray,
+    columns: np.ndarray,
+) -> int:
+    """Take events from t on, until they end or a chore is due. Return the next index.
 
-        The rows of `out` get the predictions, the targets and the baseline (‖z‖² until then).
-        """
-        _ = sources  # a closure's values are part of Numba's cache key
-        s = scalars[0]
-        a, b, average = matrices[0], matrices[1], matrices[2]
-        u, v, w, spare = rows[0], rows[1], rows[2], rows[3]
-        dim, block, wide = s.dim, len(signs), len(columns) > 0
-        upper_only = due = False
-        while t < len(d) and not due:
-            first = s.clock & (block - 1)
-            last = min(block, first + len(d) - t)
-            offset = t - first
+    The rows of `out` get the predictions, the targets and the baseline (‖z‖² until then).
+    """
+    s = scalars[0]
+    a, b, average = matrices[0], matrices[1], matrices[2]
+    u, v, w, spare = rows[0], rows[1], rows[2], rows[3]
+    dim, block, wide = s.dim, len(signs), len(columns) > 0
+    upper_only = due = False
+    while t < len(d) and not due:
+        first = s.clock & (block - 1)
+        last = min(block, first + len(d) - t)
+        offset = t - first
 
-            for row in range(first, last):
-                for i in range(dim):
-                    u[row, i] = item(z, offset + row, i)
-                out[2, offset + row] = dot(u, row, u, row)
-            _to_coordinates(rows, matrices, features, first, last, wide)
-            if wide and not s.paper:
-                multiply_for_forms(spare, u, average, (first, last))
-            if upper_only:
-                multiply_upper(v, u, a, (first, last), columns)
-                multiply_upper(w, u, b, (first, last), columns)
-            elif wide and mode != PREDICT:
-                multiply(v, u, a, (first, last))
-                multiply(w, u, b, (first, last))
-            for row in range(first, last):
-                t = offset + row
-                out[1, t] = target_of(s, d[t], kind[t])
-                if mode != REPEAT:
-                    s.events += 1
-                    s.max_squared_norm = max(s.max_squared_norm, out[2, t])
-                    out[2, t] = baseline(s, out[2, t], out[1, t], kind[t])
-                    track_typical(s, d[t], kind[t], dot(u, row, u, row))
-                    if s.unjoined:
-                        _note_unjoined(s, features, z, t)
-                if wide:
-                    _catch_up(v, signs, u, row, columns)
-                    _catch_up(w, signs, u, row, columns)
-                else:
-                    _multiply_three(rows, matrices, row)
-                p = dot(v, row, u, row)
-                mean = max(p if s.paper else dot(spare, row, u, row), 0.0)
-                out[0, t] = mean * s.gain * s.unit
-                if mode == PREDICT:
-                    continue
-                target, fresh = out[1, t] / s.unit, mode == LEARN
-                sign = _learn_event(s, features, u, v, w, row, p, mean, target, kind[t], fresh)
-                if wide:
-                    signs[row] = sign
-                elif sign != 0:
-                    _apply_step(a, v, row, sign)
-                    _apply_step(b, w, row, sign)
-            t = offset + last
+        for row in range(first, last):
+            for i in range(dim):
+                u[row, i] = item(z, offset + row, i)
+            out[2, offset + row] = dot(u, row, u, row)
+        _to_coordinates(rows, matrices, features, first, last, wide)
+        if wide and not s.paper:
+            multiply_for_forms(spare, u, average, (first, last))
+        if upper_only:
+            multiply_upper(v, u, a, (first, last), columns)
+            multiply_upper(w, u, b, (first, last), columns)
+        elif wide and mode != PREDICT:
+            multiply(v, u, a, (first, last))
+            multiply(w, u, b, (first, last))
+        for row in range(first, last):
+            t = offset + row
+            out[1, t] = target_of(s, d[t], kind[t])
+            if mode != REPEAT:
+                s.events += 1
+                s.max_squared_norm = max(s.max_squared_norm, out[2, t])
+                out[2, t] = baseline(s, out[2, t], out[1, t], kind[t])
+                track_typical(s, d[t], kind[t], dot(u, row, u, row))
+                if s.unjoined:
+                    _note_unjoined(s, features, z, t)
+            if wide:
+                _catch_up(v, signs, u, row, columns)
+                _catch_up(w, signs, u, row, columns)
+            else:
+                _multiply_three(rows, matrices, row)
+            p = dot(v, row, u, row)
+            mean = max(p if s.paper else dot(spare, row, u, row), 0.0)
+            out[0, t] = mean * s.gain * s.unit
             if mode == PREDICT:
                 continue
-
-            s.clock += last - first
-            if last < block:
-                break
+            target, fresh = out[1, t] / s.unit, mode == LEARN
+            sign = _learn_event(s, features, u, v, w, row, p, mean, target, kind[t], fresh)
             if wide:
-                _apply_block(a, v, signs, columns)
-                _apply_block(b, w, signs, columns)
-                upper_only = True
-            if not s.paper:
-                rules.refresh(s, average, a, block, wide)
-                rules.watch_ceiling(s, a, b)
-                # A revival can cost O(n³), so there are at least n events between two.
-                period = 64 * (1 + dim // 64)
-                if s.clock % period == 0:
-                    rules.look_for_revival(s, features, average, period)
-            if s.clock >= s.next_check:
-                s.due |= CHECK
-            due = s.due != 0
-        if upper_only:
-            mirror(a)
-            mirror(b)
-            mirror(average)
-        return -t if due else t
+                signs[row] = sign
+            elif sign != 0:
+                _apply_step(a, v, row, sign)
+                _apply_step(b, w, row, sign)
+        t = offset + last
+        if mode == PREDICT:
+            continue
 
-    return run
+        s.clock += last - first
+        if last < block:
+            break
+        if wide:
+            _apply_block(a, v, signs, columns)
+            _apply_block(b, w, signs, columns)
+            upper_only = True
+        if not s.paper:
+            rules.refresh(s, average, a, block, wide)
+            rules.watch_ceiling(s, a, b)
+            # A revival can cost O(n³), so there are at least n events between two.
+            period = 64 * (1 + dim // 64)
+            if s.clock % period == 0:
+                rules.look_for_revival(s, features, average, period)
+        if s.clock >= s.next_check:
+            s.due |= CHECK
+        due = s.due != 0
+    if upper_only:
+        mirror(a)
+        mirror(b)
+        mirror(average)
+    return -t if due else t
 
 
 @cache
 def compiled_loop() -> Callable[..., int]:
     """The loop, loaded from Numba's cache or compiled. A negative result means a chore is due."""
-    # Numba notices a change to this file only, but the loop includes code from its neighbours.
-    paths = sorted(Path(__file__).parents[1].glob("[no]*/**/*.py"))
-    run = _build(zlib.crc32(b"".join(path.read_bytes() for path in paths if path.exists())))
 
     def array(ndim: int, item: Any = types.float64, readonly: bool = False) -> Any:
         return types.Array(item, ndim, "C", readonly=readonly)
@@ -292,4 +283,4 @@ def compiled_loop() -> Callable[..., int]:
     events = (array(2, readonly=True), array(1, readonly=True), array(1, types.int8, True))
     state = (array(1, numba.from_dtype(SCALARS)), array(3), array(2), array(3), array(1), array(2))
     signature = types.intp(*events, array(2), types.intp, types.intp, *state)
-    return cached_jit(signature, **OPTIONS)(run)
+    return cached_jit(signature, **OPTIONS)(_run)
