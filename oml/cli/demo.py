@@ -53,20 +53,20 @@ def run_demo(settings: Settings, rate: float, seconds: float | None) -> None:
             source = KafkaSource(settings)
             with closing(Cluster(Clients(settings), _TOPIC)) as cluster:
                 cluster.create(partitions=3)
-        service, publisher = stack.enter_context(started(settings, source, stop))
+        service = stack.enter_context(started(settings, source, stop))
         commentary, feeder = _Commentary(), None
         deadline = time.monotonic() + (float("inf") if seconds is None else seconds)
 
         def on_step() -> None:
             nonlocal feeder
-            if settings.brokers and not feeder and publisher.view.shards:
+            if settings.brokers and not feeder and service.publisher.view.shards:
                 feeder = threading.Thread(target=_feed, args=(settings, rate, stop), daemon=True)
                 feeder.start()
-            commentary.tell(publisher.view)
+            commentary.tell(service.publisher.view)
             if time.monotonic() >= deadline:
                 stop.request()
 
-        service.run(on_step)
+        service.run(stop, on_step)
 
 
 def print_events(rate: float, seconds: float | None) -> None:

@@ -14,12 +14,9 @@ _FEW_EVENTS = 200
 
 def replay_file(path: str, settings: Settings) -> None:
     source, stop = open_file(path, settings), Stop().on_signals()
-    with (
-        started(settings, source, stop) as (service, publisher),
-        progress_of(source, settings) as show,
-    ):
-        service.run(lambda: show(publisher.counts.events))
-    view = publisher.view
+    with started(settings, source, stop) as service, progress_of(source, settings) as show:
+        service.run(stop, lambda: show(service.publisher.counts.events))
+    view = service.publisher.view
     for line in _summary(view, source.already_read):
         print(line)
     if not source.finished:

@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from oml.core.metric import Metric, check_order
-from oml.export.movement import Movement, movement
+from oml.errors import InputError
+from oml.export.movement import Movement, movement, sample_of
 
 if TYPE_CHECKING:
     from oml.model.view import ModelView
@@ -70,7 +71,9 @@ class SavedMetric(Metric):
         `points` are rows of your own data, in this metric's feature order. Without them,
         neighbours are compared on simulated points with the model's recent spread.
         """
-        return movement(earlier, self, points)
+        order = _order(earlier, self)
+        before, varied = earlier.components_[:, order], earlier.varied[order] | self.varied
+        return movement(before, self.components_, varied, sample_of(self.spread, points))
 
     def _points(self, values: ArrayLike, name: str) -> np.ndarray:
         check_order(self.features, values, name)
@@ -78,3 +81,21 @@ class SavedMetric(Metric):
 
     def __repr__(self) -> str:
         return f"SavedMetric(name={self.name!r}, version={self.version}, dim={self.dim})"
+
+
+def _order(old: SavedMetric, new: SavedMetric) -> list[int]:
+    """Where each of the new metric's features stands in the old one."""
+    if old.features and new.features and set(old.features) != set(new.features):
+        odd = min(set(old.features) ^ set(new.features))
+        raise InputError(
+            f"Only one of the two metrics has the feature {odd!r}. Build the index anew."
+        )
+    if old.dim != new.dim:
+        raise InputError(
+            f"The earlier metric has {old.dim} features and this one has {new.dim}. "
+            "Build the index anew."
+        )
+    if old.features and new.features:
+        places = {name: place for place, name in enumerate(old.features)}
+        return [places[name] for name in new.features]
+    return list(range(new.dim))

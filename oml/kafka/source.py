@@ -21,7 +21,8 @@ from oml.kafka.positions import (
     shard_of,
 )
 from oml.kafka.reader import Reader
-from oml.sources.base import WHOLE, Chunk, Position, Source, SourceStatus
+from oml.sources.base import Source, SourceStatus
+from oml.sources.chunk import WHOLE, Chunk, Position
 
 log = logging.getLogger(__name__)
 
@@ -31,7 +32,7 @@ _REMINDER_SECONDS = 60.0
 
 
 class KafkaSource(Source):
-    is_live = True
+    is_live = is_shared = True
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings

@@ -20,15 +20,15 @@ _NAMED_PRIORS = ("diagonal", "identity", "covariance")
 
 
 class ModelFactory:
-    def __init__(self, settings: Settings, *, from_kafka: bool) -> None:
+    def __init__(self, settings: Settings, *, shared: bool) -> None:
         self._settings = settings
         self._dim, self._features = settings.dim, settings.features or None
         self._takes_arrays = bool(settings.features)
         self.origin = Origin(
             settings.model_per_key,
             settings.plain_distances,
-            settings.consumer_group if from_kafka else None,
-            settings.brokers if from_kafka else None,
+            settings.consumer_group if shared else None,
+            settings.brokers if shared else None,
         )
         sizes = {
             "refit_every_events": settings.refit_every_events,

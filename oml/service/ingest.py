@@ -1,11 +1,11 @@
 """One chunk's way from bytes to updated models: decode, group by key, validate, learn."""
 
 import logging
-import time
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
+from oml.clock import Clock
 from oml.config.declare import MEGABYTE
 from oml.config.settings import Settings
 from oml.events.batch import Batch, assemble
@@ -18,7 +18,7 @@ from oml.service.jobs import Jobs
 from oml.service.ownership import Ownership, Shard
 from oml.service.publisher import Publisher
 from oml.service.rejects import Rejects
-from oml.sources.base import Chunk
+from oml.sources.chunk import Chunk
 from oml.storage.dead_letters import DeadLetter
 
 log = logging.getLogger(__name__)
@@ -36,7 +36,9 @@ class Ingest:
         jobs: Jobs,
         rejects: Rejects,
         publisher: Publisher,
+        clock: Clock,
     ) -> None:
+        self._clock = clock
         self._settings, self._factory, self._ownership = settings, factory, ownership
         self._jobs, self._rejects, self._publisher = jobs, rejects, publisher
         self._use: tuple[list[tuple[str, int]], int, int] = [], 0, 0
@@ -51,7 +53,8 @@ class Ingest:
             found = self._learn(shard, name, [items[index] for index in indices])
             faults.update((indices[index], fault) for index, fault in found.items())
         if faults:
-            letters = [_letter(chunk, decoded, *found) for found in sorted(faults.items())]
+            now = self._clock.time()
+            letters = [_letter(now, chunk, decoded, *found) for found in sorted(faults.items())]
             shard.state.rejected.update(letter.reason for letter in letters)
             self._rejects.add(shard.name, letters)
         shard.state.records += len(chunk.values)
@@ -63,7 +66,7 @@ class Ingest:
         counts.skipped += decoded.skipped
         if len(items) > len(faults):
             counts.events += len(items) - len(faults)
-            counts.last_event_at = time.time()
+            counts.last_event_at = self._clock.time()
 
     def _by_model(
         self, chunk: Chunk, decoded: Decoded, faults: dict[int, Fault]
@@ -155,8 +158,8 @@ class Ingest:
         return None
 
 
-def _letter(chunk: Chunk, decoded: Decoded, item: int, fault: Fault) -> DeadLetter:
+def _letter(now: float, chunk: Chunk, decoded: Decoded, item: int, fault: Fault) -> DeadLetter:
     message = decoded.messages[item]
     key = chunk.keys[message] if chunk.keys else None
     where = chunk.origin, chunk.offsets[message], decoded.element(item)
-    return DeadLetter(time.time(), *where, fault.reason, fault.detail, key, decoded.original(item))
+    return DeadLetter(now, *where, fault.reason, fault.detail, key, decoded.original(item))

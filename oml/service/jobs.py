@@ -1,12 +1,11 @@
 """When refits and regret solves run, and what becomes of their results."""
 
 import logging
-import time
-from collections.abc import Callable
 from concurrent.futures import Future, wait
 from dataclasses import dataclass
 from typing import Any
 
+from oml.clock import Clock
 from oml.config.settings import Settings
 from oml.model.model import Model, RefitOutcome
 from oml.service.ownership import Ownership, Shard
@@ -16,8 +15,6 @@ from oml.service.worker import Job, Worker, WorkerError
 
 log = logging.getLogger(__name__)
 
-_GRACE_SECONDS = 3.0
-"""How long a replay that is told to stop still waits for its refit, to stay repeatable."""
 _RECENT = 20
 
 _Address = tuple[str, str]
@@ -40,14 +37,14 @@ class Jobs:
         settings: Settings,
         ownership: Ownership,
         publisher: Publisher,
-        stopping_for: Callable[[], float],
+        worker: Worker,
+        clock: Clock,
         *,
         repeatable: bool,
     ) -> None:
         self.repeatable = repeatable
         self._settings, self._ownership, self._publisher = settings, ownership, publisher
-        self._stopping_for = stopping_for
-        self._worker = Worker(settings.worker_timeout_seconds)
+        self._worker, self._clock = worker, clock
         self._task: _Task | None = None
         self._rest_until = 0.0
         self._last_was_refit = False
@@ -55,7 +52,7 @@ class Jobs:
         self._refits_due: dict[_Address, None] = {}
         self._regrets_due: dict[_Address, None] = {}
         self._regret_started: dict[_Address, float] = {}
-        self._began = time.monotonic() if repeatable else float("-inf")
+        self._began = self._clock.monotonic() if repeatable else float("-inf")
 
     def consider(self, shard: Shard, name: str, model: Model) -> None:
         """Hear that a model has learned something."""
@@ -68,7 +65,7 @@ class Jobs:
     def tick(self) -> None:
         if self._task and self._task.future.done():
             self._collect(self._task)
-        if self._task or time.monotonic() < self._rest_until:
+        if self._task or self._clock.monotonic() < self._rest_until:
             return
         # Refits and solves take turns, so that neither starves the other.
         for start in (self._start_refit, self._start_regret)[:: -1 if self._last_was_refit else 1]:
@@ -76,9 +73,9 @@ class Jobs:
                 return
 
     def refit_now(self, shard: Shard, name: str, model: Model) -> None:
+        """Even after a request to stop: to skip a refit would change all that follows it."""
         self._await_task()
-        job = model.refit_job()
-        if job and not self._task:
+        if job := model.refit_job():
             self._start((shard.name, name), model, job, is_refit=True)
             self._await_task()
 
@@ -86,7 +83,7 @@ class Jobs:
         self._worker.close()
 
     def _await_task(self) -> None:
-        while self._task and self._stopping_for() < _GRACE_SECONDS:
+        while self._task:
             self._publisher.heartbeat()
             if wait([self._task.future], timeout=0.1).done:
                 self._collect(self._task)
@@ -101,7 +98,7 @@ class Jobs:
         return False
 
     def _start_regret(self) -> bool:
-        now = time.monotonic()
+        now = self._clock.monotonic()
         for address in list(self._regrets_due):
             last = self._regret_started.get(address, self._began)
             if now - last < self._settings.regret_every_seconds:
@@ -114,15 +111,19 @@ class Jobs:
         return False
 
     def _start(self, address: _Address, model: Model, job: Job, *, is_refit: bool) -> None:
-        self._task = _Task(address, model, is_refit, self._worker.submit(job), time.monotonic())
+        self._task = _Task(
+            address, model, is_refit, self._worker.submit(job), self._clock.monotonic()
+        )
         self._last_was_refit = is_refit
         if is_refit:
             log.debug("Refit of model %r started at %d events.", address[1], model.events)
 
     def _collect(self, task: _Task) -> None:
         self._task = None
-        seconds = time.monotonic() - task.started
-        self._rest_until = time.monotonic() + min(seconds, 1.0)  # leave the core to others too
+        seconds = self._clock.monotonic() - task.started
+        self._rest_until = self._clock.monotonic() + min(
+            seconds, 1.0
+        )  # leave the core to others too
         if self._model(task.address) is not task.model:
             return  # its shard has moved on
         try:
@@ -144,7 +145,7 @@ class Jobs:
         counts, (shard, name) = self._publisher.counts, task.address
         counts.refits[outcome.reason] += 1
         counts.refit_seconds = counts.refit_seconds.with_duration(seconds)
-        note = RefitNote(time.time(), name, outcome.reason, outcome.detail)
+        note = RefitNote(self._clock.time(), name, outcome.reason, outcome.detail)
         counts.recent_refits = (*counts.recent_refits, note)[-_RECENT:]
         level = logging.WARNING
         if outcome.reason != "failed":

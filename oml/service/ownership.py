@@ -1,10 +1,10 @@
 """Taking shards over, saving them and giving them up, as the source directs."""
 
 import logging
-import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
+from oml.clock import Clock
 from oml.config.settings import Settings
 from oml.errors import TransientError
 from oml.service.factory import ModelFactory
@@ -32,7 +32,7 @@ class Shard:
     name: str
     state: ShardState
     epoch: Epoch
-    saved_at: float = field(default_factory=time.time)
+    saved_at: float
     unsaved_events: int = 0
     unsaved_since: float | None = None
     save_at: float = float("inf")
@@ -49,7 +49,9 @@ class Ownership:
         presence: Presence,
         rejects: Rejects,
         publisher: Publisher,
+        clock: Clock,
     ) -> None:
+        self._clock = clock
         self.shards: dict[str, Shard] = {}
         self.problem: str | None = None
         self._settings, self._factory, self._source = settings, factory, source
@@ -61,7 +63,7 @@ class Ownership:
 
     def reconcile(self) -> None:
         """Own what the source assigns, and nothing else."""
-        now, assigned = time.monotonic(), self._source.assigned()
+        now, assigned = self._clock.monotonic(), self._source.assigned()
         for shard in [shard for name, shard in self.shards.items() if name not in assigned]:
             self.give_up(shard)
         if now >= self._next_fence_check:
@@ -82,12 +84,12 @@ class Ownership:
     def changed(self, shard: Shard, events: int = 0) -> None:
         shard.unsaved_events += events
         if shard.unsaved_since is None:
-            shard.unsaved_since = time.time()
-            shard.save_at = time.monotonic() + self._settings.snapshot_every_seconds
+            shard.unsaved_since = self._clock.time()
+            shard.save_at = self._clock.monotonic() + self._settings.snapshot_every_seconds
 
     def save_due(self) -> None:
         for shard in list(self.shards.values()):
-            now = time.monotonic()
+            now = self._clock.monotonic()
             by_count = shard.unsaved_events >= self._settings.snapshot_every_events
             if (by_count or now >= shard.save_at) and now >= shard.retry_at:
                 self._save(shard)
@@ -121,7 +123,7 @@ class Ownership:
             if not self._source.is_live:
                 raise TransientError(f"Cannot start in {self._directory}: {error}") from None
             self._source.release(name)
-            self._next_claim = time.monotonic() + _CLAIM_RETRY_SECONDS
+            self._next_claim = self._clock.monotonic() + _CLAIM_RETRY_SECONDS
             if str(error)[:30] != self._complaint[:30]:
                 log.warning("Cannot take over shard %r yet: %s", name, error)
             self._complaint = str(error)
@@ -137,7 +139,7 @@ class Ownership:
         # The source's checks come before any write: a refused start must be refused again.
         state.positions = self._source.resume(store.name, state.positions)
         epoch = store.open_epoch(number, state, self._presence.id)
-        self.shards[store.name] = Shard(store.name, state, epoch)
+        self.shards[store.name] = Shard(store.name, state, epoch, self._clock.time())
         self._publisher.counts.takeovers += 1
         for name, model in state.models.items():
             self._publisher.add(store.name, name, model)
@@ -153,7 +155,7 @@ class Ownership:
         self._after_save(self.shards[store.name])
 
     def _save(self, shard: Shard) -> bool:
-        counts, started = self._publisher.counts, time.monotonic()
+        counts, started = self._publisher.counts, self._clock.monotonic()
         try:
             self._rejects.flush(shard.name)  # first: a restart will not meet these records again
             shard.epoch.save(shard.state)
@@ -163,7 +165,7 @@ class Ownership:
         except OSError as error:
             counts.snapshots["failed"] += 1
             pause = min(_SAVE_RETRY_SECONDS, self._settings.snapshot_every_seconds)
-            shard.retry_at = time.monotonic() + pause
+            shard.retry_at = self._clock.monotonic() + pause
             log.error(
                 "Cannot save shard %r in %s: %s. The older snapshots stand and learning goes on; "
                 "free space or mend the directory.",
@@ -171,8 +173,10 @@ class Ownership:
             )
             return False
         counts.snapshots["ok"] += 1
-        counts.snapshot_seconds = counts.snapshot_seconds.with_duration(time.monotonic() - started)
-        shard.saved_at, shard.unsaved_events = time.time(), 0
+        counts.snapshot_seconds = counts.snapshot_seconds.with_duration(
+            self._clock.monotonic() - started
+        )
+        shard.saved_at, shard.unsaved_events = self._clock.time(), 0
         shard.unsaved_since, shard.save_at = None, float("inf")
         log.debug(
             "Saved %s as snapshot %d-%d.", shard.name, shard.epoch.number, shard.epoch.sequence

@@ -1,9 +1,9 @@
 """The one place where the loop's thread hands anything to the others."""
 
-import time
 from collections.abc import Mapping
 from dataclasses import replace
 
+from oml.clock import SYSTEM, Clock
 from oml.events.faults import REASONS
 from oml.model.model import ERROR_BUCKETS, REFIT_REASONS, Model, ModelView
 from oml.service.view import OTHER_MODELS, Counts, Histogram, ServiceView, ShardView, Tally
@@ -15,7 +15,8 @@ _NO_TALLY = Tally(Histogram((0,) * len(ERROR_BUCKETS)))
 class Publisher:
     """Any thread may read `view` and `is_alive`. The rest is the loop's."""
 
-    def __init__(self, max_labels: int) -> None:
+    def __init__(self, max_labels: int, clock: Clock = SYSTEM) -> None:
+        self._clock = clock
         self.counts = Counts(dict.fromkeys(REASONS, 0), dict.fromkeys(REFIT_REASONS, 0))
         self.view = ServiceView(self._copied_counts())
         self._max_labels = max_labels
@@ -23,13 +24,13 @@ class Publisher:
         self._changed: dict[tuple[str, str], Model] = {}
         self._tallies: dict[str, Tally] = {}
         self._departed: set[str] = set()
-        self._turned = time.monotonic()
+        self._turned = self._clock.monotonic()
 
     def is_alive(self) -> bool:
-        return time.monotonic() - self._turned < STALL_SECONDS
+        return self._clock.monotonic() - self._turned < STALL_SECONDS
 
     def heartbeat(self) -> None:
-        self._turned = time.monotonic()
+        self._turned = self._clock.monotonic()
 
     def add(self, shard: str, name: str, model: Model) -> None:
         """Show a model, and count what it learns from now on."""

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
+from oml.clock import Clock
 from oml.errors import OmlError
 from oml.kafka.client import Clients
 from oml.kafka.sender import Sender
@@ -53,15 +54,15 @@ class DeadLetterTopic:
 
 class Rejects:
     def __init__(
-        self, counts: Counts, files: DeadLetterFiles, topic: DeadLetterTopic | None = None
+        self, counts: Counts, files: DeadLetterFiles, topic: DeadLetterTopic | None, clock: Clock
     ) -> None:
-        self._counts, self._files, self._topic = counts, files, topic
+        self._counts, self._files, self._topic, self._clock = counts, files, topic, clock
         self._pending: dict[str, list[DeadLetter]] = {}
         self._pending_bytes: Counter[str] = Counter()
         self._next_flush = 0.0
         self._window: Counter[str] = Counter()
         self._examples: dict[str, DeadLetter] = {}
-        self._window_start, self._events_before = time.monotonic(), 0
+        self._window_start, self._events_before = self._clock.monotonic(), 0
 
     @property
     def backed_up(self) -> bool:
@@ -100,7 +101,7 @@ class Rejects:
         del self._pending_bytes[shard]
 
     def tick(self) -> None:
-        now = time.monotonic()
+        now = self._clock.monotonic()
         if now >= self._next_flush:
             self._next_flush = now + 1
             for shard in list(self._pending):
@@ -131,4 +132,4 @@ class Rejects:
             counts = ", ".join(f"{count} {reason}" for reason, count in self._window.most_common())
             log.warning("Rejected lately, logged or not: %s.", counts)
         self._window.clear()
-        self._window_start, self._events_before = time.monotonic(), self._counts.events
+        self._window_start, self._events_before = self._clock.monotonic(), self._counts.events

@@ -13,7 +13,7 @@ from oml.errors import SettingsError, StateError, TransientError
 from oml.kafka.client import Clients
 from oml.kafka.cluster import Cluster
 from oml.kafka.positions import cursors_in, shard_of
-from oml.sources.base import Position
+from oml.sources.chunk import Position
 from oml.storage.epochs import Fenced, ShardStore, SnapshotFile
 from oml.storage.presence import in_use, live_writers
 from oml.storage.report import saved_stores

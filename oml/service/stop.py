@@ -20,10 +20,6 @@ class Stop:
     def request(self) -> None:
         self._since = self._since or time.monotonic()
 
-    def seconds(self) -> float:
-        """How long ago the stop was requested; 0 if it was not."""
-        return time.monotonic() - self._since if self._since else 0.0
-
     def on_signals(self) -> "Stop":
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, self._handle)
@@ -43,7 +39,7 @@ class Stop:
 
     def _handle(self, number: int, _: FrameType | None) -> None:
         # A terminal and a wrapper script may both pass on one Ctrl-C, so a repeat needs a pause.
-        if number == signal.SIGINT and self.seconds() > 1:
+        if number == signal.SIGINT and self._since and time.monotonic() - self._since > 1:
             os._exit(128 + number)
         self.request()
         if self._at_once:

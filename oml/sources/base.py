@@ -5,36 +5,13 @@ streams whose models and positions are saved together, and which one process own
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
 
-WHOLE = "all"
-"""The only shard, unless Kafka's partitions are shared out."""
+from oml.sources.chunk import WHOLE, Chunk, Position
 
 STALL_SECONDS = 120.0
 """A loop that has not turned for this long counts as dead."""
-
-Position = dict[str, Any]
-"""JSON that tells a source where a stream goes on. Snapshots store it, so its keys are a format."""
-
-
-@dataclass(slots=True)
-class Chunk:
-    """Consecutive records of one stream. It may hold none, and only move the position."""
-
-    stream: str
-    """The key of `position` in a snapshot, such as `kafka:events:3`."""
-    origin: str
-    """What a person calls the stream, in front of an offset: `trips.csv line`."""
-    values: list[bytes | None]
-    offsets: Sequence[int]
-    position: Position | None
-    """Where the stream goes on after these records. None if it cannot be resumed."""
-    keys: Sequence[bytes | None] | None = None
-    faults: Mapping[int, tuple[str, str]] = field(default_factory=dict)
-    """Reason and explanation, by index, for the values that the source itself found broken."""
-    shard: str = WHOLE
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,6 +33,8 @@ class Source(ABC):
     """True once there will be no more records."""
     is_live = False
     """Whether records arrive on their own time. If not, the loop may wait, and so be repeatable."""
+    is_shared = False
+    """Whether several instances read it together, as the members of a consumer group."""
     max_records = 20_000
     """The most that one poll returns. Snapshots fall between polls, so the loop may lower it."""
 

@@ -6,7 +6,8 @@ from collections.abc import Mapping
 import msgspec
 import numpy as np
 
-from oml.sources.base import Chunk, Position, Source
+from oml.sources.base import Source
+from oml.sources.chunk import Chunk, Position
 
 DRIFT_EVERY = 12_000
 _STREAM = "demo"

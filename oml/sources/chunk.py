@@ -1,0 +1,29 @@
+"""What a source hands to the loop."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+WHOLE = "all"
+"""The only shard, unless Kafka's partitions are shared out."""
+
+Position = dict[str, Any]
+"""JSON that tells a source where a stream goes on. Snapshots store it, so its keys are a format."""
+
+
+@dataclass(slots=True)
+class Chunk:
+    """Consecutive records of one stream. It may hold none, and only move the position."""
+
+    stream: str
+    """The key of `position` in a snapshot, such as `kafka:events:3`."""
+    origin: str
+    """What a person calls the stream, in front of an offset: `trips.csv line`."""
+    values: list[bytes | None]
+    offsets: Sequence[int]
+    position: Position | None
+    """Where the stream goes on after these records. None if it cannot be resumed."""
+    keys: Sequence[bytes | None] | None = None
+    faults: Mapping[int, tuple[str, str]] = field(default_factory=dict)
+    """Reason and explanation, by index, for the values that the source itself found broken."""
+    shard: str = WHOLE

@@ -1,0 +1,67 @@
+"""Refits and regret solves around the loop, in process."""
+
+import numpy as np
+import pytest
+
+from oml import load
+from oml.cli.files import open_file
+from oml.config.settings import Settings
+from oml.service.stop import Stop
+from oml.service.worker import WorkerError
+from tests.clock import FakeClock
+from tests.service.inline import InlineWorker, Instance, Site
+from tests.streams import encoded, events, write_lines
+
+
+@pytest.fixture
+def site(tmp_path):
+    with Site(tmp_path / "state") as made:
+        yield made
+
+
+def test_a_live_service_learns_on_while_a_refit_runs_or_fails(site):
+    instance = site.start()
+    instance.worker.held = True
+    site.topic.send(encoded(events(300)))
+    instance.run_for(1)
+    site.topic.send(encoded(events(20, seed=1)))
+    instance.run_for(1)
+    assert (len(instance.worker.jobs), instance.view.models["default"].events) == (1, 320)
+    instance.worker.finish(WorkerError("The worker died."))
+    instance.run_for(1)
+    assert instance.view.counts.refits["failed"] == 1
+
+
+def test_regret_is_solved_no_more_often_than_asked(site):
+    instance = site.start(refit=False, regret_every_seconds=10)
+    for second in range(25):
+        site.topic.send(encoded(events(10, seed=second)))
+        instance.run_for(1)
+    assert len(instance.worker.jobs) == 3
+    assert instance.view.models["default"].regret.events > 150
+
+
+def test_a_replay_stopped_among_slow_refits_ends_like_an_unbroken_one(tmp_path):
+    path = str(write_lines(tmp_path / "events.jsonl", events(3000)))
+
+    def replay(state, interrupted):
+        settings = Settings(state=str(tmp_path / state), snapshot_every_events=1000)
+        stop, clock = Stop(), FakeClock()
+
+        class Slow(InlineWorker):
+            def submit(self, job):
+                if interrupted:
+                    stop.request()
+                    clock.sleep(60)
+                return super().submit(job)
+
+        with Instance(open_file(path, settings), clock, settings, Slow()) as instance:
+            instance.service.run(stop)
+        return instance.view.models["default"]
+
+    assert replay("stopped", interrupted=True).events == 1000
+    resumed, unbroken = replay("stopped", False), replay("unbroken", False)
+    assert sum(unbroken.refits.values()) >= 8
+    assert (resumed.refits, resumed.loss) == (unbroken.refits, unbroken.loss)
+    matrices = (load(tmp_path / name).get_mahalanobis_matrix() for name in ("stopped", "unbroken"))
+    np.testing.assert_array_equal(*matrices)
