@@ -5,7 +5,8 @@ from fractions import Fraction
 import numpy as np
 
 from oml.export.saved import SavedMetric
-from oml.model.model import Model, ModelOptions
+from oml.model.model import Model
+from oml.model.options import ModelOptions
 from oml.storage.epochs import ShardStore
 from oml.storage.shard import ShardState
 
