@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Mapping
+from contextlib import closing
 from dataclasses import dataclass
 from typing import Self
 
@@ -9,7 +10,8 @@ import msgspec
 
 from oml.config.settings import Settings
 from oml.errors import StateError
-from oml.kafka.cluster import TopicFacts
+from oml.kafka.client import Clients
+from oml.kafka.cluster import Cluster, TopicFacts
 from oml.sources.base import WHOLE, Position
 
 log = logging.getLogger(__name__)
@@ -62,6 +64,19 @@ def partitions_of(shard: str, topic: TopicFacts) -> list[int]:
     if shard == WHOLE:
         return list(range(topic.partitions))
     return [int(shard.removeprefix(_SHARD_PREFIX))]
+
+
+def lost_since(settings: Settings, cursors: list[Cursor]) -> str:
+    """What Kafka no longer holds of all that came after the cursors. Empty if it holds it all."""
+    with closing(Cluster(Clients(settings), cursors[0].topic)) as cluster:
+        if not cursors[0].belongs_to(cluster.describe()):
+            return f"the topic {cluster.topic!r} has been created again"
+        first = cluster.first_offsets([cursor.partition for cursor in cursors])
+    return ", ".join(
+        f"partition {c.partition} now starts at {first[c.partition]}, not {c.offset}"
+        for c in cursors
+        if c.offset < first[c.partition]
+    )
 
 
 @dataclass(frozen=True)

@@ -1,90 +1,26 @@
-"""Fetching records from chosen partitions, from exactly where their cursors stand."""
+"""What the source asks of a client library: records from exactly where its cursors stand."""
 
-import time
-from contextlib import closing
-
-from kafka import KafkaConsumer, TopicPartition
-from kafka.consumer.fetcher import ConsumerRecord
-from kafka.errors import CorruptRecordError
-
-from oml.kafka.client import Clients
-
-_GATHER_SECONDS = 0.02
-"""How long a trickle is collected, so that a poll's fixed costs are shared."""
-_GATHER_BYTES = 16 << 20
-_BUSY_SECONDS = 0.25
-"""How long a backlog is read before the loop gets its turn."""
+from typing import NamedTuple, Protocol
 
 
-class Reader:
-    """A consumer outside any group. After an error it is closed and made anew."""
+class Fetched(NamedTuple):
+    values: list[bytes | None]
+    keys: list[bytes | None]
+    offsets: list[int]
+    next_offset: int
+    """After these records and any markers. -1 where nothing is known to have moved."""
 
-    def __init__(self, clients: Clients, topic: str, offsets: dict[int, int]) -> None:
-        self._consumer = clients.open(
-            KafkaConsumer,
-            enable_auto_commit=False,
-            auto_offset_reset="none",
-            isolation_level="read_committed",
-            max_partition_fetch_bytes=4 << 20,
-            fetch_max_bytes=16 << 20,
-            fetch_max_wait_ms=200,
-            metadata_max_age_ms=30_000,
-        )
-        self._partitions = [TopicPartition(topic, partition) for partition in offsets]
-        self._consumer.assign(self._partitions)
-        for at in self._partitions:
-            self._consumer.seek(at, offsets[at.partition])
-        self._record_bytes = _GATHER_BYTES // 16
-        self._error: Exception | None = None
 
-    def fetch(self, timeout: float, most: int) -> dict[int, tuple[list[ConsumerRecord], int]]:
-        """For each partition, its new records and the offset after them and any markers."""
-        if self._error:
-            raise self._error
-        records: dict[TopicPartition, list[ConsumerRecord]] = {at: [] for at in self._partitions}
-        count = size = 0
-        started = None
-        while count < most and size < _GATHER_BYTES:
-            # Compression hides a fetch's true size, so the count is held to what fits.
-            fitting = min(most - count, max(_GATHER_BYTES // self._record_bytes // 4, 1), 2000)
-            try:
-                polled = self._consumer.poll(timeout_ms=timeout * 1000, max_records=fitting)
-            except Exception as error:
-                self._error = error  # raised next time: what came before it is good
-                break
-            if not polled:
-                break
-            for at, new in polled.items():
-                records[at] += new
-                new_bytes = sum([record.serialized_value_size for record in new])
-                self._record_bytes = max(new_bytes // len(new), 1)
-                count, size = count + len(new), size + new_bytes
-            started = started or time.monotonic()
-            spent = time.monotonic() - started
-            if spent > _BUSY_SECONDS or (spent > _GATHER_SECONDS and self._caught_up()):
-                break
-            timeout = _GATHER_SECONDS
-        return {at.partition: (new, self._offset_after(at, new)) for at, new in records.items()}
+class Misplaced(Exception):
+    """An offset is not, or no longer, in its partition's log."""
 
-    @classmethod
-    def fault_at(cls, clients: Clients, topic: str, partition: int, offset: int) -> str | None:
-        """Why the client cannot parse what is at this offset, if it cannot."""
-        with closing(cls(clients, topic, {partition: offset})) as reader:
-            reader.fetch(1, 1)
-            return str(reader._error) if isinstance(reader._error, CorruptRecordError) else None
 
-    def close(self) -> None:
-        self._consumer.close(autocommit=False, timeout_ms=1000)
+class Unreadable(Exception):
+    """The next batch of some partition cannot be parsed."""
 
-    def _offset_after(self, at: TopicPartition, records: list[ConsumerRecord]) -> int:
-        """-1 where nothing is known to have moved."""
-        if records:
-            return records[-1].offset + 1
-        return -1 if self._error else self._consumer.position(at, timeout_ms=0) or -1
 
-    def _caught_up(self) -> bool:
-        consumer = self._consumer
-        return all(
-            (consumer.highwater(at) or 0) <= (consumer.position(at, timeout_ms=0) or 0)
-            for at in self._partitions
-        )
+class Reader(Protocol):
+    """Outside any group. After one of these errors or an OmlError it is closed and made anew."""
+
+    def fetch(self, timeout: float, most: int) -> dict[int, Fetched]: ...
+    def close(self) -> None: ...

@@ -1,17 +1,15 @@
 """Writing to a topic: events for `oml produce`, and dead letters."""
 
 import json
-import time
 from collections.abc import Iterator
 from contextlib import closing, suppress
 from typing import Any
 
-from kafka import KafkaProducer
+from kafka import KafkaConsumer, KafkaProducer, TopicPartition
 from kafka import errors as kafka_errors
 
 from oml.kafka.client import Clients
 from oml.kafka.cluster import Cluster
-from oml.kafka.reader import Reader
 
 _MAX_UNCONFIRMED_BYTES = 8 << 20
 _ABOUT = "oml-dead-letter"
@@ -32,6 +30,8 @@ class Sender:
         self._pending_bytes = 0
         # Once a broker has refused one message, the idempotent producer fails all that follow.
         with closing(Cluster(clients, topic)) as cluster:
+            if not create:
+                cluster.describe()
             self.max_bytes = cluster.max_message_bytes()
         self._producer = clients.open(
             KafkaProducer,
@@ -79,21 +79,14 @@ def read_with_headers(clients: Clients, topic: str) -> Iterator[tuple[bytes | No
     """Key, value and `about` of what `Sender` has put in a topic so far."""
     with closing(Cluster(clients, topic)) as cluster:
         partitions = list(range(cluster.describe().partitions))
-        at, end = cluster.first_offsets(partitions), cluster.end_offsets(partitions, committed=True)
-    reader = Reader(clients, topic, at)
+        ends = cluster.end_offsets(partitions)
     try:
-        moved = time.monotonic()
-        while any(at[partition] < end[partition] for partition in partitions):
-            if time.monotonic() - moved > 30:
-                raise kafka_errors.KafkaTimeoutError("no records for 30 seconds")
-            for partition, (records, offset) in reader.fetch(1, 1000).items():
-                for record in records:
-                    about = dict(record.headers).get(_ABOUT)
-                    if about and record.offset < end[partition]:
-                        yield record.key, record.value or b"", json.loads(about)
-                if offset > at[partition]:
-                    at[partition], moved = offset, time.monotonic()
-    except kafka_errors.KafkaError as error:
+        with clients.open(KafkaConsumer, auto_offset_reset="earliest") as consumer:
+            for partition, end in ends.items():
+                consumer.assign([at := TopicPartition(topic, partition)])
+                while consumer.position(at, 30_000) < end:
+                    for record in consumer.poll(30_000)[at]:
+                        if (about := dict(record.headers).get(_ABOUT)) and record.offset < end:
+                            yield record.key, record.value or b"", json.loads(about)
+    except (kafka_errors.KafkaError, KeyError) as error:
         raise clients.explain(error) from None
-    finally:
-        reader.close()

@@ -3,24 +3,16 @@
 import logging
 import time
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
-
-from kafka import errors as kafka_errors
+from contextlib import closing
 
 from oml.config.settings import Settings
-from oml.errors import SettingsError, StateError, TransientError
+from oml.errors import StateError, TransientError
 from oml.kafka.client import Clients
 from oml.kafka.cluster import Cluster, TopicFacts, TopicMissing
 from oml.kafka.group import Member
-from oml.kafka.positions import (
-    Cursor,
-    Rules,
-    cursors_in,
-    is_kafka,
-    partitions_of,
-    shard_of,
-)
-from oml.kafka.reader import Reader
+from oml.kafka.positions import Cursor, Rules, cursors_in, is_kafka, partitions_of, shard_of
+from oml.kafka.python_reader import PythonReader
+from oml.kafka.reader import Misplaced, Reader, Unreadable
 from oml.sources.base import Source, SourceStatus
 from oml.sources.chunk import WHOLE, Chunk, Position
 
@@ -118,35 +110,26 @@ class KafkaSource(Source):
     def _fetch(self, timeout: float) -> list[Chunk]:
         if not self._reader:
             offsets = {partition: cursor.offset for partition, cursor in self._cursors.items()}
-            self._reader = Reader(self._clients, self._cluster.topic, offsets)
+            self._reader = PythonReader(self._clients, self._cluster.topic, offsets)
         try:
             fetched = self._reader.fetch(timeout, self.max_records)
-        except kafka_errors.OffsetOutOfRangeError:
+        except Misplaced:
             self._suspect_offsets, self._next_probe = True, 0.0
             self._drop_reader()
             return []
-        except kafka_errors.CorruptRecordError:
+        except Unreadable:
             return self._pass_unreadable()
-        except kafka_errors.LogTruncationError as error:
-            self._suspect_offsets = True
-            raise TransientError(f"The broker truncated its log: {error}") from None
-        except Exception as error:  # each codec has errors of its own
-            if isinstance(explained := self._clients.explain(error), SettingsError):
-                raise explained from None
-            raise TransientError(f"Cannot read from {self._cluster.topic!r}: {error!r}") from None
-        fetched = {p: found for p, found in fetched.items() if found[1] > self._cursors[p].offset}
+        fetched = {p: f for p, f in fetched.items() if f.next_offset > self._cursors[p].offset}
         # Fetches go by the topic's name, so only an id asked for afterwards vouches for them.
         if fetched and not self._all_belong_to(self._cluster.describe()):
             self._next_probe = 0.0
             self._drop_reader()
             return []
         chunks = []
-        for partition, (records, offset) in fetched.items():
-            self._cursors[partition].offset = offset
+        for partition, found in fetched.items():
+            self._cursors[partition].offset = found.next_offset
             chunk = self._marker(self._cursors[partition])
-            chunk.values = [record.value for record in records]
-            chunk.keys = [record.key for record in records]
-            chunk.offsets = [record.offset for record in records]
+            chunk.values, chunk.keys, chunk.offsets = found.values, found.keys, found.offsets
             chunks.append(chunk)
         return chunks
 
@@ -157,7 +140,7 @@ class KafkaSource(Source):
         for partition, cursor in self._cursors.items():
             offset, fault, deadline = cursor.offset, None, time.monotonic() + _PROBE_SECONDS
             while offset < ends[partition] and time.monotonic() < deadline:
-                if not (found := Reader.fault_at(self._clients, cursor.topic, partition, offset)):
+                if not (found := self._fault_at(partition, offset)):
                     break
                 offset, fault = offset + 1, found
                 if not self._settings.skip_gaps:
@@ -167,6 +150,15 @@ class KafkaSource(Source):
         for cursor, offset, fault in moved:
             self._skipped += self._rules.pass_unreadable(cursor, offset, fault)
         return [self._marker(cursor) for cursor, _, _ in moved]
+
+    def _fault_at(self, partition: int, offset: int) -> str | None:
+        with closing(PythonReader(self._clients, self._cluster.topic, {partition: offset})) as one:
+            try:
+                if one.fetch(1, 1)[partition].next_offset < 0:
+                    one.fetch(0, 1)
+            except Unreadable as fault:
+                return str(fault)
+        return None
 
     def _probe(self) -> list[Chunk]:
         """Ask after the topic, since a fetch from a dead broker is merely silent.
@@ -250,8 +242,7 @@ class KafkaSource(Source):
 
     def _drop_reader(self) -> None:
         if self._reader:
-            with suppress(kafka_errors.KafkaError):
-                self._reader.close()
+            self._reader.close()
             self._reader = None
 
     def _shard(self, partition: int) -> str:
