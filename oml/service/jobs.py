@@ -1,13 +1,16 @@
 """When refits and regret solves run, and what becomes of their results."""
 
 import logging
+from collections import OrderedDict
 from concurrent.futures import Future, wait
 from dataclasses import dataclass
+from heapq import heappop, heappush
 from typing import Any
 
 from oml.clock import Clock
 from oml.config.settings import Settings
-from oml.model.model import Model, RefitOutcome
+from oml.core.refit.job import RefitOutcome
+from oml.model.model import Model
 from oml.service.ownership import Ownership, Shard
 from oml.service.publisher import Publisher
 from oml.service.view import RefitNote
@@ -48,19 +51,20 @@ class Jobs:
         self._task: _Task | None = None
         self._rest_until = 0.0
         self._last_was_refit = False
-        # Dictionaries as queues without repeats: the longest wait comes first.
-        self._refits_due: dict[_Address, None] = {}
-        self._regrets_due: dict[_Address, None] = {}
-        self._regret_started: dict[_Address, float] = {}
-        self._began = self._clock.monotonic() if repeatable else float("-inf")
+        self._refits_due: OrderedDict[_Address, None] = OrderedDict()
+        # Each model that has learned since its last solve, or was solved lately, and its turn.
+        self._regret_turns: list[tuple[float, _Address]] = []
+        self._has_turn: set[_Address] = set()
+        self._first_turn = clock.monotonic() + repeatable * settings.regret_every_seconds
 
     def consider(self, shard: Shard, name: str, model: Model) -> None:
         """Hear that a model has learned something."""
         address = shard.name, name
         if not self.repeatable and model.events_until_refit() == 0:
             self._refits_due[address] = None
-        if model.regret_stale:
-            self._regrets_due[address] = None
+        if address not in self._has_turn:
+            self._has_turn.add(address)
+            heappush(self._regret_turns, (max(self._clock.monotonic(), self._first_turn), address))
 
     def tick(self) -> None:
         if self._task and self._task.future.done():
@@ -89,8 +93,8 @@ class Jobs:
                 self._collect(self._task)
 
     def _start_refit(self) -> bool:
-        for address in list(self._refits_due):
-            del self._refits_due[address]
+        while self._refits_due:
+            address, _ = self._refits_due.popitem(last=False)
             model = self._model(address)
             if model and model.events_until_refit() == 0 and (job := model.refit_job()):
                 self._start(address, model, job, is_refit=True)
@@ -99,31 +103,27 @@ class Jobs:
 
     def _start_regret(self) -> bool:
         now = self._clock.monotonic()
-        for address in list(self._regrets_due):
-            last = self._regret_started.get(address, self._began)
-            if now - last < self._settings.regret_every_seconds:
-                continue
-            del self._regrets_due[address]
-            self._regret_started[address] = now
-            if (model := self._model(address)) and (job := model.regret_job()):
+        while self._regret_turns and self._regret_turns[0][0] <= now:
+            _, address = heappop(self._regret_turns)
+            model = self._model(address)
+            if model and model.regret_stale and (job := model.regret_job()):
+                heappush(self._regret_turns, (now + self._settings.regret_every_seconds, address))
                 self._start(address, model, job, is_refit=False)
                 return True
+            self._has_turn.remove(address)
         return False
 
     def _start(self, address: _Address, model: Model, job: Job, *, is_refit: bool) -> None:
-        self._task = _Task(
-            address, model, is_refit, self._worker.submit(job), self._clock.monotonic()
-        )
+        future = self._worker.submit(job)
+        self._task = _Task(address, model, is_refit, future, self._clock.monotonic())
         self._last_was_refit = is_refit
         if is_refit:
             log.debug("Refit of model %r started at %d events.", address[1], model.events)
 
     def _collect(self, task: _Task) -> None:
         self._task = None
-        seconds = self._clock.monotonic() - task.started
-        self._rest_until = self._clock.monotonic() + min(
-            seconds, 1.0
-        )  # leave the core to others too
+        seconds = (now := self._clock.monotonic()) - task.started
+        self._rest_until = now + min(seconds, 1.0)  # leave the core to others too
         if self._model(task.address) is not task.model:
             return  # its shard has moved on
         try:
