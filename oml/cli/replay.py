@@ -4,7 +4,7 @@ from oml.cli.files import open_file, progress_of
 from oml.cli.wiring import started
 from oml.config.settings import Settings
 from oml.errors import InputError
-from oml.model.model import ModelView
+from oml.model.view import ModelView
 from oml.service.stop import Stop
 from oml.service.view import ServiceView
 

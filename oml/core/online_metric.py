@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from oml.core.checks import within
 from oml.core.kinds import DISSIMILAR, SIMILAR
 from oml.core.limits import MAX_TARGET, MAX_VALUE
 from oml.core.metric import as_numbers, check_order, labels_of
@@ -74,25 +75,14 @@ class OnlineMetric:
         Give either `d` or `similar`, with one value for each pair. If any value is invalid, this
         raises ValueError and learns nothing.
         """
-        check_order(labels_of(X), Y, "Y")
-        first, second = as_numbers(X, "X"), as_numbers(Y, "Y")
-        if first.ndim != 2 or first.shape[1] != self.dim or second.shape != first.shape:
-            raise ValueError(
-                f"X and Y must both have shape (rows, {self.dim}), "
-                f"not {first.shape} and {second.shape}"
-            )
+        first, second = self._points(2, X=X, Y=Y)
         return self._learn(first, second, *_targets(d, similar, (len(first),)))
 
     def learn_pair(
         self, x: ArrayLike, y: ArrayLike, d: float | None = None, *, similar: bool | None = None
     ) -> float:
         """Learn one pair; return the prediction made before the update."""
-        check_order(labels_of(x), y, "y")
-        first, second = as_numbers(x, "x"), as_numbers(y, "y")
-        if first.shape != (self.dim,) or second.shape != first.shape:
-            raise ValueError(
-                f"x and y must both have shape ({self.dim},), not {first.shape} and {second.shape}"
-            )
+        first, second = self._points(1, x=x, y=y)
         return float(self._learn(first[None], second[None], *_targets(d, similar, ()))[0])
 
     def squared_distance(self, x: ArrayLike, y: ArrayLike) -> Any:
@@ -119,15 +109,21 @@ class OnlineMetric:
     def __repr__(self) -> str:
         return f"OnlineMetric({self.dim}, rule={self.rule!r})"
 
+    def _points(self, ndim: int, **given: ArrayLike) -> list[np.ndarray]:
+        """Checked points, or rows of points, all of one shape."""
+        names, arrays = labels_of(next(iter(given.values()))), []
+        for name, values in given.items():
+            check_order(names, values, name)
+            arrays.append(as_numbers(values, name))
+        shapes = [array.shape for array in arrays]
+        if len(set(shapes)) > 1 or shapes[0][ndim - 1 :] != (self.dim,):
+            wanted = f"(rows, {self.dim})" if ndim == 2 else f"({self.dim},)"
+            raise ValueError(f"{' and '.join(given)} must have shape {wanted}, not {shapes}")
+        return arrays
+
     def _learn(self, x: np.ndarray, y: np.ndarray, d: np.ndarray, kind: np.ndarray) -> np.ndarray:
-        for name, points in (("x", x), ("y", y)):
-            # Written so that NaN fails too.
-            if points.size and not (points.min() >= -MAX_VALUE and points.max() <= MAX_VALUE):
-                row, column = np.argwhere(~(np.abs(points) <= MAX_VALUE))[0]
-                raise ValueError(
-                    f"feature {column} of {name} in pair {row} is {points[row, column]}; "
-                    f"it must be finite and within ±{MAX_VALUE:g}"
-                )
+        within(x, "feature {1} of x in pair {0}".format, -MAX_VALUE, MAX_VALUE)
+        within(y, "feature {1} of y in pair {0}".format, -MAX_VALUE, MAX_VALUE)
         return self._learner.learn(np.subtract(x, y, order="C"), d, kind)[0]
 
 
@@ -148,8 +144,4 @@ def _targets(
         return np.zeros(len(values)), np.where(values == 1, SIMILAR, DISSIMILAR).astype(np.int8)
     if np.asarray(d).dtype == bool:
         raise ValueError("d is a squared distance; pass true and false as similar=")
-    valid = (values >= 0) & (values <= MAX_TARGET)
-    if not valid.all():
-        row = valid.argmin()
-        raise ValueError(f"d of pair {row} is {values[row]}; it must be from 0 to {MAX_TARGET:g}")
-    return values, np.zeros(len(values), np.int8)
+    return within(values, "d of pair {}".format, 0, MAX_TARGET), np.zeros(len(values), np.int8)

@@ -108,23 +108,17 @@ class Model:
 
     def view(self) -> ModelView:
         """The model as it stands, safe to read from any thread."""
-        stats = self._learner.stats()
         return ModelView(
             metric=self._learner.metric(),
             features=self.features,
             rule=self.rule,
-            events=self.events,
             version=self.events + self._refits["adopted"],
-            events_with_d=self._totals.events_with_d,
-            relative_error_counts=self._totals.error_counts(),
-            loss_ratio=self._totals.loss_ratio(),
-            stats=stats,
+            stats=self._learner.stats(),
             regret=self._regret.lifetime,
             recent_regret=self._regret.recent,
             loss_bound=self._regret.loss_bound if self._theorem_2_holds() else None,
             refits=self._refits,
-            _recent=self._totals.recent(),
-            **self._totals.sums(),
+            **self._totals.figures(),
         )
 
     def take_totals(self) -> tuple[int, float, float]:

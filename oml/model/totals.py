@@ -1,6 +1,7 @@
 """A model's running totals, and sums over its last thousand or so events."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -96,11 +97,45 @@ def _record(
     return with_d
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, eq=False)
 class Recent:
-    """Figures over the last 1,024 or so events, each worked out when it is asked for."""
+    """Figures over the last 1,024 or so events, each worked out when it is first asked for."""
 
-    _blocks: np.ndarray
+    _blocks: np.ndarray = field(repr=False)
+
+    @property
+    def dim(self) -> int:
+        """The number of features."""
+        return (self._blocks.shape[1] - _FEATURES) // 2
+
+    @cached_property
+    def recent_loss(self) -> float:
+        """The mean loss."""
+        return self._mean(_BLOCK_LOSS)
+
+    @cached_property
+    def recent_baseline_loss(self) -> float:
+        """The same for the baseline."""
+        return self._mean(_BLOCK_BASELINE)
+
+    @cached_property
+    def recent_loss_ratio(self) -> float | None:
+        """Loss over the baseline's, wild events aside. None if the baseline has none."""
+        losses = self._means(slice(_BLOCK_LOSS, _FEATURES))
+        both = losses.sum(axis=1)
+        return _ratio(losses[both <= _high(both)].sum(axis=0))
+
+    @cached_property
+    def centre(self) -> np.ndarray:
+        """The median of the blocks' mean x. Read-only."""
+        return _frozen(np.median(self._means(slice(_FEATURES, _FEATURES + self.dim)), axis=0))
+
+    @cached_property
+    def spread(self) -> np.ndarray:
+        """Each feature's root mean square difference, with extreme blocks clipped. Read-only."""
+        squares = self._means(slice(_FEATURES + self.dim, None))
+        clipped = np.minimum(squares, _high(squares)).mean(axis=0)
+        return _frozen(np.sqrt(np.where(clipped > 0, clipped, squares.mean(axis=0))))
 
     def _means(self, columns: slice) -> np.ndarray:
         """Each block's means, in the blocks that have events."""
@@ -112,33 +147,10 @@ class Recent:
     def _mean(self, column: int) -> float:
         return float(self._blocks[:, column].sum() / max(self._blocks[:, _COUNT].sum(), 1))
 
-    @property
-    def _dim(self) -> int:
-        return (self._blocks.shape[1] - _FEATURES) // 2
 
-    def loss(self) -> float:
-        """The mean loss."""
-        return self._mean(_BLOCK_LOSS)
-
-    def baseline_loss(self) -> float:
-        """The mean loss of scaled Euclidean distance."""
-        return self._mean(_BLOCK_BASELINE)
-
-    def loss_ratio(self) -> float | None:
-        """Loss over the baseline's, in the blocks where the two together are not extreme."""
-        losses = self._means(slice(_BLOCK_LOSS, _FEATURES))
-        both = losses.sum(axis=1)
-        return _ratio(losses[both <= _high(both)].sum(axis=0))
-
-    def centre(self) -> np.ndarray:
-        """The median of the blocks' mean x."""
-        return np.median(self._means(slice(_FEATURES, _FEATURES + self._dim)), axis=0)
-
-    def spread(self) -> np.ndarray:
-        """Each feature's root mean square difference, with extreme blocks clipped."""
-        squares = self._means(slice(_FEATURES + self._dim, None))
-        clipped = np.minimum(squares, _high(squares)).mean(axis=0)
-        return np.sqrt(np.where(clipped > 0, clipped, squares.mean(axis=0)))
+def _frozen(array: np.ndarray) -> np.ndarray:
+    array.flags.writeable = False
+    return array
 
 
 def _ratio(losses: np.ndarray) -> float | None:
@@ -184,21 +196,16 @@ class Totals:
         )
         self.events += len(target)
 
-    def sums(self) -> dict[str, float]:
-        """target_sum, loss, baseline_loss and relative_error_sum, over the model's life."""
-        return {name: a + b for name, (a, b) in zip(_SUMS, self._sums.tolist(), strict=True)}
-
-    def loss_ratio(self) -> float | None:
-        """Lifetime loss over the baseline's, the warm-up and wild events aside."""
-        return _ratio(self._tame)
-
-    def error_counts(self) -> tuple[int, ...]:
-        """How many events had a relative error up to each of `ERROR_BUCKETS`."""
-        return tuple(self._buckets.cumsum().tolist())
-
-    def recent(self) -> Recent:
-        """The recent figures as they stand now."""
-        return Recent(self._blocks.copy())
+    def figures(self) -> dict[str, Any]:
+        """Its fields of a `ModelView`."""
+        return {
+            **{name: a + b for name, (a, b) in zip(_SUMS, self._sums.tolist(), strict=True)},
+            "events": self.events,
+            "events_with_d": self.events_with_d,
+            "loss_ratio": _ratio(self._tame),
+            "relative_error_counts": tuple(self._buckets.cumsum().tolist()),
+            "_blocks": self._blocks.copy(),
+        }
 
     def take(self) -> tuple[int, float, float]:
         """Events, loss and baseline loss since the last call. They are not saved."""

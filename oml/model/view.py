@@ -1,10 +1,7 @@
 """What other threads may read of a model."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from functools import cached_property
-
-import numpy as np
+from dataclasses import dataclass
 
 from oml.core.metric import Metric
 from oml.core.online.learner import Stats
@@ -13,7 +10,7 @@ from oml.model.totals import Recent
 
 
 @dataclass(frozen=True, eq=False)
-class ModelView:
+class ModelView(Recent):
     """A model at one moment. "Recent" means the last 1,024 or so events, except for regret."""
 
     metric: Metric
@@ -43,27 +40,6 @@ class ModelView:
     """Theorem 2's bound on the loss of the events that `regret` covers."""
     refits: Mapping[str, int]
     """How many refits ended for each of `REFIT_REASONS`."""
-    _recent: Recent = field(repr=False)
-
-    @property
-    def dim(self) -> int:
-        """The number of features."""
-        return self.metric.dim
-
-    @cached_property
-    def recent_loss(self) -> float:
-        """The mean loss of recent events."""
-        return self._recent.loss()
-
-    @cached_property
-    def recent_baseline_loss(self) -> float:
-        """The same for scaled Euclidean distance."""
-        return self._recent.baseline_loss()
-
-    @cached_property
-    def recent_loss_ratio(self) -> float | None:
-        """Recent loss over the baseline's, wild events aside. None if the baseline has none."""
-        return self._recent.loss_ratio()
 
     @property
     def beats_baseline(self) -> bool:
@@ -75,18 +51,3 @@ class ModelView:
         if ratio is not None and 0.9 < ratio < 1.1 and self.loss_ratio is not None:
             ratio = self.loss_ratio
         return ratio is not None and ratio < 1
-
-    @cached_property
-    def centre(self) -> np.ndarray:
-        """A robust centre of the recent points. Read-only."""
-        return _frozen(self._recent.centre())
-
-    @cached_property
-    def spread(self) -> np.ndarray:
-        """A robust root mean square of each feature's recent differences. Read-only."""
-        return _frozen(self._recent.spread())
-
-
-def _frozen(array: np.ndarray) -> np.ndarray:
-    array.flags.writeable = False
-    return array

@@ -1,12 +1,12 @@
 """What the river estimators share: a learner whose features have names and can grow."""
 
 from collections.abc import Collection, Hashable, Sequence
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from oml.core.arrays import Floats
+from oml.core.checks import positive_integer
 from oml.core.limits import MAX_DIM
 from oml.core.online.learner import Learner
 from oml.river._features import Features
@@ -71,10 +71,3 @@ def as_it_stands(
     if not metric.feature_names:
         raise ValueError(f"This {type(metric).__name__} has learned nothing yet.")
     return metric._learner.metric(), metric.feature_names if features is None else features
-
-
-def positive_integer(value: Any, name: str) -> Any:
-    """`value`, if it is a whole number above zero."""
-    if not isinstance(value, Integral) or value < 1:
-        raise ValueError(f"{name} must be a positive integer, not {value!r}.")
-    return value

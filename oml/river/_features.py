@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from oml.core.arrays import Floats
+from oml.core.checks import number
 from oml.core.limits import MAX_VALUE
 
 Sample = Mapping[Any, Any]
@@ -91,14 +92,3 @@ def matrix_of(metric: Any) -> Floats:
     if np.ndim(metric) != 2:
         raise ValueError(f"Expected a metric from oml.load or a square matrix, not {metric!r}.")
     return np.asarray(metric)
-
-
-def number(value: Any, what: str, least: float, most: float) -> float:
-    """`value` as a float. Text is refused, even if it spells a number."""
-    try:
-        result = math.nan if isinstance(value, str | bytes | complex) else float(value)
-    except (TypeError, ValueError, OverflowError):
-        result = math.nan
-    if not least <= result <= most:
-        raise ValueError(f"{what} is {value!r}; it must be a number from {least:g} to {most:g}.")
-    return result

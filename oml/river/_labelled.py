@@ -7,8 +7,9 @@ import numpy as np
 from river import base
 
 from oml.core.arrays import Floats
-from oml.core.pairs.window import Window, learn_point
-from oml.river._base import NamedLearner, positive_integer
+from oml.core.checks import positive_integer
+from oml.core.pairs.window import Window
+from oml.river._base import NamedLearner
 from oml.river._features import Sample
 
 
@@ -44,7 +45,7 @@ class _FromLabels(NamedLearner):
             point = np.append(point, [new[name] for name in self._admit(new)])
             self._window.grow(len(new))
         if len(point) and not self.frozen:
-            learn_point(self._learner, self._window, point, y, self.n_pairs, self._rng)
+            self._learner.learn(*self._window.pairs(point, y, self.n_pairs, self._rng))
         self._window.add(point, y)
         return point
 

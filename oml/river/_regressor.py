@@ -7,16 +7,18 @@ import numpy as np
 from river import base
 
 from oml.core.arrays import Floats
+from oml.core.checks import number, within
 from oml.core.kinds import EXACT
 from oml.core.limits import MAX_TARGET, MAX_VALUE
 from oml.core.metric import as_numbers
 from oml.river._base import NamedLearner
-from oml.river._features import Sample, number
+from oml.river._features import Sample
 
 if TYPE_CHECKING:
     import pandas as pd
 
 _ONE_EXACT = np.full(1, EXACT, dtype=np.int8)
+_RANGE = -MAX_VALUE, MAX_VALUE
 
 
 class OMLRegressor(NamedLearner, base.MiniBatchRegressor):
@@ -84,8 +86,7 @@ class OMLRegressor(NamedLearner, base.MiniBatchRegressor):
         values, targets = self._table(X), as_numbers(y, "y").copy()
         if targets.shape != (len(values),):
             raise ValueError(f"y must hold {len(values)} squared distances, not {targets.shape}.")
-        for row in np.flatnonzero(~((targets >= 0) & (targets <= MAX_TARGET))):
-            number(float(targets[row]), f"The squared distance y in row {row}", 0, MAX_TARGET)
+        within(targets, "The squared distance y in row {}".format, 0, MAX_TARGET)
         if not values.size:
             return
         if new := [name for name in X.columns if name not in self._features.places]:
@@ -117,10 +118,7 @@ class OMLRegressor(NamedLearner, base.MiniBatchRegressor):
             raise ValueError("X must be a DataFrame of differences, with distinct column names.")
         self._features.check_names(n for n in X.columns if n not in self._features.places)
         values = as_numbers(X, "X")
-        for row, column in np.argwhere(~(np.abs(values) <= MAX_VALUE)):
-            what = f"Feature {X.columns[column]!r} in row {row}"
-            number(float(values[row, column]), what, -MAX_VALUE, MAX_VALUE)
-        return values
+        return within(values, lambda i, j: f"Feature {X.columns[j]!r} in row {i}", *_RANGE)
 
     def _arranged(self, values: Floats, names: Sequence[Hashable]) -> Floats:
         """The known columns in the learner's order, with zeros for those that are missing."""

@@ -11,7 +11,8 @@ from oml.events.batch import Schema, schema_of
 from oml.events.decode import Event
 from oml.events.faults import Fault
 from oml.export.load import load
-from oml.model.model import Model, ModelOptions
+from oml.model.model import Model
+from oml.model.options import ModelOptions
 from oml.storage.shard import Origin, ShardState
 
 log = logging.getLogger(__name__)

@@ -19,6 +19,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from oml.core.arrays import Floats
+from oml.core.checks import positive_integer
 from oml.core.itml.constraints import Constraints, squared_norms
 from oml.core.itml.solve import solve
 from oml.core.pairs.sampling import Indices
@@ -43,7 +44,7 @@ class BatchSolver(BaseEstimator):
 
         `trial` builds a fold from its number, and is called only if there is a γ to choose.
         """
-        max_iter = _inputs.positive_integer(self.max_iter, "max_iter")
+        max_iter = positive_integer(self.max_iter, "max_iter")
         tol = _inputs.finite_number(self.tol, "tol", may_be_zero=True)
         # A tie, as when there is too little data to hold any out, goes to the γ nearest to 1.
         gammas = sorted(_inputs.gammas(self.gamma), key=lambda gamma: max(gamma, 1 / gamma))

@@ -1,6 +1,6 @@
 """What users pass, checked and made into float64 arrays."""
 
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -116,13 +116,6 @@ def gammas(gamma: Any) -> list[float]:
             f"such numbers to cross-validate, not {gamma!r}."
         )
     return [float(value) for value in values]
-
-
-def positive_integer(value: Any, name: str) -> int:
-    """`value`, if it is a whole number above zero."""
-    if not isinstance(value, Integral) or value < 1:
-        raise ValueError(f"{name} must be a positive integer, not {value!r}.")
-    return int(value)
 
 
 def finite_number(value: Any, name: str, *, may_be_zero: bool = False) -> float:

@@ -8,8 +8,9 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
+from oml.core.checks import positive_integer
 from oml.core.online.learner import Learner
-from oml.core.pairs.window import Window, learn_point
+from oml.core.pairs.window import Window
 from oml.sklearn import _inputs
 from oml.sklearn._base import LabelTransformerMixin
 
@@ -75,13 +76,13 @@ class OnlineITML(LabelTransformerMixin, BaseEstimator):
         check_classification_targets(labels)
         if shuffle:
             _inputs.classes(labels)  # one batch of a stream may hold a single class; all may not
-        n_pairs = _inputs.positive_integer(self.n_pairs, "n_pairs")
+        n_pairs = positive_integer(self.n_pairs, "n_pairs")
         if restart:
-            size, dim = _inputs.positive_integer(self.window_size, "window_size"), points.shape[1]
+            size, dim = positive_integer(self.window_size, "window_size"), points.shape[1]
             self._learner, self._window = Learner(dim, prior=self.prior), Window(size, dim)
             self._rng = _inputs.generator(self.random_state)
         for row in self._rng.permutation(len(points)) if shuffle else range(len(points)):
-            learn_point(self._learner, self._window, points[row], labels[row], n_pairs, self._rng)
+            self._learner.learn(*self._window.pairs(points[row], labels[row], n_pairs, self._rng))
             self._window.add(points[row], labels[row])
         self.components_ = self._learner.metric().components_.copy()
         return self

@@ -8,6 +8,7 @@ from sklearn.neighbors import NearestNeighbors
 from sklearn.utils.validation import column_or_1d, validate_data
 
 from oml.core.arrays import Floats
+from oml.core.checks import positive_integer
 from oml.core.itml.constraints import Constraints, from_pairs
 from oml.core.pairs.neighbours import majority
 from oml.core.pairs.sampling import Indices, labelled_pairs, percentile_bounds
@@ -52,9 +53,7 @@ def pairs_from_labels(
 
 
 def _count(n_constraints: Any) -> int | None:
-    if n_constraints is None:
-        return None
-    return _inputs.positive_integer(n_constraints, "n_constraints")
+    return None if n_constraints is None else positive_integer(n_constraints, "n_constraints")
 
 
 class ITMLSupervised(LabelTransformerMixin, BatchSolver):

@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from oml.core.kinds import DISSIMILAR, SIMILAR
-from oml.model.model import Model, ModelOptions
+from oml.model.model import Model
+from oml.model.options import ModelOptions
 
 
 class Stream(NamedTuple):

@@ -36,17 +36,19 @@ def measure(dim: int = 32, events: int = 2000) -> str:
         f"| At {dim} features | OMLRegressor, µs | LinearRegression on products, µs | Ratio |",
         "|---|--:|--:|--:|",
     ]
-    for title, predict in (("`learn_one`", False), ("`predict_one`, then `learn_one`", True)):
-        ours, theirs = np.min(
-            [
-                (
-                    _time(OMLRegressor(), lambda x: x, stream, predict),
-                    _time(linear_model.LinearRegression(optim.SGD()), products, stream, predict),
-                )
-                for _ in range(REPEATS)
-            ],
-            axis=0,
-        )
+    # All four take turns, so that a busy spell on the machine cannot favour one row.
+    rounds = [
+        [
+            (
+                _time(OMLRegressor(), lambda x: x, stream, predict),
+                _time(linear_model.LinearRegression(optim.SGD()), products, stream, predict),
+            )
+            for predict in (False, True)
+        ]
+        for _ in range(REPEATS)
+    ]
+    titles = "`learn_one`", "`predict_one`, then `learn_one`"
+    for title, (ours, theirs) in zip(titles, np.min(rounds, axis=0), strict=True):
         lines.append(f"| {title} | {ours * 1e6:.1f} | {theirs * 1e6:.1f} | {theirs / ours:.1f} |")
     return "\n".join(lines)
 

@@ -1,4 +1,4 @@
-"""What the paper's section 6 draws from a data set: pairs, bounds and the covariance prior."""
+"""What is drawn from labelled points, a data set or a stream: pairs, bounds and a prior."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -46,6 +46,18 @@ def _draw(first: Indices, counts: Indices, size: int, rng: np.random.Generator) 
     ranks = rng.choice(int(ends[-1]), size, replace=False)
     rows = np.searchsorted(ends, ranks, side="right")
     return np.column_stack([rows, first[rows] + ranks - (ends - counts)[rows]])
+
+
+def partners(same: NDArray[np.bool_], count: int, rng: np.random.Generator) -> Indices:
+    """For one point, `count` random rows of its class and as many of others, in turn.
+
+    If either kind is lacking there are none: one kind alone would only scale the matrix.
+    """
+    sides = np.flatnonzero(same), np.flatnonzero(~same)
+    if not all(map(len, sides)):
+        return np.empty(0, np.int64)
+    places = (rng.random((count, 2)) * [len(side) for side in sides]).astype(int)
+    return np.column_stack([sides[0][places[:, 0]], sides[1][places[:, 1]]]).ravel()
 
 
 def percentile_bounds(points: Floats) -> tuple[float, float]:

@@ -1,4 +1,4 @@
-"""Online learning from labelled points, by pairing each new point with recent ones."""
+"""Recent labelled points, to pair each new point with and to search."""
 
 from collections.abc import Hashable
 
@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from oml.core.arrays import Floats
 from oml.core.kinds import DISSIMILAR, SIMILAR
 from oml.core.metric import Metric
-from oml.core.online.learner import Learner
+from oml.core.pairs.sampling import partners
 
 # However small the window, a classifier reports on this many recent classes.
 _LEAST_CLASSES = 100
@@ -69,6 +69,14 @@ class Window:
         z[np.isnan(z)] = 0
         return z
 
+    def pairs(
+        self, point: Floats, label: Hashable, count: int, rng: np.random.Generator
+    ) -> tuple[Floats, Floats, NDArray[np.int8]]:
+        """z, d and kind of `count` similar and as many dissimilar pairs of `point` with rows."""
+        rows = partners(self.has_label(label), count, rng)
+        kind = np.resize(np.int8([SIMILAR, DISSIMILAR]), len(rows))
+        return self.differences(point, rows), np.zeros(len(rows)), kind
+
     def squared_distances(self, point: Floats, metric: Metric) -> Floats:
         """From `point` to every row. What the point lacks makes no difference.
 
@@ -90,30 +98,3 @@ class Window:
         """Of each feature, or NaN if no row has it."""
         points = np.ma.masked_invalid(self.completed(self._points[: len(self.labels)]))
         return np.ma.median(points, axis=0).filled(np.nan)
-
-
-def learn_point(
-    learner: Learner,
-    window: Window,
-    point: Floats,
-    label: Hashable,
-    n_pairs: int,
-    rng: np.random.Generator,
-) -> None:
-    """Learn `n_pairs` similar and as many dissimilar pairs of `point` with rows of the window.
-
-    If either kind is lacking, it learns neither: one kind alone would only scale the matrix.
-    """
-    same = window.has_label(label)
-    friends, strangers = np.flatnonzero(same), np.flatnonzero(~same)
-    if not len(friends) or not len(strangers):
-        return
-    draws = rng.random((n_pairs, 2))
-    rows = np.column_stack(
-        [
-            friends[(draws[:, 0] * len(friends)).astype(int)],
-            strangers[(draws[:, 1] * len(strangers)).astype(int)],
-        ]
-    ).ravel()
-    kind = np.where(same[rows], SIMILAR, DISSIMILAR).astype(np.int8)
-    learner.learn(window.differences(point, rows), np.zeros(len(rows)), kind)
