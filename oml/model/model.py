@@ -16,23 +16,8 @@ from oml.core.regret.comparator import unknowns
 from oml.core.regret.hindsight import Moments, Sample
 from oml.core.regret.job import SAMPLE_PER_UNKNOWN, Regret, RegretJob, RegretResult
 from oml.model.options import ModelOptions
-from oml.model.totals import ERROR_BUCKETS, Totals
+from oml.model.totals import ERROR_BUCKETS, Totals  # noqa: F401
 from oml.model.view import ModelView
-
-__all__ = [
-    "ERROR_BUCKETS",
-    "REFIT_REASONS",
-    "Model",
-    "ModelOptions",
-    "ModelView",
-    "RefitJob",
-    "RefitOutcome",
-    "RefitResult",
-    "Regret",
-    "RegretJob",
-    "RegretResult",
-    "warm_up",
-]
 
 _FOLD = 1024  # events pass from the buffer to the regret statistics this many at a time
 _REHEARSED = 500  # the most events from before a refit that are learned again after it

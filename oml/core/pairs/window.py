@@ -74,7 +74,7 @@ class Window:
     ) -> tuple[Floats, Floats, NDArray[np.int8]]:
         """z, d and kind of `count` similar and as many dissimilar pairs of `point` with rows."""
         rows = partners(self.has_label(label), count, rng)
-        kind = np.resize(np.int8([SIMILAR, DISSIMILAR]), len(rows))
+        kind = np.array([SIMILAR, DISSIMILAR] * (len(rows) // 2), np.int8)
         return self.differences(point, rows), np.zeros(len(rows)), kind
 
     def squared_distances(self, point: Floats, metric: Metric) -> Floats:
