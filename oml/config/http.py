@@ -2,14 +2,7 @@
 
 from dataclasses import dataclass
 
-from oml.config.declare import (
-    HTTP,
-    Count,
-    Group,
-    Text,
-    setting,
-    split_address,
-)
+from oml.config.declare import HTTP, Count, Group, Text, setting, split_address
 
 DEFAULT_LISTEN = "127.0.0.1:9464"
 

@@ -3,15 +3,17 @@
 import platform
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from itertools import takewhile
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import product, takewhile
+from typing import Any
 
 from prometheus_client import CollectorRegistry, Metric, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
 from prometheus_client.registry import Collector
 
 from oml import __version__
-from oml.model.model import ERROR_BUCKETS, ModelView
+from oml.model.totals import ERROR_BUCKETS
+from oml.model.view import ModelView
 from oml.service.publisher import Publisher
 from oml.service.view import DURATION_BUCKETS, OTHER_MODELS, Histogram, ServiceView
 from oml.storage.snapshot import FORMAT
@@ -25,35 +27,24 @@ _MODEL_COUNTERS = {
     "drift_resets": "Times that a drift raised the learning rate again.",
     "repairs": "Times that rounding errors in the matrices were repaired.",
 }
-_MODEL_GAUGES: dict[str, tuple[str, Callable[[ModelView], float | None]]] = {
-    "lifetime_events": ("Events learned over the model's life.", lambda m: m.events),
-    "lifetime_loss": ("Loss over the model's life.", lambda m: m.loss),
-    "lifetime_baseline_loss": ("Baseline loss over the model's life.", lambda m: m.baseline_loss),
-    "recent_loss": ("Mean loss of recent events.", lambda m: m.recent_loss),
-    "recent_baseline_loss": (
-        "Mean loss of the baseline on recent events.",
-        lambda m: m.recent_baseline_loss,
-    ),
-    "recent_loss_ratio": (
-        "Recent loss over the baseline's, wild events aside. Below 1 is better.",
-        lambda m: m.recent_loss_ratio,
-    ),
-    "recent_regret": ("Regret per event over the regret window.", lambda m: m.recent_regret),
-    "comparator_loss": (
-        "Loss of the best fixed matrix on the events that regret covers.",
-        lambda m: m.regret.comparator_loss if m.regret else None,
-    ),
-    "regret_events": (
-        "Events that regret covers.",
-        lambda m: m.regret.events if m.regret else None,
-    ),
-    "loss_bound": (
-        "Theorem 2's bound on the loss, while its premises hold.",
-        lambda m: m.loss_bound,
-    ),
-    "eta": ("The current learning rate.", lambda m: m.stats.eta),
-    "eta_min": ("The least learning rate so far.", lambda m: m.stats.eta_min),
-    "dimension": ("The number of features.", lambda m: m.dim),
+_MODEL_GAUGES = {  # each with the attribute of the view that it reads
+    "lifetime_events": ("events", "Events learned over the model's life."),
+    "lifetime_loss": ("loss", "Loss over the model's life."),
+    "lifetime_baseline_loss": ("baseline_loss", "Baseline loss over the model's life."),
+    "recent_loss": ("recent_loss", "Mean loss of recent events."),
+    "recent_baseline_loss": ("recent_baseline_loss", "Mean loss of the baseline on recent events."),
+    "recent_loss_ratio": ("recent_loss_ratio", "Recent loss over the baseline's. Lower is better."),
+    "recent_regret": ("recent_regret", "Regret per event over the regret window."),
+    "comparator_loss": ("regret.comparator_loss", "The best fixed matrix's loss, as in regret."),
+    "regret_events": ("regret.events", "Events that regret covers."),
+    "loss_bound": ("loss_bound", "Theorem 2's bound on the loss, while its premises hold."),
+    "eta": ("stats.eta", "The current learning rate."),
+    "eta_min": ("stats.eta_min", "The least learning rate so far."),
+    "dimension": ("dim", "The number of features."),
+}
+_SPECTRUM_GAUGES = {
+    "condition_number": "Ratio of the matrix's extreme eigenvalues, in the prior's coordinates.",
+    "prior_divergence": "LogDet divergence of the matrix from its prior.",
 }
 _SPECTRUM_SHARE = 0.05
 """The most of a core that scrapes spend on eigenvalues."""
@@ -96,18 +87,8 @@ class _Spectra:
             finally:
                 self._lock.release()
         figures = {label: pair for label, pair in self._figures.items() if label in models}
-        yield _gauge(
-            "condition_number",
-            "Ratio of the matrix's extreme eigenvalues, in the prior's coordinates.",
-            {label: pair[0] for label, pair in figures.items()},
-            "model",
-        )
-        yield _gauge(
-            "prior_divergence",
-            "LogDet divergence of the matrix from its prior.",
-            {label: pair[1] for label, pair in figures.items()},
-            "model",
-        )
+        for place, (name, text) in enumerate(_SPECTRUM_GAUGES.items()):
+            yield _gauge(name, text, {key: pair[place] for key, pair in figures.items()}, "model")
 
     def _refresh(self, models: Mapping[str, ModelView]) -> None:
         if time.monotonic() < self._due and models.keys() <= self._figures.keys():
@@ -126,6 +107,12 @@ def _labelled(view: ServiceView) -> dict[str, ModelView]:
     return {name: view.models[name] for name in named}
 
 
+def _read(value: Any, path: str) -> Any:
+    for name in path.split("."):
+        value = None if value is None else getattr(value, name)
+    return value
+
+
 def _learning(view: ServiceView) -> Iterator[Metric]:
     for name, text in _MODEL_COUNTERS.items():
         values = {label: getattr(tally, name) for label, tally in view.tallies.items()}
@@ -138,18 +125,13 @@ def _learning(view: ServiceView) -> Iterator[Metric]:
     yield errors
 
     models = _labelled(view)
-    for name, (text, read) in _MODEL_GAUGES.items():
-        yield _gauge(name, text, {label: read(model) for label, model in models.items()}, "model")
-    regret = GaugeMetricFamily(
-        "oml_regret",
-        "Loss less that of the best fixed matrix. The bounds are equal where it is exact.",
-        labels=["model", "bound"],
-    )
-    for label, model in models.items():
-        if model.regret:
-            regret.add_metric([label, "lower"], model.regret.lower)
-            regret.add_metric([label, "upper"], model.regret.upper)
-    yield regret
+    for name, (path, text) in _MODEL_GAUGES.items():
+        yield _gauge(
+            name, text, {key: _read(model, path) for key, model in models.items()}, "model"
+        )
+    bounds = product(models, ("lower", "upper"))
+    regret = {(key, bound): _read(models[key], f"regret.{bound}") for key, bound in bounds}
+    yield _gauge("regret", "Loss less that of the best fixed matrix.", regret, "model", "bound")
     yield _gauge("models", "Models that this instance owns.", len(view.models))
     yield _gauge("split_keys", "Keys with a model in several of its partitions.", view.split_keys)
 
@@ -164,11 +146,8 @@ def _stream(view: ServiceView) -> Iterator[Metric]:
     lag = {str(partition): behind for partition, behind in source.lag.items()}
     yield _gauge("lag", "Offsets not yet read.", lag, "partition")
     yield _gauge("broker_up", "1 if the broker answered the last probe.", source.broker_up)
-    yield _gauge(
-        "last_event_timestamp_seconds",
-        "When this process last learned an event.",
-        counts.last_event_at or None,
-    )
+    last = counts.last_event_at or None
+    yield _gauge("last_event_timestamp_seconds", "When this process last learned an event.", last)
     yield _durations("batch", "Time to decode and learn one poll.", counts.batch_seconds)
 
 
@@ -176,46 +155,29 @@ def _safety(view: ServiceView) -> Iterator[Metric]:
     counts, shards = view.counts, view.shards.values()
     yield _counter("snapshots", "Snapshots attempted.", counts.snapshots, "result")
     yield _durations("snapshot", "Time to write a snapshot.", counts.snapshot_seconds)
-    yield _gauge(
-        "last_snapshot_timestamp_seconds",
-        "When a snapshot last succeeded.",
-        max((shard.saved_at for shard in shards), default=None),
-    )
+    saved = max((shard.saved_at for shard in shards), default=None)
+    yield _gauge("last_snapshot_timestamp_seconds", "When a snapshot last succeeded.", saved)
     unsaved = sum(shard.unsaved_events for shard in shards)
     yield _gauge("unsaved_events", "Events that a restart would read again.", unsaved)
-    yield _gauge(
-        "oldest_unsaved_timestamp_seconds",
-        "When the oldest unsaved change was made. Absent if all is saved.",
-        min((shard.unsaved_since for shard in shards if shard.unsaved_since), default=None),
-    )
+    since = min((shard.unsaved_since for shard in shards if shard.unsaved_since), default=None)
+    yield _gauge("oldest_unsaved_timestamp_seconds", "When the oldest unsaved change came.", since)
     yield _counter("damaged_snapshots", "Snapshots set aside.", counts.damaged_snapshots)
-    yield _counter(
-        "dead_letter_failures", "Failed writes of dead letters.", counts.dead_letter_failures
-    )
+    yield _counter("dead_letter_failures", "Failed writes of them.", counts.dead_letter_failures)
     yield _counter("refits", "Refits, by how they ended.", counts.refits, "result")
     yield _durations("refit", "Time from a refit's start to its verdict.", counts.refit_seconds)
-    yield _gauge(
-        "last_refit_timestamp_seconds",
-        "When a refit last reached a verdict.",
-        counts.last_refit_at or None,
-    )
-    failed = takewhile(lambda note: note.reason == "failed", reversed(counts.recent_refits))
-    yield _gauge(
-        "consecutive_refit_failures",
-        "Refits that failed since the last one with a verdict.",
-        len(list(failed)),
-    )
+    ended = counts.last_refit_at or None
+    yield _gauge("last_refit_timestamp_seconds", "When a refit last reached a verdict.", ended)
+    failed = list(takewhile(lambda note: note.reason == "failed", reversed(counts.recent_refits)))
+    yield _gauge("consecutive_refit_failures", "Failed refits since the last verdict.", len(failed))
     yield _counter("regret_failures", "Regret solves that failed.", counts.regret_failures)
     yield _gauge("shards", "Shards that this instance owns; 0 on a standby.", len(shards))
     yield _counter("takeovers", "Shards taken over, the first included.", counts.takeovers)
     yield _counter("fenced", "Shards lost to a later epoch.", counts.fenced)
-    build = {"version": __version__, "python": platform.python_version(), "format": str(FORMAT)}
-    info = GaugeMetricFamily("oml_build_info", "Versions, as labels.", labels=list(build))
-    info.add_metric(list(build.values()), 1)
-    yield info
+    build = __version__, platform.python_version(), str(FORMAT)
+    yield _gauge("build_info", "Versions, as labels.", {build: 1}, "version", "python", "format")
 
 
-_Values = float | None | Mapping[str, float | None]
+_Values = float | None | Mapping[Any, float | None]
 
 
 def _counter(name: str, text: str, values: _Values, *label: str) -> Metric:
@@ -228,12 +190,9 @@ def _gauge(name: str, text: str, values: _Values, *label: str) -> Metric:
 
 def _filled(family: CounterMetricFamily | GaugeMetricFamily, values: _Values) -> Metric:
     """A value of None is unknown, and has no sample."""
-    samples = (
-        [([k], v) for k, v in values.items()] if isinstance(values, Mapping) else [([], values)]
-    )
-    for labels, value in samples:
+    for labels, value in values.items() if isinstance(values, Mapping) else [((), values)]:
         if value is not None:
-            family.add_metric(labels, float(value))
+            family.add_metric([labels] if isinstance(labels, str) else labels, float(value))
     return family
 
 

@@ -4,8 +4,11 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from oml.clock import SYSTEM, Clock
+from oml.core.refit.job import REASONS as REFIT_REASONS
 from oml.events.faults import REASONS
-from oml.model.model import ERROR_BUCKETS, REFIT_REASONS, Model, ModelView
+from oml.model.model import Model
+from oml.model.totals import ERROR_BUCKETS
+from oml.model.view import ModelView
 from oml.service.view import OTHER_MODELS, Counts, Histogram, ServiceView, ShardView, Tally
 from oml.sources.base import STALL_SECONDS, SourceStatus
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from oml.model.model import ModelView
+from oml.model.view import ModelView
 from oml.sources.base import SourceStatus
 from oml.storage.dead_letters import DeadLetter
 

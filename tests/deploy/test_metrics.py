@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from oml.model.model import Model, ModelOptions
+from oml.model.model import Model
+from oml.model.options import ModelOptions
 from oml.service import metrics
 from oml.service import publisher as publisher_module
 from oml.service.publisher import Publisher

@@ -1,6 +1,7 @@
 import numpy as np
 
-from oml.model.model import Model, ModelOptions
+from oml.model.model import Model
+from oml.model.options import ModelOptions
 from oml.service.publisher import Publisher
 from oml.sources.base import SourceStatus
 

@@ -37,11 +37,8 @@ _MEDIA_TYPES = {
 
 
 def make_app(publisher: Publisher, settings: Settings) -> Starlette:
-    token, workers, history = (
-        Token(settings.secret("api_token")),
-        Workers(publisher),
-        History(publisher),
-    )
+    token = Token(settings.secret("api_token"))
+    workers, history = Workers(publisher), History(publisher)
     catalogue = Catalogue(publisher, Path(settings.state) if settings.state else None, workers)
     status = Status(publisher, catalogue, history, workers)
     page_data = Guarded(status, ["model"], token, Places(8, "status requests"), workers)

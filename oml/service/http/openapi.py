@@ -38,10 +38,33 @@ _ABOUT = (
     "Read-only queries of the learned metric. Each answer comes from one version of one model, "
     "and names both. An instance that is not learning a model answers from its newest snapshot."
 )
+_POINTS = [[0.1, 2.0], [0.3, 1.5], [0.2, 2.1]]
+# fmt: off
+_ROUTES: dict[str, tuple[str, str, type, type | None, Any]] = {
+    "models": (
+        "List the models", "Those of every instance that shares the state directory.",
+        schemas.ModelsAnswer, None, None),
+    "metric": (
+        "Get a metric", "The same as oml export writes, so oml.load reads it.",
+        schemas.MetricAnswer, None, None),
+    "distances": (
+        "Distances for pairs", "One distance for each pair, in order.", schemas.DistancesAnswer,
+        schemas.DistancesRequest, {"pairs": [{"x": _POINTS[0], "y": _POINTS[1]}]}),
+    "rank": (
+        "Rank candidates", "The candidates nearest to a query point.", schemas.RankAnswer,
+        schemas.RankRequest, {"query": _POINTS[0], "candidates": _POINTS[1:], "k": 2}),
+    "transform": (
+        "Transform points",
+        "Euclidean distances between the results are the learned distances. Compare only "
+        "results of one version: for an index, get the metric once and transform there.",
+        schemas.TransformAnswer, schemas.TransformRequest, {"points": _POINTS[:2]}),
+}
+# fmt: on
 
 
 def document() -> dict[str, Any]:
     components: dict[str, Any] = {}
+    paths: dict[str, Any] = {}
 
     def content(kind: type, **more: Any) -> dict[str, Any]:
         template = "#/components/schemas/{name}"
@@ -49,69 +72,21 @@ def document() -> dict[str, Any]:
         components.update(found)
         return {"application/json": {"schema": schema, **more}}
 
-    def operation(
-        name: str, summary: str, text: str, answer: type, parameters: list[Any], *errors: int
-    ) -> dict[str, Any]:
-        responses = {"200": {"description": "The answer.", "content": content(answer)}}
-        for status in sorted({400, 401, 422, 429, *errors}):
+    for name, (summary, text, answer, request, example) in _ROUTES.items():
+        errors = {"models": {400, 401, 422, 429}, "metric": {400, 401, 404, 422, 429, 503}}
+        responses: dict[str, Any] = {
+            "200": {"description": "The answer.", "content": content(answer)}
+        }
+        for status in sorted(errors.get(name, _ERRORS)):
             error = {"description": _ERRORS[status], "content": content(schemas.ErrorAnswer)}
             responses[str(status)] = error
-        about = {"operationId": name, "summary": summary, "description": text}
-        return about | {"parameters": parameters, "responses": responses}
-
-    def query(
-        name: str, summary: str, text: str, request: type, answer: type, example: Any
-    ) -> dict[str, Any]:
-        body = {"required": True, "content": content(request, example=example)}
-        about = operation(name, summary, text, answer, [_MODEL], *_ERRORS)
-        return {f"/v1/{name}": {"post": about | {"requestBody": body}}}
-
-    models = operation(
-        "models",
-        "List the models",
-        "Those of every instance that shares the state directory.",
-        schemas.ModelsAnswer,
-        [],
-    )
-    metric = operation(
-        "metric",
-        "Get a metric",
-        "The same as oml export writes, so oml.load reads it.",
-        schemas.MetricAnswer,
-        [_MODEL, _FORMAT],
-        404,
-        503,
-    )
-    metric["responses"]["200"]["content"]["application/octet-stream"] = {}
-    paths = {
-        "/v1/models": {"get": models},
-        "/v1/metric": {"get": metric},
-        **query(
-            "distances",
-            "Distances for pairs",
-            "One distance for each pair, in order.",
-            schemas.DistancesRequest,
-            schemas.DistancesAnswer,
-            {"pairs": [{"x": [0.1, 2.0], "y": [0.3, 1.5]}]},
-        ),
-        **query(
-            "rank",
-            "Rank candidates",
-            "The candidates nearest to a query point.",
-            schemas.RankRequest,
-            schemas.RankAnswer,
-            {"query": [0.1, 2.0], "candidates": [[0.3, 1.5], [0.2, 2.1]], "k": 2},
-        ),
-        **query(
-            "transform",
-            "Transform points",
-            "Euclidean distances between the results are the learned distances. Compare only "
-            "results of one version: for an index, get the metric once and transform there.",
-            schemas.TransformRequest,
-            schemas.TransformAnswer,
-            {"points": [[0.1, 2.0], [0.3, 1.5]]},
-        ),
-    }
+        parameters = {"models": [], "metric": [_MODEL, _FORMAT]}.get(name, [_MODEL])
+        about: dict[str, Any] = {"operationId": name, "summary": summary, "description": text}
+        about |= {"parameters": parameters, "responses": responses}
+        if request:
+            about["requestBody"] = {"required": True, "content": content(request, example=example)}
+        paths[f"/v1/{name}"] = {"post" if request else "get": about}
+    paths["/v1/metric"]["get"]["responses"]["200"]["content"]["application/octet-stream"] = {}
     return {
         "openapi": "3.1.0",
         "info": {"title": "oml", "version": __version__, "description": _ABOUT},

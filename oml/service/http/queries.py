@@ -8,25 +8,17 @@ import numpy as np
 from oml.errors import SettingsError
 from oml.export.formats import export_fields, json_pieces, write_npz
 from oml.export.saved import SavedMetric
+from oml.service.http import schemas
 from oml.service.http.catalogue import Found
 from oml.service.http.reading import decode, read_points
 from oml.service.http.replies import Refusal, Reply, json_reply
-from oml.service.http.schemas import (
-    MAX_JSON_DIM,
-    DistancesAnswer,
-    DistancesRequest,
-    RankAnswer,
-    RankRequest,
-    TransformAnswer,
-    TransformRequest,
-)
 
 
 def metric(found: Found, form: str) -> Reply:
     if form not in ("json", "npz"):
         raise Refusal(422, "format", f"format is json or npz, not {form!r:.80}.")
-    if form == "json" and found.view.dim > MAX_JSON_DIM:
-        text = f"A metric of over {MAX_JSON_DIM} features is too large for JSON. Add format=npz."
+    if form == "json" and found.view.dim > schemas.MAX_JSON_DIM:
+        text = f"Over {schemas.MAX_JSON_DIM} features are too many for JSON. Add format=npz."
         raise Refusal(422, "format", text)
     fields = found.about() | export_fields(SavedMetric.of(found.name, found.view))
     if form == "json":
@@ -41,26 +33,28 @@ def metric(found: Found, form: str) -> Reply:
 
 
 def distances(found: Found, body: bytes) -> Reply:
-    pairs = decode(body, DistancesRequest).pairs
+    pairs = decode(body, schemas.DistancesRequest).pairs
     x = read_points([pair.x for pair in pairs], found.view, "pairs[{}].x")
     y = read_points([pair.y for pair in pairs], found.view, "pairs[{}].y")
     squares = found.view.metric.squared_distance(x, y)
-    return json_reply(DistancesAnswer(**found.about(), **_both(squares)))
+    return json_reply(schemas.DistancesAnswer(**found.about(), **_both(squares)))
 
 
 def transform(found: Found, body: bytes) -> Reply:
-    points = read_points(decode(body, TransformRequest).points, found.view, "points[{}]")
+    points = read_points(decode(body, schemas.TransformRequest).points, found.view, "points[{}]")
     mapped = found.view.metric.transform(points)
-    return json_reply(TransformAnswer(**found.about(), points=mapped.tolist()))
+    return json_reply(schemas.TransformAnswer(**found.about(), points=mapped.tolist()))
 
 
 def rank(found: Found, body: bytes) -> Reply:
-    request = decode(body, RankRequest)
+    request = decode(body, schemas.RankRequest)
     query = read_points([request.query], found.view, "query")[0]
     candidates = read_points(request.candidates, found.view, "candidates[{}]")
     squares = found.view.metric.squared_distance(query, candidates)
     order = np.argsort(squares, kind="stable")[: request.k]
-    return json_reply(RankAnswer(**found.about(), indices=order.tolist(), **_both(squares[order])))
+    return json_reply(
+        schemas.RankAnswer(**found.about(), indices=order.tolist(), **_both(squares[order]))
+    )
 
 
 def _both(squares: np.ndarray) -> dict[str, Any]:

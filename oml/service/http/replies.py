@@ -11,7 +11,7 @@ from starlette.types import Receive, Scope, Send
 from oml.service.http.schemas import ErrorAnswer
 
 SEND_SECONDS = 120.0
-_PIECE_BYTES = 1 << 18
+_PIECE = 1 << 18
 _POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
     "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
@@ -43,11 +43,8 @@ class Reply:
                 await send(
                     {"type": "http.response.start", "status": self.status, "headers": headers}
                 )
-                for start in range(0, max(size, 1), _PIECE_BYTES):
-                    piece, more = (
-                        self.body[start : start + _PIECE_BYTES],
-                        start + _PIECE_BYTES < size,
-                    )
+                for start in range(0, max(size, 1), _PIECE):
+                    piece, more = self.body[start : start + _PIECE], start + _PIECE < size
                     await send({"type": "http.response.body", "body": piece, "more_body": more})
 
 

@@ -5,7 +5,7 @@ import pytest
 from scipy.spatial.distance import cdist, pdist
 
 import oml
-from oml.service.http import queries
+from oml.service.http import schemas
 from tests.export.metrics import FEATURES, exact_square, model, points
 
 NAMES = [
@@ -79,7 +79,7 @@ def test_a_metric_is_an_export(serve, tmp_path, form):
 
 
 def test_a_wide_metric_is_served_as_npz_only(serve, tmp_path):
-    dim = queries.MAX_JSON_DIM + 1
+    dim = schemas.MAX_JSON_DIM + 1
     site = serve({"default": model(3, features=None, units=np.ones(dim), centre=0.0)})
     assert "format=npz" in site.get("/v1/metric").json()["error"]
     (tmp_path / "got").write_bytes(site.get("/v1/metric?format=npz").content)

@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from oml.model.model import Model, ModelOptions
+from oml.model.model import Model
+from oml.model.options import ModelOptions
 from oml.service.http import history
 from oml.service.http.history import History
 from oml.service.http.status import SHOWN_FEATURES, weights
