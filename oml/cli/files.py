@@ -4,14 +4,13 @@ import logging
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import fields
 
 from rich.console import Console
 from rich.progress import BarColumn, DownloadColumn, Progress, TextColumn, TimeRemainingColumn
 
 from oml.config.declare import MEGABYTE
 from oml.config.settings import Settings
-from oml.sources.files import FileOptions, FileSource
+from oml.sources.files import FileSource
 
 log = logging.getLogger(__name__)
 
@@ -19,8 +18,7 @@ _LOG_SECONDS = 10.0
 
 
 def open_file(path: str, settings: Settings) -> FileSource:
-    options = {each.name: getattr(settings, each.name) for each in fields(FileOptions)}
-    return FileSource(path, FileOptions(**options))
+    return FileSource(path, settings)
 
 
 @contextmanager

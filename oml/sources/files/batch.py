@@ -4,11 +4,11 @@ import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from oml.sources.files.options import FileOptions
+from oml.config.settings import Settings
+from oml.errors import InputError
 
-MAX_RECORDS = 4096
-MAX_BYTES = 1 << 21
-"""A batch is closed once it reaches either of these."""
+Record = tuple[int, str]
+"""The number of a line or an element, and its text. Only a file's last may lack a line end."""
 
 _EXCERPT = 1000
 
@@ -60,10 +60,10 @@ class RowFault(Exception):
 
 @dataclass(slots=True)
 class Reading:
-    """The file being read: its name as messages give it, and the user's options."""
+    """The file being read: its name as messages give it, and the user's settings."""
 
     name: str
-    options: FileOptions
+    settings: Settings
     _said: set[str] = field(default_factory=set)
 
     def note(self, message: str, level: int = logging.INFO) -> None:
@@ -75,16 +75,23 @@ class Reading:
     def warn(self, message: str) -> None:
         self.note(message, logging.WARNING)
 
-    def cut_long_values(self, batch: Batch) -> Batch:
+    def error(self, message: str) -> InputError:
+        return InputError(f"{self.name} {message}")
+
+    def cut_long(self, batch: Batch) -> None:
         """Mark the values over the size limit as faults, and keep only their beginnings."""
-        limit = self.options.max_message_bytes
+        limit = self.settings.max_message_bytes
         if max(map(len, batch.values), default=0) > limit:
             explanation = f"the {batch.unit} is over the limit of {limit} bytes (max-message-bytes)"
             for index, value in enumerate(batch.values):
                 if len(value) > limit:
                     batch.values[index] = value[: min(limit, _EXCERPT)]
                     batch.faults[index] = ("too_large", explanation)
-        return batch
+
+
+def encoded(text: str) -> bytes:
+    """A record as UTF-8, without its line end. Bytes that were no text come back as they were."""
+    return text.removesuffix("\n").encode(errors="surrogateescape")
 
 
 def quote(text: str) -> str:

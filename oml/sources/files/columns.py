@@ -6,10 +6,10 @@ from collections import Counter
 from dataclasses import dataclass
 from difflib import get_close_matches
 from itertools import takewhile
+from unicodedata import normalize
 
+from oml.config.files import FileSettings
 from oml.sources.files.batch import quote
-from oml.sources.files.cells import plain_name
-from oml.sources.files.options import FileOptions
 
 _SIDE = re.compile(r"([xy])(?:[_.](.+)|(\d+)|)")
 _ROW_NUMBERS = ("id", "index", "unnamed:_0")
@@ -60,7 +60,12 @@ class Layout:
         return "; ".join(parts)
 
 
-def lay_out(cells: list[str], options: FileOptions) -> Layout:
+def plain_name(name: str) -> str:
+    """A column's name without the differences that people do not mean."""
+    return re.sub(r"[\s_-]+", "_", normalize("NFC", name).strip().lower())
+
+
+def lay_out(cells: list[str], options: FileSettings) -> Layout:
     header = [cell.strip() for cell in cells]
     while header and not header[-1]:
         header.pop()

@@ -81,7 +81,7 @@ class Pairing:
     def _draw(self, pool: "_Pool", newest: str) -> list[bytes]:
         if len(pool.labels) < 2:
             return []  # Similar pairs alone would only shrink the metric.
-        count = self._reading.options.pairs_per_point
+        count = self._reading.settings.pairs_per_point
         random = Random(self._points)
         events = []
         for turn in range(0, count, 2):

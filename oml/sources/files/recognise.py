@@ -60,7 +60,7 @@ class Survey:
         if not self._trail.records:
             return None
         match = max(reversed(matches), key=lambda stream: files[stream].records, default=None)
-        if not self._reading.options.as_new:
+        if not self._reading.settings.as_new:
             for stream in reversed(files):
                 if stream not in matches:
                     self._check_overlap(files[stream], files.get(match or ""), whole)

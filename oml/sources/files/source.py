@@ -5,16 +5,18 @@ from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 
+from oml.config.settings import Settings
 from oml.errors import InputError
 from oml.sources.base import Chunk, Position, Source
 from oml.sources.files.batch import Batch, Reading
 from oml.sources.files.forms import read_batches
-from oml.sources.files.inlet import Background, Inlet
-from oml.sources.files.lines import LOOKAHEAD_BYTES
-from oml.sources.files.options import FileOptions
 from oml.sources.files.pairing import Pairing
 from oml.sources.files.positions import Known, Trail, known_files, next_stream, thinned
 from oml.sources.files.recognise import Skipper, Survey
+from oml.sources.files.stored import StoredFile
+
+_HELD_BYTES = 1 << 23
+"""How much of a pipe may be held while it is compared with the known files."""
 
 Steps = Iterator[list[Chunk]]
 """Each step is a bounded amount of work, so that the loop stays responsive. Some give nothing."""
@@ -26,48 +28,45 @@ class FileSource(Source):
     `poll` raises `InputError` where the file cannot be read on, after the records before that.
     """
 
-    def __init__(self, path: str, options: FileOptions) -> None:
+    def __init__(self, path: str, settings: Settings) -> None:
+        settings.check_file_flags()
         name = "standard input" if path == "-" else Path(path).name
         self._name = "".join(char if char.isprintable() else "?" for char in name)
-        self._reading = Reading("Standard input" if path == "-" else repr(path), options)
-        self._inlet = Inlet(path, self._reading.name)
+        self._reading = Reading("Standard input" if path == "-" else repr(path), settings)
+        self._file = StoredFile(path, self._reading)
         self._steps: Steps | None = None
-        self._background: Background[list[Chunk]] | None = None
         self.already_read = 0
         """Records passed over as learned before. It grows during the first polls."""
 
     def resume(self, shard: str, positions: Mapping[str, Position]) -> dict[str, Position]:
         files = known_files(positions)
-        piped = self._inlet.size is None
-        if self._reading.options.as_new:
+        piped = self._file.size is None
+        if self._reading.settings.as_new:
             # The same command, run again after an interruption, must not start over.
             files = {name: known for name, known in files.items() if not (known.finished or piped)}
         self._steps = self._read(files, next_stream(positions))
-        if piped:
-            self._background = Background(self._steps)
         return thinned(positions)
 
     def poll(self, timeout: float) -> list[Chunk]:
         if self.finished or self._steps is None:
             return []
+        self._file.patience = timeout
         try:
-            return (self._background.next(timeout) or []) if self._background else next(self._steps)
+            return next(self._steps)
         except StopIteration:
             self.finished = True
             return []
 
     def progress(self) -> tuple[int, int | None]:
         """Bytes read, as stored, and the file's size. A pipe has none."""
-        done, size = self._inlet.done, self._inlet.size
+        done, size = self._file.done, self._file.size
         return done, None if size is None else max(size, done)
 
     def close(self) -> None:
-        if self._background:
-            self._background.stop()
-        self._inlet.close()
+        self._file.file.close()
 
     def _batches(self) -> Iterator[Batch]:
-        return read_batches(self._inlet.blocks(), self._reading)
+        return read_batches(self._file, self._reading)
 
     def _read(self, files: dict[str, Known], new_stream: str) -> Steps:
         match, batches = yield from self._recognise(files)
@@ -82,7 +81,7 @@ class FileSource(Source):
                 self.already_read += sum(map(bool, old.values))
             if not batch.values:
                 yield []
-            events_per_record = self._reading.options.pairs_per_point if batch.labels else 1
+            events_per_record = self._reading.settings.pairs_per_point if batch.labels else 1
             step = max(self.max_records // events_per_record, 1)
             for start in range(0, len(batch), step):
                 part = batch.part(start, start + step)
@@ -102,7 +101,7 @@ class FileSource(Source):
         if not files:
             return None, batches
         survey = Survey(files, self._reading)
-        if self._inlet.size is not None:
+        if self._file.size is not None:
             with suppress(InputError):  # The second pass raises it, after the good part.
                 for batch in batches:
                     survey.add(batch)
@@ -112,10 +111,11 @@ class FileSource(Source):
         size = 0
         for batch in batches:
             survey.add(batch)
-            held.append(batch)
+            held += [batch] if batch else []
             size += sum(map(len, batch.values)) + 100 * len(batch)
-            if not survey.undecided or size > LOOKAHEAD_BYTES:
+            if not survey.undecided or size > _HELD_BYTES:
                 return survey.verdict(whole=False), chain(held, batches)
+            yield []
         return survey.verdict(whole=True), iter(held)
 
     def _chunk(self, stream: str, batch: Batch, position: Position | None) -> Chunk:

@@ -1,161 +1,83 @@
-"""Reading the rows below a table's header."""
+"""The rows of a table in text, as batches of events."""
 
 import csv
 from collections.abc import Iterator
 from contextlib import suppress
 
 from oml.errors import InputError
-from oml.sources.files.batch import MAX_BYTES, MAX_RECORDS, Batch, Reading, RowFault, quote
-from oml.sources.files.cells import UnclosedQuote, plain_name, split_cells
-from oml.sources.files.columns import Layout, Mismatch, lay_out
-from oml.sources.files.lines import NeedMore, Window, decode
+from oml.sources.files.batch import Batch, Reading, Record, RowFault, encoded, quote
+from oml.sources.files.columns import Mismatch, lay_out, plain_name
+from oml.sources.files.csv_records import Header, split_cells
 from oml.sources.files.numbers import Numbers, Votes, count_votes, readings, winner
 from oml.sources.files.rows import Converter
 
-_MAX_ROW_LINES = 200
-_VOTING_LINES = 1000
-_BLANK = (b"", 0, None, "")
+_VOTING_ROWS = 1000
 
 
 class Table:
-    def __init__(self, window: Window, layout: Layout, delimiter: str, reading: Reading) -> None:
-        self._window = window
-        self._delimiter = delimiter
+    def __init__(self, header: Header, reading: Reading) -> None:
+        self._delimiter = header.delimiter
         self._reading = reading
-        self._numbers = Numbers(reading.options.decimal, self._settle_decimal_mark)
-        self._converter = Converter(layout, self._numbers)
-        self._names = sorted(map(plain_name, filter(None, layout.header)))
-        self._labelled = layout.label is not None
-        reading.note(layout.describe())
+        self._numbers = Numbers(reading.settings.decimal, self._settle_decimal_mark)
+        self._converter = Converter(header.layout, self._numbers)
+        self._names = sorted(map(plain_name, filter(None, header.layout.header)))
+        self.has_rows = False
+        reading.note(header.layout.describe())
 
-    def batches(self) -> Iterator[Batch]:
-        any_rows = False
-        while self._window.wait() is not None:
-            batch = self._batch()
-            any_rows = any_rows or any(batch.values)
-            if batch.values:
-                yield batch
-            else:
-                self._window.fill()
-        if not any_rows:
-            raise InputError(f"{self._reading.name} has a header, but no rows below it.")
-
-    def _batch(self) -> Batch:
-        """Convert the rows that can be converted without waiting for more."""
-        window = self._window
-        offsets: list[int] = []
-        batch = Batch([], offsets)
-        events_per_row = self._reading.options.pairs_per_point if self._labelled else 1
-        size = 0
-        while max(size / MAX_BYTES, len(offsets) / MAX_RECORDS) * events_per_row < 1:
-            span = 1
+    def batches(self, rows: list[Record]) -> Iterator[Batch]:
+        batch = Batch([encoded(text) for _, text in rows], [number for number, _ in rows])
+        self._reading.cut_long(batch)
+        batch.texts, batch.open_end = batch.values.copy(), not rows[-1][1].endswith("\n")
+        self._rows, layout = rows, self._converter.layout
+        for self._at, (_, text) in enumerate(rows):
+            fingerprint, key, label = 0, None, ""
             try:
-                text = window.peek()
-                if text is None:
-                    break
-                text, cells, span = self._split(text)
-                value, fingerprint, key, label = self._convert(cells)
-            except NeedMore:
-                break
-            except InputError:
-                if not offsets:
-                    raise
-                break  # The rows above it go first.
+                if self._at not in batch.faults:
+                    batch.values[self._at], fingerprint, key, label = self._convert(text)
             except RowFault as fault:
-                batch.faults[len(offsets)] = fault.args
-                value, (_, fingerprint, key, label) = text or b"", _BLANK
-            offsets.append(window.number)
-            batch.values.append(value)
+                batch.faults[self._at] = fault.args
+            except InputError:
+                yield batch.part(0, self._at)
+                raise
             batch.prints.append(fingerprint)
-            batch.texts.append(text or b"")
-            if self._converter.layout.key is not None:
-                batch.keys.append(key)
-            if self._labelled:
-                batch.labels.append(label)
-            size += len(value)
-            window.advance(span)
-        batch.open_end = window.open_end
-        return batch
+            batch.keys += [key] if layout.key is not None else []
+            batch.labels += [label] if layout.label is not None else []
+        self.has_rows = self.has_rows or any(batch.values)
+        yield batch
 
-    def _split(self, line: bytes) -> tuple[bytes, list[str], int]:
-        """The row that begins with `line`: its text, its cells and its number of lines."""
-        if fault := self._window.fault():
-            raise RowFault(*fault)
+    def _convert(self, text: str) -> tuple[bytes, int, bytes | None, str]:
         try:
-            return line, self._cells(line), 1
-        except csv.Error as error:
-            if isinstance(error, UnclosedQuote) and (row := self._join(line)):
-                return row
-            raise RowFault("malformed", f"the row cannot be split into cells: {error}") from None
-
-    def _cells(self, text: bytes) -> list[str]:
-        return split_cells(decode(text, self._reading), self._delimiter)
-
-    def _join(self, text: bytes) -> tuple[bytes, list[str], int] | None:
-        """Follow a quoted cell over line ends, unless it would swallow another row."""
-        rows = int(self._looks_whole(text))
-        for ahead in range(1, _MAX_ROW_LINES):
-            line = self._window.peek(ahead)
-            if line is None or self._window.fault(ahead):
-                break
-            rows += self._looks_whole(line)
-            text += b"\n" + line
-            if rows > 1 or len(text) > self._reading.options.max_message_bytes:
-                break
-            try:
-                cells = self._cells(text)
-            except UnclosedQuote:
-                continue
-            except csv.Error:
-                break
-            if len(cells) >= len(self._converter.layout.header):
-                return text, cells, ahead + 1
-            break
-        return None
-
-    def _looks_whole(self, line: bytes) -> bool:
-        cells = decode(line, self._reading).replace('"', "").split(self._delimiter)
-        numbers = sum(1 for cell in cells if readings(cell))
-        layout = self._converter.layout
-        return len(cells) >= len(layout.header) and numbers >= len(layout.x + layout.y)
-
-    def _convert(self, cells: list[str]) -> tuple[bytes, int, bytes | None, str]:
-        try:
+            cells = split_cells(text, self._delimiter)
             return self._converter.convert(cells)
+        except csv.Error as error:
+            raise RowFault("malformed", f"the row cannot be split into cells: {error}") from None
+        except UnicodeError:
+            raise RowFault("malformed", "the row is in another encoding; give --encoding") from None
         except RowFault:
-            text = "".join(cells).strip()
-            if text in ("", "```", "\x1a") or self._follow_header(cells):
-                return _BLANK
+            if "".join(cells).strip() in ("", "```", "\x1a") or self._follow_header(cells):
+                return b"", 0, None, ""
             raise
 
     def _follow_header(self, cells: list[str]) -> bool:
         """Tables that were joined repeat their header, perhaps in another order."""
         if sorted(filter(None, map(plain_name, cells))) == self._names:
             with suppress(Mismatch):
-                self._converter = Converter(lay_out(cells, self._reading.options), self._numbers)
+                self._converter = Converter(lay_out(cells, self._reading.settings), self._numbers)
                 return True
         return False
 
     def _settle_decimal_mark(self, cell: str, votes: Votes) -> Votes:
-        arrived = min(len(self._window), _VOTING_LINES)
-        votes = votes + count_votes(map(readings, self._numeric_cells(arrived)))
+        for _, text in self._rows[self._at + 1 : self._at + _VOTING_ROWS]:
+            cells = split_cells(text, self._delimiter, strict=False)
+            if len(cells) >= len(self._converter.layout.header):
+                votes = votes + count_votes(readings(cells[at]) for at in self._converter.numeric)
         if self._delimiter == "," and "." in cell:
-            votes["."] += 1  # Where commas part the cells, points are the custom.
+            votes = votes + Votes(".")  # Where commas part the cells, points are the custom.
         if winner(votes):
             return votes
-        if arrived < _VOTING_LINES:
-            self._window.peek(arrived)  # Comes back here with more lines, if there are any.
         values = readings(cell)
-        raise InputError(
-            f"{self._reading.name} line {self._window.number}: {quote(cell.strip())} could be "
-            f"{values['.']:g} or {values[',']:g}, and the numbers around it do not settle which. "
+        raise self._reading.error(
+            f"line {self._rows[self._at][0]}: {quote(cell.strip())} could be {values['.']:g} or "
+            f"{values[',']:g}, and the numbers around it do not settle which. "
             "Give --decimal . for the first or --decimal , for the second."
         )
-
-    def _numeric_cells(self, lines: int) -> Iterator[str]:
-        """The numbers in the rows after the current one."""
-        for ahead in range(1, lines):
-            with suppress(csv.Error):
-                cells = self._cells(self._window.peek(ahead) or b"")
-                if len(cells) >= len(self._converter.layout.header):
-                    yield from (cells[column] for column in self._converter.numeric)

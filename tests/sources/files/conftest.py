@@ -4,7 +4,7 @@ from contextlib import suppress
 
 import pytest
 
-from oml.sources.files import inlet
+from oml.sources.files import stored
 from tests.sources.files.reader import read
 
 
@@ -51,12 +51,12 @@ def piped(pipe):
     return piped
 
 
-@pytest.fixture(params=[1, 7, inlet.BLOCK_BYTES], ids="blocks of {}".format)
+@pytest.fixture(params=[1, 7, stored.BLOCK_BYTES], ids="blocks of {}".format)
 def any_block_size(request, monkeypatch):
     """The result must not depend on where a read happens to end."""
-    monkeypatch.setattr(inlet, "BLOCK_BYTES", request.param)
+    monkeypatch.setattr(stored, "BLOCK_BYTES", request.param)
 
 
 @pytest.fixture
 def small_blocks(monkeypatch):
-    monkeypatch.setattr(inlet, "BLOCK_BYTES", 500)
+    monkeypatch.setattr(stored, "_GROUP_CHARACTERS", 500)

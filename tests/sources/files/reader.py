@@ -3,9 +3,10 @@
 import json
 from dataclasses import dataclass, field
 
+from oml.config.settings import Settings
 from oml.errors import InputError
-from oml.sources.base import WHOLE
-from oml.sources.files import FileOptions, FileSource
+from oml.sources.chunk import WHOLE
+from oml.sources.files import FileSource
 
 
 @dataclass
@@ -39,7 +40,7 @@ class Result:
 
 def read(path, positions=None, *, stop_after=None, **options):
     """`stop_after` abandons the file once so many values have come, as a kill would."""
-    source = FileSource(str(path), FileOptions(**options))
+    source = FileSource(str(path), Settings(**options))
     try:
         result = Result(source.resume(WHOLE, positions or {}))
         try:

@@ -37,7 +37,7 @@ def test_every_form_gives_the_same_events(replay, form):
 
 
 def test_lines_are_untouched_and_numbered(replay):
-    result = replay(b'1], "d": 2}\r\n\r\n { "x" : 1}\r\nnot \xff json\r\n')
+    result = replay(b'1], "d": 2}\r\n\r\n { "x" : 1}\r\nnot \xff json\r\n', encoding="utf-8")
     assert result.values == [b'1], "d": 2}', b' { "x" : 1}', b"not \xff json"]
     assert result.offsets == [1, 3, 4]
 
@@ -50,24 +50,33 @@ def test_strings_may_hold_brackets_and_quotes(replay):
 
 @pytest.mark.parametrize("gap", [",", ",\n"])
 @pytest.mark.parametrize(
-    "broken",
-    ['{"x": [1], "d": 2', '{"x": [1, "d": 2}', '{"x: [1], "d": 2}', '{"x": 1]}', "null", "[1]"],
+    "broken", ['{"x": [1], "d": 2', '{"x": [1, "d": 2}', '{"x: [1], "d": 2}', '{"x": 1]}']
 )
-def test_a_broken_element_costs_only_itself(replay, broken, gap):
+def test_a_broken_element_stops_an_array_until_it_is_corrected(replay, broken, gap):
     good = as_lines(range(3)).splitlines()
-    result = replay("[" + gap.join([good[0], broken, *good[1:]]) + "]")
-    assert (result.offsets, result.error) == ([1, 2, 3, 4], None)
-    assert [value.decode() for value in result.values[:1] + result.values[2:]] == good
+    result = replay("[" + gap.join([good[0], broken, good[2]]) + "]")
+    assert result.events == events([0])
+    assert "element 2 is not valid JSON" in result.error
+    assert replay("[" + gap.join(good) + "]", result.positions).events == events([1, 2])
 
 
-@pytest.mark.parametrize("array", [False, True])
-def test_an_overlong_record_is_cut_and_its_neighbours_kept(replay, array):
+def test_an_element_that_is_no_event_costs_only_itself(replay):
+    assert replay(json.dumps([event(0), None, [1], event(1)])).offsets == [1, 2, 3, 4]
+
+
+def test_an_overlong_line_is_cut_and_its_neighbours_kept(replay):
     records = [json.dumps(each) for each in (event(0), {"note": '\\"}' * 100}, event(1))]
-    result = replay(f"[{','.join(records)}]" if array else "\n".join(records), max_message_bytes=60)
+    result = replay("\n".join(records), max_message_bytes=60)
     assert result.events == events([0, 1])
     [(offset, reason, explanation, value)] = result.faults
     assert (offset, reason, value) == (2, "too_large", records[1][:60].encode())
     assert "60 bytes" in explanation
+
+
+def test_an_endless_element_stops_at_the_size_limit(replay):
+    result = replay('[{}, {"note": "' + "a" * 1000, max_message_bytes=60)
+    assert result.values == [b"{}"]
+    assert "over --max-message-bytes, 60" in result.error
 
 
 def test_keys_are_strings_and_integers(replay):

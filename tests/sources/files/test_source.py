@@ -7,9 +7,10 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from oml.config.settings import Settings
 from oml.errors import InputError
-from oml.sources.base import WHOLE
-from oml.sources.files import FileOptions, FileSource, inlet
+from oml.sources.chunk import WHOLE
+from oml.sources.files import FileSource, stored
 from tests.sources.files.reader import Result, as_array, as_lines, as_table, events, read
 
 REASONS = {"malformed", "wrong_type", "wrong_length", "not_finite", "no_target", "too_large"}
@@ -43,7 +44,7 @@ def test_what_is_not_a_file_of_events_is_explained(replay, content, message):
 )
 def test_an_idle_pipe_gives_what_has_arrived(pipe, start):
     end = pipe()
-    source = FileSource("-", FileOptions())
+    source = FileSource("-", Settings())
     result = Result(source.resume(WHOLE, {}))
     assert source.poll(0.01) == []
     end.write(start.encode())
@@ -66,14 +67,14 @@ def test_standard_input_may_be_a_stream_in_memory(monkeypatch):
     [
         (b"", b'{"note": "' + b"a" * 990 + b'"}\n', b"", 30_000),
         (b'{"note": "', b"a" * 1000, b'"}\n{}\n', 2),
-        (b'[{"note": "', b"a" * 1000, b'"}, {}]', 2),
+        (b"[", b'{"note": "' + b"a" * 990 + b'"},', b"{}]", 30_001),
     ],
-    ids=["many lines", "one line", "one element"],
+    ids=["many lines", "one line", "many elements"],
 )
 def test_memory_does_not_grow_with_the_file(tmp_path, start, body, end, records):
     path = tmp_path / "long.gz"
     path.write_bytes(gzip.compress(start + body * 30_000 + end, compresslevel=1))
-    source = FileSource(str(path), FileOptions(max_message_bytes=10_000))
+    source = FileSource(str(path), Settings(max_message_bytes=10_000))
     source.resume(WHOLE, {})
     count = 0
     tracemalloc.start()
@@ -131,15 +132,9 @@ OPTIONS = st.fixed_dictionaries(
 def test_any_bytes_give_records_or_an_input_error_and_are_learned_once(
     replay, monkeypatch, content, options, block
 ):
-    monkeypatch.setattr(inlet, "BLOCK_BYTES", block)
+    monkeypatch.setattr(stored, "BLOCK_BYTES", block)
     result = replay(content, **options)
     assert {fault[1] for fault in result.faults} <= REASONS
     json.dumps([fault[2] for fault in result.faults], ensure_ascii=False).encode()
     again = replay(content, result.positions, **options)
     assert (again.values, again.error) == ([], result.error)
-
-
-@pytest.mark.parametrize("start", [b'{"', b'"'])
-def test_a_broken_string_of_many_quotes_is_passed_in_one_go(replay, start):
-    result = replay(b"[{}, " + start + b'\\"' * 100_000 + b'\n}, {"d": 1}]')
-    assert (result.values[-1], result.error) == (b'{"d": 1}', None)

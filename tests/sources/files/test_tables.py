@@ -2,8 +2,8 @@ import logging
 
 import pytest
 
+from oml.config.settings import Settings
 from oml.errors import SettingsError
-from oml.sources.files import FileOptions
 from tests.sources.files.reader import as_table, events
 
 CLEAN = "x_lat,x_größe,y_lat,y_größe,d\n1.125,1234.5,-3.25,12000,0.83\n41.5,2,3,4,5\n"
@@ -85,7 +85,6 @@ def test_a_row_has_a_distance_or_says_whether_it_is_similar(replay):
         ("1,2,3,4,", "no_target", "column 'd' is empty"),
         ("1,2,3,4", "wrong_length", "4 cells"),
         ("1,2,3,4,5,5", "wrong_length", "6 cells"),
-        ('1,2,3,4,"5', "malformed", "quote is not closed"),
         ('1,"2"2,3,4,5', "malformed", "cannot be split"),
     ],
 )
@@ -98,10 +97,37 @@ def test_a_bad_row_costs_only_itself(replay, any_block_size, row, reason, explan
     assert explanation in fault[2]
 
 
-def test_two_stray_quotes_do_not_swallow_the_rows_between(replay):
-    result = replay('x,y,d,note\n1,1,1,"six\n2,2,2,b\n3,3,3,inch 6"\n')
-    assert [each["d"] for each in result.events] == [2, 3]
-    assert [fault[:2] for fault in result.faults] == [(2, "malformed")]
+@pytest.mark.parametrize("rest", ["", '4,4,4,"a, b"\n'])
+def test_a_quote_that_is_not_closed_stops_a_table_until_it_is_corrected(replay, rest):
+    text = 'x,y,d,note\n1,1,1,a\n2,2,2,"six\n3,3,3,b\n' + rest
+    result = replay(text)
+    assert [each["d"] for each in result.events] == [1]
+    assert "line 3 has a quote that is not closed" in result.error
+    corrected = replay(text.replace('"six', "six"), result.positions)
+    assert [each["d"] for each in corrected.events][:2] == [2, 3]
+
+
+def test_the_lines_of_a_quoted_cell_are_never_rows(replay, caplog):
+    result = replay('x,y,d,note\n1,1,1,"' + "9,9,9,b\n" * 1500 + '"\n2,2,2,c\n')
+    assert ([each["d"] for each in result.events], result.offsets) == ([1, 2], [2, 1503])
+    assert "inside quoted cells" in caplog.text
+
+
+@pytest.mark.parametrize("quote", ["", '"'])
+def test_a_cell_may_be_as_long_as_the_size_limit_allows(replay, quote):
+    result = replay(f"x,y,d,note\n1,1,1,{quote}{'a' * 200_000}{quote}\n2,2,2,c\n")
+    assert ([each["d"] for each in result.events], result.faults) == ([1, 2], [])
+
+
+def test_rows_above_the_header_are_named(replay):
+    assert "2 rows of data, from line 1" in replay("1,2,3\n4,5,6\nx,y,d\n7,8,9\n").error
+
+
+def test_a_key_in_another_encoding_than_the_first_lines_names_the_flag(replay):
+    text = "k,x,y,d\né,1,1,1\n".encode() + "é,2,2,2\n".encode("cp1252")
+    result = replay(text, key_field="k")
+    assert result.keys == ["é".encode()]
+    assert "--encoding" in result.faults[0][2]
 
 
 def test_a_row_of_totals_is_not_learned(replay):
@@ -172,14 +198,12 @@ def test_a_table_that_cannot_be_used_says_why(replay, text, options, message):
     "options",
     [
         {"delimiter": "ab"},
-        {"decimal": ";"},
         {"encoding": "klingon"},
         {"encoding": "hex"},
-        {"pairs_per_point": 0},
         {"x_columns": ("a",), "y_columns": ("b", "c")},
         {"label_column": "a", "d_column": "b"},
     ],
 )
 def test_wrong_options_name_their_flag(options):
     with pytest.raises(SettingsError, match="--" + next(iter(options)).replace("_", "-")):
-        FileOptions(**options)
+        Settings(**options).check_file_flags()

@@ -1,0 +1,154 @@
+"""The header, rows and cells of a table in text."""
+
+import csv
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import chain, islice
+
+from oml.sources.files.batch import Reading, Record, quote
+from oml.sources.files.columns import Layout, Mismatch, lay_out
+from oml.sources.files.numbers import readings
+
+_SEARCHED_LINES = 200
+_SEP_LINE = re.compile(r'"?sep=([^"])"?[,;\s]*', re.IGNORECASE)
+_CONTROL = re.compile(r"[\x00-\x08\x0e-\x19]")
+
+
+@dataclass(frozen=True, slots=True)
+class Header:
+    layout: Layout
+    delimiter: str
+
+
+def split_cells(text: str, delimiter: str, *, strict: bool = True) -> list[str]:
+    """Raises `csv.Error` if the quoting is broken. Spaces may stand around quotes."""
+    text = re.sub(f'" +(?={re.escape(delimiter)}|$)', '"', text) if delimiter != " " else text
+    return next(csv.reader([text.strip(" \n")], strict=strict, **_dialect(delimiter)))
+
+
+def _dialect(delimiter: str) -> dict:
+    return {"delimiter": delimiter, "skipinitialspace": True}
+
+
+def find_header(
+    lines: Iterator[Record], reading: Reading
+) -> tuple[Header | None, Iterator[Record]]:
+    """The first line that names events' columns, and those below it. For JSON: None, and all."""
+    limit = reading.settings.max_message_bytes
+    csv.field_size_limit(max(csv.field_size_limit(), min(2 * limit, 2**31 - 1)))
+    delimiters = reading.settings.delimiters
+    above: list[Record] = []
+    best: tuple[int, list[str], Mismatch] | None = None
+    for number, text in islice((line for line in lines if line[1].strip()), _SEARCHED_LINES):
+        # A broken first line, as `tail -c` leaves, must not hide the events below it.
+        if re.match(r'\s*\{\s*"' if above else r'\s*(\{|"\{\\")', text):
+            return None, chain(above, [(number, text)], lines)
+        above.append((number, text))
+        if sum(len(text) for _, text in above) > 2 * limit + (1 << 20):
+            break
+        if len(text) > limit + 1:
+            continue
+        if (declared := _SEP_LINE.fullmatch(text)) and not reading.settings.delimiter:
+            delimiters = declared[1]
+        for delimiter in sorted(delimiters, key=text.count, reverse=True):
+            cells = split_cells(text.removeprefix("# "), delimiter, strict=False)
+            try:
+                header = Header(lay_out(cells, reading.settings), delimiter)
+            except Mismatch as mismatch:
+                if best is None or _rank(cells) > _rank(best[1]):
+                    best = (number, cells, mismatch)
+            else:
+                _check_titles(above, header, reading)
+                return header, lines
+    raise reading.error(_diagnose(above, best, limit))
+
+
+def rows(lines: Iterator[Record], header: Header, reading: Reading) -> Iterator[Record]:
+    """Joins the lines of a row whose quoted cells hold line breaks."""
+    limit = reading.settings.max_message_bytes
+
+    def taken(first: Record, parts: list[str]) -> Iterator[str]:
+        size = 0
+        for _, text in chain([first], lines):
+            if (size := size + len(text)) > limit + 1:
+                break
+            parts.append(text)
+            yield text
+        if size > limit + 1 or parts[0].endswith("\n"):  # Or else it is still being written.
+            raise _open_quote(first[0], reading)
+
+    for number, text in lines:
+        if '"' in text:
+            parts: list[str] = []
+            next(csv.reader(taken((number, text), parts), **_dialect(header.delimiter)))
+            text = "".join(parts)
+            if len(parts) > 1:
+                _check_joined(number, parts, header, reading)
+        yield number, text
+
+
+def _check_joined(number: int, parts: list[str], header: Header, reading: Reading) -> None:
+    """A stray quote must not swallow rows in silence."""
+    try:
+        split_cells("".join(parts), header.delimiter)
+    except csv.Error:
+        raise _open_quote(number, reading) from None
+    if any(_is_data(part, header) for part in parts[1:]):
+        reading.warn("lines that look like rows are inside quoted cells, and are read as text")
+
+
+def _open_quote(number: int, reading: Reading) -> Exception:
+    return reading.error(
+        f"line {number} has a quote that is not closed at the end of a cell, or a row over "
+        "--max-message-bytes. The rows above it have been read; replaying a corrected copy adds "
+        "the rest."
+    )
+
+
+def _check_titles(above: list[Record], header: Header, reading: Reading) -> None:
+    if found := [number for number, text in above[:-1] if _is_data(text, header)]:
+        raise reading.error(
+            f"has {len(found)} rows of data, from line {found[0]}, above its header on line "
+            f"{above[-1][0]}. Move the header to the top, or remove those rows."
+        )
+
+
+def _is_data(text: str, header: Header) -> bool:
+    cells = text.replace('"', "").split(header.delimiter)
+    layout = header.layout
+    numbers = sum(1 for cell in cells if readings(cell))
+    return len(cells) >= len(layout.header) and numbers >= len(layout.x + layout.y)
+
+
+def _rank(cells: list[str]) -> tuple[int, int]:
+    """How much a line looks like a header."""
+    return _names(cells) if len(cells) > 1 else 0, len(cells)
+
+
+def _names(cells: list[str]) -> int:
+    return sum(1 for cell in cells if cell.strip() and not readings(cell))
+
+
+def _diagnose(lines: list[Record], best: tuple[int, list[str], Mismatch] | None, limit: int) -> str:
+    if not lines:
+        return "is empty."
+    if any(_CONTROL.search(text) for _, text in lines):
+        return "is not a text file. Save it as CSV or JSON Lines, or give its --encoding."
+    first = lines[0][1].rstrip("\n")
+    if len(first) > limit:
+        return f"begins with a line over --max-message-bytes, {limit}."
+    if best is None or len(best[1]) < 2 or first.lstrip().startswith(("[", "<")):
+        return (
+            f"is not JSON events or a table that oml can read. It begins {quote(first)}. If it is "
+            "a table, it needs a row of column names, and --delimiter unless that is , ; | or tab."
+        )
+    number, cells, mismatch = best
+    if any(map(readings, cells)) and 2 * _names(cells) <= len(cells):
+        return (
+            f"has no row of column names. It begins {quote(first)}. Add one, such as "
+            "x0,x1,y0,y1,d for pairs or a,b,c,label for labelled points."
+        )
+    names = ", ".join(quote(cell.strip()) for cell in cells[:40])
+    more = f" and {len(cells) - 40} more" if len(cells) > 40 else ""
+    return f"line {number} has the columns {names}{more}. {mismatch}"

@@ -1,0 +1,81 @@
+"""JSON records: lines, the elements of an array, or objects spread over many lines."""
+
+import json
+import re
+from collections.abc import Iterator
+from itertools import chain
+from zlib import crc32
+
+import msgspec
+
+from oml.sources.files.batch import Batch, Reading, Record, encoded
+
+_REMARK = r"(?://|#|```)[^\r\n]*+[\r\n]"
+_START = re.compile(
+    rf"(?:\s++|{_REMARK})*+" + r'(?:\[(?:\s*+\]|[^\r\n{]*+\{|[ \t]*+[\r\n])|\{[ \t]*+[\r\n]\s*+")'
+)
+_GAP = re.compile(rf"(?:[\s,\ufeff]++|{_REMARK})*+")
+_LINE_BREAK = re.compile(r"[\r\n]\s*+")
+_NOT_JSON = (ValueError, RecursionError, msgspec.DecodeError)
+_value_at = json.JSONDecoder(strict=False, parse_float=len, parse_int=len).raw_decode
+_fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
+
+
+def has_elements(head: str) -> bool:
+    return bool(_START.match(head))
+
+
+def elements(pieces: Iterator[str], reading: Reading) -> Iterator[Record]:
+    """Each element as it was written, on one line: files are recognised by that text."""
+    limit = reading.settings.max_message_bytes
+    text, number, in_array, problem = "", 1, False, ""
+    for piece in chain(pieces, ["\n"]):
+        text, at = text + piece, 0
+        while (gap := _GAP.match(text, at)) and (at := gap.end()) < len(text):
+            if text[at] == "[]"[in_array]:
+                at, in_array = at + 1, not in_array
+                continue
+            try:
+                end = _value_at(text, at)[1]
+            except _NOT_JSON as error:  # Broken, unless the next piece completes it.
+                problem = getattr(error, "msg", "nested too deeply")
+                break
+            yield number, _LINE_BREAK.sub(" ", text[at:end]) + "\n"
+            at, number = end, number + 1
+        if len(text := text[at:]) > limit:
+            problem += f", or it is over --max-message-bytes, {limit}"
+            break
+    if text or in_array:
+        raise reading.error(
+            f"element {number} is not valid JSON, or the file ends before its JSON is closed "
+            f"({problem if text else 'no ]'}). The elements before it have been read; replaying "
+            "a corrected copy adds the rest."
+        )
+
+
+def json_batch(records: list[Record], reading: Reading, unit: str) -> Batch:
+    batch = Batch([encoded(text) for _, text in records], [at for at, _ in records], unit=unit)
+    reading.cut_long(batch)
+    # Without spaces, an event is the same on one line and pretty-printed.
+    bare = [value.translate(None, b" \t") for value in batch.values]
+    batch.prints = list(map(crc32, bare))
+    if not all(bare):
+        batch.values = [value if value.strip(b" \t") else b"" for value in batch.values]
+    if bare[-1] and not records[-1][1].endswith("\n"):
+        try:
+            msgspec.json.decode(batch.values[-1], type=msgspec.Raw)
+        except _NOT_JSON:
+            fault = ("malformed", "the last line is not whole JSON, and has no line end")
+            batch.faults.setdefault(len(batch) - 1, fault)
+    for index in batch.faults:
+        batch.prints[index] = 0
+    if (field := reading.settings.key_field) is not None:
+        batch.keys = [_key(value, field) for value in batch.values]
+    return batch
+
+
+def _key(value: bytes, field: str) -> bytes | None:
+    try:
+        return str(msgspec.json.decode(_fields(value)[field], type=str | int)).encode()
+    except (KeyError, *_NOT_JSON):
+        return None
