@@ -10,7 +10,6 @@ from oml.config.settings import Settings
 from oml.errors import InputError, SettingsError
 from oml.events.faults import REASONS
 from oml.kafka.client import Clients
-from oml.kafka.cluster import Cluster
 from oml.kafka.sender import Sender, read_with_headers
 from oml.storage.dead_letters import DeadLetter, read_dead_letters
 
@@ -73,8 +72,6 @@ def _once_each(letters: Iterable[DeadLetter]) -> Iterator[DeadLetter]:
 
 def _resend(letters: Iterable[DeadLetter], settings: Settings) -> None:
     clients, topic, count = Clients(settings), settings.required("topic"), 0
-    with closing(Cluster(clients, topic)) as cluster:
-        cluster.describe()
     with closing(Sender(clients, topic)) as sender:
         for letter in letters:
             sender.send(letter.value, letter.key, letter)

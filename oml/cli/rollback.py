@@ -29,7 +29,7 @@ def roll_back(
             plan.carry_out()
         verb = "would return" if dry_run else "returned"
         undone = f"undoing {plan.undone:,} events"
-        print(f"{plan.store.name} {verb} to snapshot {plan.file.id}, {undone}. {then}")
+        print(f"{plan.shard.name} {verb} to snapshot {plan.snapshot.id}, {undone}. {then}")
 
 
 def _moment(text: str) -> float:

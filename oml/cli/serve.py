@@ -9,11 +9,11 @@ from oml.service.http.server import serving
 from oml.service.publisher import Publisher
 from oml.service.stop import Stop
 from oml.sources.base import SourceStatus
-from oml.storage.report import saved_stores
+from oml.storage.saved import saved_shards
 
 
 def serve_saved(directory: Path, settings: Settings) -> None:
-    saved_stores(directory)
+    saved_shards(directory)
     stop, publisher = Stop().on_signals(), Publisher(settings.max_model_labels)
     publisher.publish(None, SourceStatus(), {})
     with serving(publisher, replace(settings, state=str(directory))):

@@ -54,15 +54,10 @@ def available(names: Collection[str]) -> str:
 
 
 def _from_state(directory: Path, name: str) -> SavedMetric:
-    from oml.storage.report import newest_states  # imports Numba, which an export does not need
+    from oml.storage import saved  # imports Numba, which an export does not need
 
-    names: set[str] = set()
-    best = None
-    for _, loaded in newest_states(directory):
-        names.update(loaded.state.models)
-        copy = loaded.state.models.get(name)
-        if copy and (best is None or copy.events > best.events):
-            best = copy
-    if best is None:
-        raise StateError(f"{directory} has no model {name!r}. {available(names)}")
-    return SavedMetric.of(name, best.view())
+    shards = {shard.name: shard for shard in saved.saved_shards(directory)}
+    copies = saved.copies_in(shard.newest() for shard in shards.values())
+    if name in copies and (model := shards[saved.served(copies[name])].model(name)[1]):
+        return SavedMetric.of(name, model.view())
+    raise StateError(f"{directory} has no model {name!r}. {available(copies.keys() - {name})}")

@@ -19,8 +19,9 @@ from oml.service.worker import Worker
 from oml.sources.base import Source
 from oml.sources.chunk import WHOLE
 from oml.storage.dead_letters import DeadLetterFiles
-from oml.storage.epochs import shard_stores
 from oml.storage.presence import Presence
+from oml.storage.saved import shards_in
+from oml.storage.store import open_store
 
 
 @contextmanager
@@ -42,9 +43,8 @@ def assembled(
         presence = stack.enter_context(_announce(directory, settings, source.is_shared))
         _check_layout(directory, by_partition=source.is_shared and settings.model_per_key)
         if source.is_shared:  # a standby should fail now, not when it is needed
-            for store in shard_stores(directory)[:1]:
-                if loaded := store.load():
-                    factory.check(loaded.state, directory)
+            for shard in shards_in(open_store(directory))[:1]:
+                factory.check(shard.read(lambda snapshot: snapshot.state())[1], directory)
         files = DeadLetterFiles(directory, int(settings.dead_letter_mb * MEGABYTE))
         rejects = stack.enter_context(closing(Rejects(publisher.counts, files, topic, clock)))
         ownership = Ownership(settings, factory, source, presence, rejects, publisher, clock)
@@ -69,7 +69,7 @@ def _announce(directory: Path, settings: Settings, shared: bool) -> Presence:
 
 
 def _check_layout(directory: Path, *, by_partition: bool) -> None:
-    if any((store.name == WHOLE) == by_partition for store in shard_stores(directory)):
+    if any((shard.name == WHOLE) == by_partition for shard in shards_in(open_store(directory))):
         raise StateError(
             f"The state in {directory} was {'not ' * by_partition}written by `oml run "
             "--model-per-key`, which saves each partition apart. Only that command can continue "

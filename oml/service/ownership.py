@@ -1,20 +1,24 @@
 """Taking shards over, saving them and giving them up, as the source directs."""
 
 import logging
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from oml.clock import Clock
 from oml.config.settings import Settings
 from oml.errors import TransientError
+from oml.service.checkpoint import Checkpoints
 from oml.service.factory import ModelFactory
 from oml.service.publisher import Publisher
 from oml.service.rejects import Rejects
 from oml.service.view import ShardView
 from oml.sources.base import Source
-from oml.storage.epochs import Epoch, Fenced, ShardStore
+from oml.storage.epochs import Epoch, Fenced, highest_claims, highest_epoch
 from oml.storage.presence import Presence
+from oml.storage.saved import SavedShard
 from oml.storage.shard import ShardState
+from oml.storage.store import open_store
 
 log = logging.getLogger(__name__)
 
@@ -56,7 +60,8 @@ class Ownership:
         self.problem: str | None = None
         self._settings, self._factory, self._source = settings, factory, source
         self._presence, self._rejects, self._publisher = presence, rejects, publisher
-        self._directory = Path(settings.required("state"))
+        self._store = open_store(settings.required("state"))
+        self._checkpoints = Checkpoints(settings, source, rejects)
         self._wanted_since: dict[str, float] = {}
         self._next_claim = self._next_fence_check = 0.0
         self._complaint = ""
@@ -68,9 +73,10 @@ class Ownership:
             self.give_up(shard)
         if now >= self._next_fence_check:
             self._next_fence_check = now + _FENCE_CHECK_SECONDS
-            for shard in list(self.shards.values()):
-                if shard.epoch.is_superseded():
-                    self._drop(shard, fenced=True)
+            with suppress(OSError):  # the next save reports it
+                for name, number in highest_claims(self._store).items():
+                    if name in self.shards and number > self.shards[name].epoch.number:
+                        self._drop(self.shards[name], fenced=True)
         wanted = sorted(self._source.assigned() - self.shards.keys())
         self._wanted_since = {name: self._wanted_since.get(name, now) for name in wanted}
         for name in wanted:
@@ -110,55 +116,54 @@ class Ownership:
         }
 
     def _try_to_claim(self, name: str, waited: float) -> None:
-        store = ShardStore(self._directory, name)
+        saved = SavedShard(self._store, name)
         try:
-            owner = store.owner()
+            last = Epoch(saved, highest_epoch(saved))
+            owner = last.owner()
             if waited < _HANDOVER_SECONDS and owner and self._presence.is_alive(owner):
                 return
-            self._claim(store)
+            self._claim(saved, Epoch(saved, last.number + 1))
             self._complaint = ""
         except Fenced:
             self._source.release(name, fenced=True)
         except (OSError, TransientError) as error:
             if not self._source.is_live:
-                raise TransientError(f"Cannot start in {self._directory}: {error}") from None
+                raise TransientError(f"Cannot start in {self._store}: {error}") from None
             self._source.release(name)
             self._next_claim = self._clock.monotonic() + _CLAIM_RETRY_SECONDS
             if str(error)[:30] != self._complaint[:30]:
                 log.warning("Cannot take over shard %r yet: %s", name, error)
             self._complaint = str(error)
 
-    def _claim(self, store: ShardStore) -> None:
-        # The epoch is read first, so that the claim fails if anyone opens one after this load.
-        number = store.highest_epoch() + 1
-        loaded = store.load(self._factory.options)
-        state = loaded.state if loaded else ShardState()
-        if loaded:
-            self._factory.check(state, self._directory)
+    def _claim(self, saved: SavedShard, epoch: Epoch) -> None:
+        """The epoch was chosen first, so the claim fails if anyone makes one after this load."""
+        snapshot, state, listed = None, ShardState(), saved.snapshots()
+        if saved.was_saved():
+            snapshot, state = saved.read(lambda found: found.state(self._factory.options))
+            self._factory.check(state, Path(self._store.location))
         state.origin = self._factory.origin
         # The source's checks come before any write: a refused start must be refused again.
-        state.positions = self._source.resume(store.name, state.positions)
-        epoch = store.open_epoch(number, state, self._presence.id)
-        self.shards[store.name] = Shard(store.name, state, epoch, self._clock.time())
+        state.positions = self._source.resume(saved.name, state.positions)
+        epoch.claim(self._presence.id)
+        if saved.snapshots()[-1:] != listed[-1:]:
+            raise TransientError("Its former owner has just saved it.")
+        epoch.set_aside_damaged()
+        self._checkpoints.commit(epoch, state)
+        self.shards[saved.name] = Shard(saved.name, state, epoch, self._clock.time())
         self._publisher.counts.takeovers += 1
         for name, model in state.models.items():
-            self._publisher.add(store.name, name, model)
-        if loaded:
-            self._publisher.counts.damaged_snapshots += len(loaded.damaged)
-            store.set_aside(loaded)
-            events = sum(model.events for model in state.models.values())
-            log.info(
-                "Resumed shard %r from snapshot %s: %d events.", store.name, loaded.file.id, events
-            )
+            self._publisher.add(saved.name, name, model)
+        if snapshot:
+            self._publisher.counts.damaged_snapshots += len(saved.damaged)
+            said = saved.name, snapshot.id, sum(m.events for m in state.models.values())
+            log.info("Resumed shard %r from snapshot %s: %d events.", *said)
         else:
-            log.info("Started shard %r with no saved state.", store.name)
-        self._after_save(self.shards[store.name])
+            log.info("Started shard %r with no saved state.", saved.name)
 
     def _save(self, shard: Shard) -> bool:
         counts, started = self._publisher.counts, self._clock.monotonic()
         try:
-            self._rejects.flush(shard.name)  # first: a restart will not meet these records again
-            shard.epoch.save(shard.state)
+            self._checkpoints.commit(shard.epoch, shard.state)
         except Fenced:
             self._drop(shard, fenced=True)
             return False
@@ -169,7 +174,7 @@ class Ownership:
             log.error(
                 "Cannot save shard %r in %s: %s. The older snapshots stand and learning goes on; "
                 "free space or mend the directory.",
-                *(shard.name, self._directory, error),
+                *(shard.name, self._store, error),
             )
             return False
         counts.snapshots["ok"] += 1
@@ -181,15 +186,7 @@ class Ownership:
         log.debug(
             "Saved %s as snapshot %d-%d.", shard.name, shard.epoch.number, shard.epoch.sequence
         )
-        self._after_save(shard)
         return True
-
-    def _after_save(self, shard: Shard) -> None:
-        self._source.commit(shard.state.positions)
-        try:
-            shard.epoch.prune(self._settings.snapshot_keep, self._settings.snapshot_keep_hours)
-        except OSError as error:
-            log.warning("Cannot remove old snapshots of %s: %s", shard.name, error)
 
     def _drop(self, shard: Shard, *, fenced: bool) -> None:
         if fenced:

@@ -4,20 +4,18 @@ Running instances need not stop: each sees the later epoch, drops its copy and l
 """
 
 from collections.abc import Iterator
-from contextlib import closing, suppress
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from oml.config.settings import Settings
 from oml.errors import SettingsError, StateError, TransientError
-from oml.kafka.client import Clients
-from oml.kafka.cluster import Cluster
-from oml.kafka.positions import cursors_in, shard_of
+from oml.kafka.positions import cursors_in, lost_since, shard_of
 from oml.sources.chunk import Position
-from oml.storage.epochs import Fenced, ShardStore, SnapshotFile
+from oml.storage.epochs import Epoch, Fenced, highest_epoch
 from oml.storage.presence import in_use, live_writers
-from oml.storage.report import saved_stores
-from oml.storage.shard import Header, ShardState
+from oml.storage.saved import SavedShard, saved_shards
+from oml.storage.shard import Header, ShardState, Snapshot
 from oml.storage.snapshot import DamagedSnapshot
 
 
@@ -34,8 +32,8 @@ class Target:
 
 @dataclass(frozen=True)
 class Plan:
-    store: ShardStore
-    file: SnapshotFile
+    shard: SavedShard
+    snapshot: Snapshot
     state: ShardState
     undone: int
     """Events that the newest snapshot has beyond this one."""
@@ -43,12 +41,12 @@ class Plan:
 
     def carry_out(self) -> None:
         for _ in range(10):
-            try:
-                self.store.open_epoch(self.store.highest_epoch() + 1, self.state, None)
+            with suppress(Fenced):
+                epoch = Epoch(self.shard, highest_epoch(self.shard) + 1)
+                epoch.claim("")
+                epoch.save(self.state)
                 return
-            except Fenced:
-                continue
-        raise TransientError(f"{self.store.name} keeps changing hands. Try again.")
+        raise TransientError(f"{self.shard.name} keeps changing hands. Try again.")
 
 
 def plan_rollback(directory: Path, target: Target, settings: Settings) -> list[Plan]:
@@ -56,16 +54,16 @@ def plan_rollback(directory: Path, target: Target, settings: Settings) -> list[P
     for writer in live_writers(directory).values():
         if not writer["shareable"]:
             raise in_use(directory, writer)
-    stores = saved_stores(directory)
+    shards = saved_shards(directory)
     if target.partition is not None:
-        stores = [s for s in stores if s.name == shard_of(target.partition, model_per_key=True)]
-        if not stores:
+        shards = [s for s in shards if s.name == shard_of(target.partition, model_per_key=True)]
+        if not shards:
             raise SettingsError(f"{directory} has no shard for --partition {target.partition}.")
-    if len(stores) > 1 and (target.snapshot or target.skip_to):
+    if len(shards) > 1 and (target.snapshot or target.skip_to):
         raise SettingsError(
             "Each partition numbers its own snapshots: add --partition, or use --before."
         )
-    plans = [plan for store in stores if (plan := _plan(store, target))]
+    plans = [plan for shard in shards if (plan := _plan(shard, target))]
     if not plans:
         raise StateError(
             f"{directory} keeps no earlier snapshot that fits. `oml inspect` lists those it has."
@@ -76,35 +74,36 @@ def plan_rollback(directory: Path, target: Target, settings: Settings) -> list[P
     return plans
 
 
-def _plan(store: ShardStore, target: Target) -> Plan | None:
-    known = list(_readable(store))
+def _plan(shard: SavedShard, target: Target) -> Plan | None:
+    known = list(_readable(shard))
     if not known:
         return None
-    newest = known[-1][1]
+    newest = known[-1].header
     if target.snapshot:
-        file, header = _find(known, target.snapshot)
+        chosen = _find(known, target.snapshot)
     else:
-        earlier = [(f, h) for f, h in known if h.records < newest.records]
+        earlier = [each for each in known if each.header.records < newest.records]
         if target.before is not None:
-            earlier = [(f, h) for f, h in known if h.saved_at <= target.before]
+            earlier = [each for each in known if each.header.saved_at <= target.before]
             if not earlier:
-                raise StateError(f"{store.name} keeps no snapshot that old. See `oml inspect`.")
+                raise StateError(f"{shard.name} keeps no snapshot that old. See `oml inspect`.")
         if not earlier or earlier[-1] == known[-1]:
             return None
-        file, header = earlier[-1]
+        chosen = earlier[-1]
     try:
-        with file.path.open("rb") as stream:
-            state = ShardState.read(stream)
+        state, header = chosen.state(), chosen.header
     except DamagedSnapshot as error:
-        raise StateError(f"Snapshot {file.id} is damaged ({error}). Choose another --to.") from None
+        raise StateError(
+            f"Snapshot {chosen.id} is damaged ({error}). Choose another --to."
+        ) from None
     if target.skip or target.skip_to:
-        later = _find(known, target.skip_to)[1] if target.skip_to else newest
+        later = _find(known, target.skip_to).header if target.skip_to else newest
         if later.records < header.records:
-            raise SettingsError(f"The snapshot to skip to has read less than {file.id}.")
+            raise SettingsError(f"The snapshot to skip to has read less than {chosen.id}.")
         state.positions = later.positions
     if not cursors_in(state.positions):
-        state.positions |= _topic_start([h for _, h in known], header)
-    return Plan(store, file, state, newest.events - header.events, newest.origin.brokers)
+        state.positions |= _topic_start([each.header for each in known], header)
+    return Plan(shard, chosen, state, newest.events - header.events, newest.origin.brokers)
 
 
 def _topic_start(known: list[Header], replayed: Header) -> dict[str, Position]:
@@ -118,17 +117,18 @@ def _topic_start(known: list[Header], replayed: Header) -> dict[str, Position]:
     return {}
 
 
-def _readable(store: ShardStore) -> Iterator[tuple[SnapshotFile, Header]]:
-    for file in store.snapshots():
+def _readable(shard: SavedShard) -> Iterator[Snapshot]:
+    for snapshot in shard.snapshots():
         with suppress(DamagedSnapshot, FileNotFoundError):
-            yield file, Header.read(file.path)
+            if snapshot.header:
+                yield snapshot
 
 
-def _find(known: list[tuple[SnapshotFile, Header]], wanted: str) -> tuple[SnapshotFile, Header]:
-    for file, header in known:
-        if file.id == wanted:
-            return file, header
-    ids = ", ".join(file.id for file, _ in known)
+def _find(known: list[Snapshot], wanted: str) -> Snapshot:
+    for snapshot in known:
+        if snapshot.id == wanted:
+            return snapshot
+    ids = ", ".join(snapshot.id for snapshot in known)
     raise SettingsError(f"There is no readable snapshot {wanted!r}. There are: {ids}.")
 
 
@@ -137,19 +137,8 @@ def _check_kafka(plan: Plan, settings: Settings) -> None:
     brokers = settings.brokers or plan.brokers
     if not cursors or not brokers:
         return
-    with closing(Cluster(Clients(replace(settings, brokers=brokers)), cursors[0].topic)) as cluster:
-        topic = cluster.describe()
-        if not cursors[0].belongs_to(topic):
-            lost = f"the topic {topic.name!r} has been created again"
-        else:
-            first = cluster.first_offsets([cursor.partition for cursor in cursors])
-            lost = ", ".join(
-                f"partition {c.partition} now starts at {first[c.partition]}, not {c.offset}"
-                for c in cursors
-                if c.offset < first[c.partition]
-            )
-    if lost:
+    if lost := lost_since(replace(settings, brokers=brokers), cursors):
         raise StateError(
-            f"Kafka no longer holds what came after snapshot {plan.file.id}: {lost}. "
+            f"Kafka no longer holds what came after snapshot {plan.snapshot.id}: {lost}. "
             "Choose a later snapshot, or pass --skip to go on from the present position."
         )

@@ -2,32 +2,19 @@
 
 import time
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import asdict
-from pathlib import Path
 from typing import Any
 
 from oml.errors import StateError
 from oml.model.model import Model
-from oml.storage.epochs import Loaded, ShardStore, shard_stores
-from oml.storage.shard import Header
-from oml.storage.snapshot import DamagedSnapshot, NewerFormat
+from oml.storage.saved import SavedShard, copies_in, saved_shards, served
+from oml.storage.shard import Snapshot
+from oml.storage.snapshot import DamagedSnapshot
+from oml.storage.store import Location
 
 _REGRET_SECONDS = 5.0
-
-
-def saved_stores(directory: Path) -> list[ShardStore]:
-    if stores := shard_stores(directory):
-        return stores
-    what = "holds no snapshot" if directory.is_dir() else "is not a directory"
-    raise StateError(f"{directory} {what}. Name the --state of an `oml run` or `oml replay`.")
-
-
-def newest_states(directory: Path) -> Iterator[tuple[ShardStore, Loaded]]:
-    for store in saved_stores(directory):
-        if loaded := store.load():
-            yield store, loaded
 
 
 def solve_regret(models: Mapping[str, Model]) -> list[str]:
@@ -40,27 +27,27 @@ def solve_regret(models: Mapping[str, Model]) -> list[str]:
     return solved
 
 
-def describe(directory: Path) -> dict[str, Any]:
-    states = list(newest_states(directory))
-    copies: dict[str, list[tuple[str, Model]]] = {}
-    for store, loaded in states:
-        for name, model in loaded.state.models.items():
-            copies.setdefault(name, []).append((store.name, model))
-    served = {name: max(found, key=lambda c: c[1].events) for name, found in sorted(copies.items())}
-    solve_regret({name: model for name, (_, model) in served.items()})
-    rejected = sum((loaded.state.rejected for _, loaded in states), Counter[str]())
+def describe(location: Location) -> dict[str, Any]:
+    shards = saved_shards(location)
+    loaded = {s.name: s.read(lambda found: (found.state(), found.summaries)) for s in shards}
+    states = {name: state for name, (_, (state, _)) in loaded.items()}
+    copies = copies_in(snapshot for snapshot, _ in loaded.values())
+    homes = {name: served(copies[name]) for name in sorted(copies)}
+    models = {name: states[shard].models[name] for name, shard in homes.items()}
+    solve_regret(models)
+    rejected = sum((state.rejected for state in states.values()), Counter[str]())
     return {
-        "records": sum(loaded.state.records for _, loaded in states),
+        "records": sum(state.records for state in states.values()),
         "rejected": rejected.total(),
         "rejected_by_reason": dict(rejected.most_common()),
-        "skipped": sum(loaded.state.skipped for _, loaded in states),
-        "models": {name: _model(model, shard) for name, (shard, model) in served.items()},
+        "skipped": sum(state.skipped for state in states.values()),
+        "models": {name: _model(model, homes[name]) for name, model in models.items()},
         "split_keys": {
-            name: {shard: model.events for shard, model in found}
+            name: {shard: summary.events for shard, summary in found.items()}
             for name, found in copies.items()
             if len(found) > 1
         },
-        "shards": {store.name: _shard(store, loaded) for store, loaded in states},
+        "shards": {shard.name: _shard(shard, loaded[shard.name][0]) for shard in shards},
     }
 
 
@@ -84,27 +71,21 @@ def _model(model: Model, shard: str) -> dict[str, Any]:
     }
 
 
-def _shard(store: ShardStore, loaded: Loaded) -> dict[str, Any]:
-    damaged = {file.id: why for file, why in loaded.damaged}
+def _shard(shard: SavedShard, newest: Snapshot) -> dict[str, Any]:
+    damaged = {snapshot.id: why for snapshot, why in shard.damaged}
     snapshots: list[dict[str, Any]] = []
-    for file in store.snapshots():
+    for each in shard.snapshots():
         with suppress(FileNotFoundError):  # a running service prunes
-            entry = {
-                "id": file.id,
-                "bytes": file.path.stat().st_size,
-                "damaged": damaged.get(file.id),
-            }
+            entry = {"id": each.id, "bytes": each.entry.size, "damaged": damaged.get(each.id)}
             try:
-                header = Header.read(file.path)
-                entry |= {
-                    n: getattr(header, n) for n in ("format", "saved_at", "records", "events")
-                }
-            except (DamagedSnapshot, NewerFormat) as error:
+                shown = "format", "saved_at", "records", "events"
+                entry |= {name: getattr(each.header, name) for name in shown}
+            except (DamagedSnapshot, StateError) as error:
                 entry["damaged"] = str(error)
             snapshots.append(entry)
     return {
-        "snapshot": loaded.file.id,
-        "group": loaded.state.origin.group,
-        "positions": loaded.state.positions,
+        "snapshot": newest.id,
+        "group": newest.header.origin.group,
+        "positions": newest.header.positions,
         "snapshots": snapshots,
     }

@@ -2,15 +2,21 @@
 
 import time
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import IO, Any, Self
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import msgspec
 
 from oml import __version__
-from oml.model.model import Model, ModelOptions
-from oml.storage.snapshot import DamagedSnapshot, read_header, read_snapshot, write_snapshot
+from oml.errors import StateError
+from oml.migrations.runner import OtherVersion
+from oml.model.model import Model
+from oml.model.options import ModelOptions
+from oml.storage.snapshot import encode_snapshot, read_header, read_snapshot
+from oml.storage.store import Entry, Store
 
 
 class Origin(msgspec.Struct, frozen=True):
@@ -34,13 +40,13 @@ class Header(msgspec.Struct, frozen=True):
     models: int
     positions: dict[str, dict[str, Any]]
 
-    @classmethod
-    def read(cls, path: Path) -> Self:
-        try:
-            with path.open("rb") as file:
-                return msgspec.convert(read_header(file), cls)
-        except msgspec.ValidationError as error:
-            raise DamagedSnapshot(str(error)) from None
+
+class Summary(NamedTuple):
+    """What is known of a saved model without loading it."""
+
+    events: int
+    version: int
+    dim: int
 
 
 @dataclass
@@ -53,7 +59,7 @@ class ShardState:
     skipped: int = 0
     rejected: Counter[str] = field(default_factory=Counter)
 
-    def write(self, file: IO[bytes]) -> None:
+    def encode(self) -> bytes:
         header = {
             "written_by": __version__,
             "saved_at": time.time(),
@@ -67,18 +73,59 @@ class ShardState:
         }
         # A list, so that no user's key is ever a key of the tree.
         models = [{"name": name, "state": model.state()} for name, model in self.models.items()]
-        write_snapshot(file, header, {"models": models})
+        return encode_snapshot(header, {"models": models})
 
-    @classmethod
-    def read(cls, file: IO[bytes], options: ModelOptions | None = None) -> Self:
-        """Without `options`, the models keep those that they were saved with."""
-        fields, body = read_snapshot(file)
+
+@dataclass(frozen=True, order=True)
+class Snapshot:
+    """One saved moment of a shard. Its parts are read when they are first asked for."""
+
+    epoch: int
+    sequence: int
+    shard: str
+    entry: Entry
+    store: Store = field(compare=False)
+
+    @property
+    def id(self) -> str:
+        return f"{self.epoch}-{self.sequence}"
+
+    @cached_property
+    def header(self) -> Header:
+        with self._understood(), self.store.open(self.entry.name) as file:
+            return msgspec.convert(read_header(file), Header)
+
+    @cached_property
+    def summaries(self) -> dict[str, Summary]:
+        views = {name: self.model(name).view() for name in self._trees}
+        return {name: Summary(view.events, view.version, view.dim) for name, view in views.items()}
+
+    def model(self, name: str, options: ModelOptions | None = None) -> Model:
+        """Without `options`, it keeps those that it was saved with."""
+        tree = self._trees[name]
+        with self._understood():
+            return Model.from_state(tree, options)
+
+    def state(self, options: ModelOptions | None = None) -> ShardState:
+        header, models = self.header, {name: self.model(name, options) for name in self._trees}
+        totals = header.records, header.skipped, Counter(header.rejected)
+        return ShardState(header.origin, models, dict(header.positions), *totals)
+
+    @cached_property
+    def _trees(self) -> dict[str, Any]:
+        with self._understood(), self.store.open(self.entry.name) as file:
+            return {model["name"]: model["state"] for model in read_snapshot(file)[1]["models"]}
+
+    @contextmanager
+    def _understood(self) -> Iterator[None]:
+        """What passed its checksums is not damaged, so an older snapshot is no way out."""
+        where = f"{self.store}/{self.entry.name}"
         try:
-            header = msgspec.convert(fields, Header)
-            models = {m["name"]: Model.from_state(m["state"], options) for m in body["models"]}
+            yield
+        except OtherVersion as error:
+            raise OtherVersion(f"Cannot read {where}: {error}") from None
         except (ValueError, LookupError, TypeError, AttributeError) as error:
-            raise DamagedSnapshot(f"its contents make no sense: {error!r}") from None
-        rejected = Counter(header.rejected)
-        return cls(
-            header.origin, models, header.positions, header.records, header.skipped, rejected
-        )
+            raise StateError(
+                f"{where} is not damaged, but this release cannot make sense of it ({error!r}). "
+                "Use the release that wrote it, or `oml rollback --to` an earlier snapshot."
+            ) from None

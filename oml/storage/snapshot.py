@@ -14,28 +14,22 @@ import struct
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import IO, Any
+from typing import IO
 
 import numpy as np
 
-from oml.errors import StateError
+from oml.migrations.runner import OtherVersion, Tree, upgraded
 
 FORMAT = 1
 _DTYPES = frozenset(["<f8", "<f4", "<i8", "<i4", "<i2", "|i1", "<u8", "<u4", "<u2", "|u1", "|b1"])
 _ARRAY = "$array"
-
-Tree = dict[str, Any]
 
 
 class DamagedSnapshot(Exception):
     """The bytes are not those that were written."""
 
 
-class NewerFormat(StateError):
-    """A later release wrote this. Falling back to an older snapshot would lose its work."""
-
-
-def write_snapshot(file: IO[bytes], header: Tree, body: Tree) -> None:
+def encode_snapshot(header: Tree, body: Tree) -> bytes:
     arrays: list[np.ndarray] = []
     size = 0
 
@@ -52,12 +46,14 @@ def write_snapshot(file: IO[bytes], header: Tree, body: Tree) -> None:
         size += array.nbytes
         return {_ARRAY: [array.dtype.str, array.shape, size - array.nbytes]}
 
+    file = io.BytesIO()
     with zipfile.ZipFile(file, "w") as archive:
         archive.writestr("header.json", json.dumps({"format": FORMAT, **header}))
         archive.writestr("body.json", json.dumps(body, default=reference))
         with archive.open("arrays.bin", "w", force_zip64=True) as member:
             for array in arrays:
                 member.write(array.reshape(-1).view(np.uint8).data)
+    return file.getvalue()
 
 
 def read_header(file: IO[bytes]) -> Tree:
@@ -93,11 +89,7 @@ def read_snapshot(file: IO[bytes]) -> tuple[Tree, Tree]:
 
 def _header(archive: zipfile.ZipFile) -> Tree:
     header = json.loads(archive.read("header.json"))
-    if header["format"] > FORMAT:
-        raise NewerFormat(
-            f"its format is {header['format']}, and this release reads up to {FORMAT}. Upgrade oml."
-        )
-    return header
+    return upgraded(header, "snapshot", [], "format")
 
 
 @contextmanager
@@ -111,6 +103,8 @@ def _opened(file: IO[bytes]) -> Iterator[zipfile.ZipFile]:
                 if member.compress_type != zipfile.ZIP_STORED or not within:
                     raise ValueError("a member is compressed or lies outside the file")
             yield archive
+    except OtherVersion:
+        raise
     except (
         zipfile.BadZipFile,
         struct.error,

@@ -7,8 +7,10 @@ import numpy as np
 from oml.export.saved import SavedMetric
 from oml.model.model import Model
 from oml.model.options import ModelOptions
-from oml.storage.epochs import ShardStore
+from oml.storage.epochs import Epoch, highest_epoch
+from oml.storage.saved import SavedShard
 from oml.storage.shard import ShardState
+from oml.storage.store import Folder
 
 FEATURES = ("price", "rooms", "latitude")
 UNITS, CENTRE = np.array([1e5, 1.0, 1e-3]), np.array([4e5, 3.0, 52.5])
@@ -41,9 +43,11 @@ def of_matrix(matrix, features=None):
 
 def save(directory, models, shard="all"):
     """Write a newer snapshot of a shard, and return its path."""
-    store = ShardStore(directory, shard)
-    store.open_epoch(store.highest_epoch() + 1, ShardState(models=models), None)
-    return store.snapshots()[-1].path
+    saved_shard = SavedShard(Folder(directory), shard)
+    epoch = Epoch(saved_shard, highest_epoch(saved_shard) + 1)
+    epoch.claim("")
+    epoch.save(ShardState(models=models))
+    return directory / saved_shard.snapshots()[-1].entry.name
 
 
 def exact_square(matrix, root, x, y):

@@ -10,7 +10,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from oml.storage.snapshot import DamagedSnapshot, NewerFormat, read_snapshot, write_snapshot
+from oml.migrations.runner import OtherVersion
+from oml.storage.snapshot import FORMAT, DamagedSnapshot, encode_snapshot, read_snapshot
 
 BODY = {
     "matrix": np.arange(6.0).reshape(2, 3).T,
@@ -20,9 +21,7 @@ BODY = {
 
 
 def written():
-    file = io.BytesIO()
-    write_snapshot(file, {"records": 3}, BODY)
-    return file.getvalue()
+    return encode_snapshot({"records": 3}, BODY)
 
 
 def assert_whole_or_rejected(data):
@@ -30,7 +29,7 @@ def assert_whole_or_rejected(data):
         found = read_snapshot(io.BytesIO(data))
     except DamagedSnapshot:
         return
-    np.testing.assert_equal(found, ({"format": 1, "records": 3}, BODY))
+    np.testing.assert_equal(found, ({"format": FORMAT, "records": 3}, BODY))
 
 
 def archive(header, body, arrays=b"", compression=zipfile.ZIP_STORED):
@@ -95,5 +94,5 @@ def test_a_compressed_member_is_not_inflated():
 
 
 def test_a_newer_format_is_not_mistaken_for_damage():
-    with pytest.raises(NewerFormat, match="Upgrade"):
-        read_snapshot(archive({"format": 2}, {}))
+    with pytest.raises(OtherVersion, match="Upgrade"):
+        read_snapshot(archive({"format": FORMAT + 1}, {}))

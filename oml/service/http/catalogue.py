@@ -3,9 +3,9 @@
 import logging
 import time
 from collections import OrderedDict
-from collections.abc import Collection
-from dataclasses import dataclass, field
-from pathlib import Path
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any
 
 from oml.errors import StateError
@@ -15,9 +15,9 @@ from oml.service.http.replies import Refusal
 from oml.service.http.schemas import ModelEntry, ModelsAnswer
 from oml.service.http.workers import Workers
 from oml.service.publisher import Publisher
-from oml.storage.epochs import ShardStore, shard_stores
-from oml.storage.shard import Header
-from oml.storage.snapshot import DamagedSnapshot
+from oml.storage.saved import SavedShard, copies_in, served, shards_in
+from oml.storage.shard import Snapshot, Summary
+from oml.storage.store import Location, open_store
 
 log = logging.getLogger(__name__)
 
@@ -47,9 +47,9 @@ class Found:
 class Catalogue:
     """For the HTTP thread. Files are read in a thread of their own, so live answers never wait."""
 
-    def __init__(self, publisher: Publisher, directory: Path | None, workers: Workers) -> None:
+    def __init__(self, publisher: Publisher, location: Location | None, workers: Workers) -> None:
         self._publisher, self._workers = publisher, workers
-        self._snapshots = Snapshots(directory)
+        self._snapshots = Snapshots(location)
 
     async def find(self, name: str) -> Found:
         view = self._publisher.view
@@ -77,10 +77,9 @@ class Catalogue:
 
 @dataclass
 class _Shard:
-    store: ShardStore
-    newest: object = None
-    """What identifies the newest file at the last good reading."""
-    entries: dict[str, ModelEntry] = field(default_factory=dict)
+    saved: SavedShard
+    newest: Snapshot | None = None
+    """As of the last good reading."""
     checked_at: float = float("-inf")
     complaint: str | None = None
 
@@ -88,99 +87,94 @@ class _Shard:
 class Snapshots:
     """The models of the shards that others own, cached up to a size. One thread uses it."""
 
-    def __init__(self, directory: Path | None, max_bytes: int = CACHE_BYTES) -> None:
-        self._directory, self._max_bytes = directory, max_bytes
+    def __init__(self, location: Location | None, max_bytes: int = CACHE_BYTES) -> None:
+        self._store, self._max_bytes = open_store(location) if location else None, max_bytes
         self._shards: dict[str, _Shard] = {}
         self._listed_at, self._listed = float("-inf"), True
-        self._cache: OrderedDict[tuple[str, str], Found] = OrderedDict()  # the least used first
+        self._copies: dict[str, dict[str, Summary]] = {}
+        self._copies_of: list[Snapshot] = []
+        self._cache: OrderedDict[str, tuple[Snapshot, Found]] = OrderedDict()  # least used first
         self._bytes = 0
         self._rest_until = 0.0
 
     def find(self, name: str, owned: Collection[str]) -> Found | None:
         shards = self._foreign(owned)
-        self._refresh([shard for shard in shards if name in shard.entries] or shards, name)
-        holders = [shard for shard in shards if name in shard.entries]
-        if not holders:
+        self._refresh([shards[n] for n in self._copies.get(name, ()) if n in shards], shards)
+        if name not in self._copies:
             return None
-        shard = max(holders, key=lambda holder: holder.entries[name].events)
-        key = shard.store.name, name
-        if key not in self._cache:
-            self._read(shard, name, again=True)
-        if key in self._cache:
-            self._cache.move_to_end(key)
-        return self._cache.get(key)
+        shard = shards[served(self._copies[name])]
+        if name not in self._cache or self._cache[name][0] != shard.newest:
+            self._load(shard, name)
+        if name not in self._cache:
+            return None
+        self._cache.move_to_end(name)
+        while self._bytes > self._max_bytes and len(self._cache) > 1:
+            self._bytes -= _size(self._cache.popitem(last=False)[1][1])
+        return self._cache[name][1]
 
     def listing(self, owned: Collection[str]) -> ModelsAnswer:
         shards = self._foreign(owned)
-        self._refresh(shards, None)
-        entries = [entry for shard in shards for entry in shard.entries.values()]
-        best = {entry.model: entry for entry in sorted(entries, key=lambda entry: entry.events)}
-        complete = self._listed and not any(shard.complaint for shard in shards)
-        return ModelsAnswer(list(best.values()), complete)
+        self._refresh([], shards)
+        saved_at = {snapshot.shard: snapshot.header.saved_at for snapshot in self._copies_of}
+        entries = []
+        for name, copies in self._copies.items():
+            copy = copies[home := served(copies)]
+            about = {"version": copy.version, "events": copy.events, "dim": copy.dim}
+            entries.append(ModelEntry(name, source="snapshot", saved_at=saved_at[home], **about))
+        complete = self._listed and not any(shard.complaint for shard in shards.values())
+        return ModelsAnswer(entries, complete)
 
-    def _foreign(self, owned: Collection[str]) -> list[_Shard]:
-        if self._directory and time.monotonic() - self._listed_at >= RECHECK_SECONDS:
+    def _foreign(self, owned: Collection[str]) -> dict[str, _Shard]:
+        if self._store and time.monotonic() - self._listed_at >= RECHECK_SECONDS:
             self._listed_at = time.monotonic()
             try:
-                stores = {store.name: store for store in shard_stores(self._directory)}
+                found = shards_in(self._store)
             except OSError as error:
                 if self._listed:
                     log.warning("Queries cannot list the snapshots: %s", error)
                 self._listed = False
             else:
                 self._listed = True
-                for name in self._shards.keys() - stores.keys():
-                    self._forget(self._shards.pop(name))
-                self._shards = {n: self._shards.get(n) or _Shard(s) for n, s in stores.items()}
+                self._shards = {s.name: self._shards.get(s.name) or _Shard(s) for s in found}
         for name in self._shards.keys() & owned:
-            self._forget(self._shards[name])
-        return [shard for name, shard in self._shards.items() if name not in owned]
+            self._shards[name].newest = None
+        return {name: shard for name, shard in self._shards.items() if name not in owned}
 
-    def _refresh(self, shards: list[_Shard], wanted: str | None) -> None:
+    def _refresh(self, likely: list[_Shard], shards: dict[str, _Shard]) -> None:
         started = time.monotonic()
         resting = started < self._rest_until
-        for shard in shards:
+        for shard in likely or shards.values():
             unread = shard.newest is None and not shard.complaint
             if unread or (not resting and started - shard.checked_at >= RECHECK_SECONDS):
-                self._read(shard, wanted)
+                shard.checked_at = time.monotonic()
+                with _complaining(shard):
+                    shard.newest, shard.complaint = shard.saved.newest(), None
+        newest = [shard.newest for shard in shards.values() if shard.newest]
+        if newest != self._copies_of:
+            self._copies, self._copies_of = copies_in(newest), newest
         if not resting:
             self._rest_until = started + (time.monotonic() - started) / _READING_SHARE
 
-    def _read(self, shard: _Shard, wanted: str | None, *, again: bool = False) -> None:
-        """On failure, what was read before goes on being served."""
-        shard.checked_at = time.monotonic()
-        try:
-            files = shard.store.snapshots()
-            newest = [(file.id, file.path.stat().st_mtime_ns) for file in files[-1:]]
-            if newest == shard.newest and not again:
-                shard.complaint = None
-                return
-            loaded = shard.store.load()
-            saved_at = Header.read(loaded.file.path).saved_at if loaded else None
-        except (StateError, DamagedSnapshot, OSError) as error:
-            if str(error) != shard.complaint:
-                log.warning("Queries cannot read shard %r: %s", shard.store.name, error)
-            shard.complaint = str(error)
-            return
-        in_use = {name for name in shard.entries if (shard.store.name, name) in self._cache}
-        self._forget(shard)
-        shard.newest, shard.complaint = newest, None
-        for name, model in loaded.state.models.items() if loaded else ():
-            found = Found(name, model.view(), saved_at)
-            shard.entries[name] = found.entry()
-            self._cache[shard.store.name, name] = found
-            self._cache.move_to_end((shard.store.name, name), last=name in in_use)
-            self._bytes += _size(found)
-        if wanted in shard.entries:
-            self._cache.move_to_end((shard.store.name, wanted))
-        while self._bytes > self._max_bytes and len(self._cache) > 1:
-            self._bytes -= _size(self._cache.popitem(last=False)[1])
+    def _load(self, shard: _Shard, name: str) -> None:
+        with _complaining(shard):
+            snapshot, model = shard.saved.model(name)
+            if stale := self._cache.pop(name, None):
+                self._bytes -= _size(stale[1])
+            if model and shard.newest:
+                found = Found(name, model.view(), snapshot.header.saved_at)
+                self._cache[name] = shard.newest, found
+                self._bytes += _size(found)
 
-    def _forget(self, shard: _Shard) -> None:
-        for name in shard.entries:
-            if found := self._cache.pop((shard.store.name, name), None):
-                self._bytes -= _size(found)
-        shard.entries, shard.newest = {}, None
+
+@contextmanager
+def _complaining(shard: _Shard) -> Iterator[None]:
+    """On failure, what was read before goes on being served."""
+    try:
+        yield
+    except (StateError, OSError) as error:
+        if str(error) != shard.complaint:
+            log.warning("Queries cannot read shard %r: %s", shard.saved.name, error)
+        shard.complaint = str(error)
 
 
 def _size(found: Found) -> int:

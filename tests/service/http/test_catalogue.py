@@ -5,16 +5,15 @@ import pytest
 
 from oml.service.http import catalogue
 from oml.service.http.catalogue import Snapshots
-from oml.storage.epochs import ShardStore
-from oml.storage.shard import Header
+from oml.storage.saved import SavedShard, saved_shards
 from tests.export.metrics import exact_square, model, points, save
 
 
 @pytest.fixture
 def loads(monkeypatch):
-    """The names of the shards that have been read, in order."""
-    names, load = [], ShardStore.load
-    monkeypatch.setattr(ShardStore, "load", lambda store: names.append(store.name) or load(store))
+    """The shards from which a model has been loaded, in order."""
+    names, load = [], SavedShard.model
+    monkeypatch.setattr(SavedShard, "model", lambda s, name: names.append(s.name) or load(s, name))
     return names
 
 
@@ -23,7 +22,8 @@ def test_a_standby_answers_from_the_newest_snapshot_and_says_so(serve, tmp_path)
     body = {"pairs": [{"x": x.tolist(), "y": y.tolist()}]}
     assert "No event has been learned" in site.post("/v1/distances", json=body).json()["error"]
     for learned in (model(100), model(200, seed=1), model(50)):  # the last is a rollback
-        saved_at = Header.read(save(tmp_path, {"default": learned})).saved_at
+        save(tmp_path, {"default": learned})
+        saved_at = saved_shards(tmp_path)[0].newest().header.saved_at
         answer = site.post("/v1/distances", json=body).json()
         assert (answer["source"], answer["saved_at"]) == ("snapshot", saved_at)
         assert answer["version"] == learned.events
@@ -48,7 +48,7 @@ def test_any_instance_answers_for_any_key(serve, tmp_path, loads):
     ]
     assert site.get("/v1/metric?model=split").json()["version"] == 40
     assert site.get("/v1/metric?model=nobody").status_code == 404
-    assert loads == ["p1", "p2"]
+    assert loads == ["p1"]
 
 
 def test_damage_falls_back_then_keeps_what_was_read_and_is_never_a_404(serve, tmp_path):

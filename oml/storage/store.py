@@ -1,0 +1,99 @@
+"""All that oml asks of a place that keeps state, and the local folder as one such place."""
+
+import io
+import os
+import uuid
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import IO, NamedTuple
+
+from oml.storage.durable import make_directory, sync_directory, write_new
+
+Location = str | os.PathLike[str]
+
+
+class Entry(NamedTuple):
+    name: str
+    size: int
+    modified: float
+
+
+class Store(ABC):
+    """Named bytes that never change. Any thread may call it, and every failure is an OSError."""
+
+    location: str
+
+    @abstractmethod
+    def get(self, name: str, start: int = 0, length: int | None = None) -> bytes:
+        """Raises FileNotFoundError."""
+
+    @abstractmethod
+    def entries(self, folder: str) -> list[Entry]:
+        """Everything under a folder, at any depth, sorted by name."""
+
+    @abstractmethod
+    def create(self, name: str, data: bytes) -> None:
+        """Appear whole and durable. Of rivals for a name, all but one get FileExistsError."""
+
+    @abstractmethod
+    def delete(self, names: Iterable[str]) -> None:
+        """In this order. Those that are missing already are no fault."""
+
+    def open(self, name: str) -> IO[bytes]:
+        return io.BytesIO(self.get(name))
+
+    def __str__(self) -> str:
+        return self.location
+
+
+class Folder(Store):
+    def __init__(self, path: Location) -> None:
+        self.path, self.location = Path(path), os.fspath(path)
+
+    def open(self, name: str) -> IO[bytes]:
+        return (self.path / name).open("rb")
+
+    def get(self, name: str, start: int = 0, length: int | None = None) -> bytes:
+        with self.open(name) as file:
+            file.seek(start)
+            return file.read(-1 if length is None else length)
+
+    def entries(self, folder: str) -> list[Entry]:
+        found = []
+        with suppress(FileNotFoundError, NotADirectoryError):
+            for child in list(os.scandir(self.path / folder)):
+                if child.is_dir():
+                    found += self.entries(f"{folder}/{child.name}")
+                    continue
+                with suppress(FileNotFoundError):
+                    about = child.stat()
+                    found.append(Entry(f"{folder}/{child.name}", about.st_size, about.st_mtime))
+        return sorted(found)
+
+    def create(self, name: str, data: bytes) -> None:
+        path = self.path / name
+        draft = path.with_name(f".{path.name}.{uuid.uuid4().hex}.tmp")
+        make_directory(path.parent)
+        try:
+            write_new(draft, data)
+            try:
+                os.link(draft, path)
+            except PermissionError:  # no hard links here, so take the name and then fill it
+                write_new(path, b"")
+                draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+        sync_directory(path.parent)
+
+    def delete(self, names: Iterable[str]) -> None:
+        for name in names:
+            (self.path / name).unlink(missing_ok=True)
+            if name.count("/") > 1:  # writers share the top folders, so those stay
+                with suppress(OSError):
+                    (self.path / name).parent.rmdir()
+
+
+def open_store(location: Location) -> Store:
+    return Folder(location)
