@@ -4,9 +4,8 @@ import io
 import logging
 import os
 import sys
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -28,12 +27,6 @@ File = Annotated[
         metavar="FILE", help="JSON Lines, a JSON array, CSV or TSV, gzipped or not; - for stdin."
     ),
 ]
-
-
-class MessageFormat(StrEnum):
-    JSON = "json"
-    MSGPACK = "msgpack"
-    MSGPACK_RAW = "msgpack-raw"
 
 
 def _print_version(wanted: bool) -> None:
@@ -106,9 +99,9 @@ def produce(
     file: File,
     settings: Settings,
     form: Annotated[
-        MessageFormat,
+        Literal["json", "msgpack", "msgpack-raw"],
         typer.Option("--format", help="msgpack-raw sends arrays as float32 bytes."),
-    ] = MessageFormat.JSON,
+    ] = "json",
     events_per_message: Annotated[
         int, typer.Option(min=1, max=10_000, help="Send lists of up to this many events.")
     ] = 1,
@@ -119,7 +112,7 @@ def produce(
     """Send a file's events to a topic. Needs --brokers and --topic."""
     from oml.cli.produce import produce_file
 
-    produce_file(file, settings, form.value, events_per_message, partitions)
+    produce_file(file, settings, form, events_per_message, partitions)
 
 
 @app.command()
