@@ -1,10 +1,8 @@
 """From typed events to arrays that a model can learn, leaving out each event that it cannot."""
 
 import math
-import struct
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import starmap
 from operator import itemgetter
 from typing import Any, NamedTuple
 
@@ -76,14 +74,11 @@ def _points(vectors: list[Any], name: str, schema: Schema, faults: dict[int, Fau
     if (rows := _uniform_points(vectors, schema)) is not None:
         return rows
     rows = np.zeros((len(vectors), schema.dim))
-    forms: dict[type, list[int]] = {}
     for index, vector in enumerate(vectors):
         if fault := _shape_fault(vector, name, schema):
             faults.setdefault(index, fault)
         else:
-            forms.setdefault(type(vector), []).append(index)
-    for indices in forms.values():
-        rows[indices] = _uniform_points([vectors[index] for index in indices], schema)
+            rows[index] = _uniform_points([vector], schema)
     return rows
 
 
@@ -100,8 +95,7 @@ def _uniform_points(vectors: list[Any], schema: Schema) -> np.ndarray | None:
         except KeyError:
             return None
     if forms == {list} and lengths == {dim} and schema.takes_arrays:
-        packed = bytearray().join(starmap(struct.Struct(f"{dim}d").pack, vectors))
-        return np.frombuffer(packed).reshape(-1, dim)
+        return np.array(vectors)
     return None
 
 

@@ -6,31 +6,22 @@ from typing import Literal
 
 import msgspec
 
-from oml.events.decode import decode
-from oml.events.faults import Fault
+from oml.events.decode import Event
+from oml.events.wire import ERRORS
 
 Format = Literal["json", "msgpack", "msgpack-raw"]
 
 
 def encode(value: bytes, form: Format) -> bytes | None:
     """One event in `form`. None if `value` is anything else: that goes as it is, and alone."""
-    decoded = decode([value], len(value))
-    if len(decoded.items) != 1 or isinstance(decoded.items[0], Fault):
-        return None
     try:
         event = msgspec.json.decode(value)
-    except (ValueError, RecursionError):
-        return None
-    if not isinstance(event, dict):
-        return None
-    if form == "json":
-        return value
-    try:
+        msgspec.convert(event, Event, builtin_types=[bytes])
         for name in ("x", "y"):
             if form == "msgpack-raw" and isinstance(event[name], list):
                 event[name] = struct.pack(f"<{len(event[name])}f", *event[name])
-        return msgspec.msgpack.encode(event)
-    except (OverflowError, struct.error):
+        return value if form == "json" else msgspec.msgpack.encode(event)
+    except (*ERRORS, OverflowError):
         return None
 
 
