@@ -5,14 +5,7 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from oml.config.declare import (
-    STATE,
-    Amount,
-    Count,
-    Group,
-    Text,
-    setting,
-)
+from oml.config.declare import STATE, Amount, Count, Group, Text, setting
 
 
 # fmt: off

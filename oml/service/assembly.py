@@ -40,7 +40,7 @@ def assembled(
     with ExitStack() as stack:
         stack.enter_context(closing(source))
         factory = ModelFactory(settings, shared=source.is_shared)
-        presence = stack.enter_context(_announce(directory, settings, source.is_shared))
+        presence = stack.enter_context(closing(_announce(directory, settings, source.is_shared)))
         _check_layout(directory, by_partition=source.is_shared and settings.model_per_key)
         if source.is_shared:  # a standby should fail now, not when it is needed
             for shard in shards_in(open_store(directory))[:1]:

@@ -59,9 +59,8 @@ class Service:
             started, counts = self.clock.monotonic(), self.publisher.counts
             for chunk in chunks:
                 self.ingest.take(chunk)
-            counts.batch_seconds = counts.batch_seconds.with_duration(
-                self.clock.monotonic() - started
-            )
+            seconds = self.clock.monotonic() - started
+            counts.batch_seconds = counts.batch_seconds.with_duration(seconds)
         self.jobs.tick()
         self.rejects.tick()
         self.ownership.save_due()

@@ -44,24 +44,21 @@ class Shard:
     retry_at: float = 0.0
 
 
+@dataclass
 class Ownership:
-    def __init__(
-        self,
-        settings: Settings,
-        factory: ModelFactory,
-        source: Source,
-        presence: Presence,
-        rejects: Rejects,
-        publisher: Publisher,
-        clock: Clock,
-    ) -> None:
-        self._clock = clock
+    _settings: Settings
+    _factory: ModelFactory
+    _source: Source
+    _presence: Presence
+    _rejects: Rejects
+    _publisher: Publisher
+    _clock: Clock
+
+    def __post_init__(self) -> None:
         self.shards: dict[str, Shard] = {}
         self.problem: str | None = None
-        self._settings, self._factory, self._source = settings, factory, source
-        self._presence, self._rejects, self._publisher = presence, rejects, publisher
-        self._store = open_store(settings.required("state"))
-        self._checkpoints = Checkpoints(settings, source, rejects)
+        self._store = open_store(self._settings.required("state"))
+        self._checkpoints = Checkpoints(self._settings, self._source, self._rejects)
         self._wanted_since: dict[str, float] = {}
         self._next_claim = self._next_fence_check = 0.0
         self._complaint = ""
@@ -178,14 +175,11 @@ class Ownership:
             )
             return False
         counts.snapshots["ok"] += 1
-        counts.snapshot_seconds = counts.snapshot_seconds.with_duration(
-            self._clock.monotonic() - started
-        )
+        seconds = self._clock.monotonic() - started
+        counts.snapshot_seconds = counts.snapshot_seconds.with_duration(seconds)
         shard.saved_at, shard.unsaved_events = self._clock.time(), 0
         shard.unsaved_since, shard.save_at = None, float("inf")
-        log.debug(
-            "Saved %s as snapshot %d-%d.", shard.name, shard.epoch.number, shard.epoch.sequence
-        )
+        log.debug("Saved a snapshot of %s in epoch %d.", shard.name, shard.epoch.number)
         return True
 
     def _drop(self, shard: Shard, *, fenced: bool) -> None:

@@ -12,7 +12,6 @@ import socket
 import uuid
 from contextlib import suppress
 from pathlib import Path
-from typing import Self
 
 from oml.errors import TransientError
 from oml.storage.durable import make_directory
@@ -53,12 +52,6 @@ class Presence:
             self._path.unlink()
         with suppress(OSError):
             self._file.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
 
 
 def live_writers(directory: Path, but: str | None = None) -> dict[str, dict[str, object]]:

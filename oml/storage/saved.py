@@ -1,11 +1,12 @@
 """Reading a saved state, even while its owners write and prune it."""
 
 import re
-from collections.abc import Callable, Iterable
-from typing import Protocol, TypeVar
+from collections.abc import Callable, Iterable, Mapping
+from typing import TypeVar
 
 from oml.errors import StateError
 from oml.model.model import Model
+from oml.model.view import ModelView
 from oml.storage.shard import Snapshot, Summary
 from oml.storage.snapshot import DamagedSnapshot
 from oml.storage.store import Entry, Location, Store, open_store
@@ -13,13 +14,7 @@ from oml.storage.store import Entry, Location, Store, open_store
 _SNAPSHOT = re.compile(r"shards/[^/]+/([0-9]+)/([0-9]+)\.snapshot")
 
 
-class _Learned(Protocol):
-    @property
-    def events(self) -> int: ...
-
-
 T = TypeVar("T")
-Copy = TypeVar("Copy", bound=_Learned)
 
 
 class SavedShard:
@@ -45,13 +40,10 @@ class SavedShard:
 
     def newest(self) -> Snapshot:
         """With its summaries read. While it stays the newest, this costs one listing."""
-        return self.read(lambda snapshot: (snapshot.header, snapshot.summaries))[0]
+        return self.read(lambda snapshot: snapshot.summaries)[0]
 
     def model(self, name: str) -> tuple[Snapshot, Model | None]:
-        def part(snapshot: Snapshot) -> Model | None:
-            return snapshot.model(name) if snapshot.header and name in snapshot.summaries else None
-
-        return self.read(part)
+        return self.read(lambda found: found.model(name) if name in found.summaries else None)
 
     def read(self, part: Callable[[Snapshot], T]) -> tuple[Snapshot, T]:
         """The newest snapshot in which `part` meets no damage, and what `part` returned."""
@@ -105,6 +97,6 @@ def copies_in(snapshots: Iterable[Snapshot]) -> dict[str, dict[str, Summary]]:
     return copies
 
 
-def served(copies: dict[str, Copy]) -> str:
+def served(copies: Mapping[str, Summary | ModelView]) -> str:
     """The shard whose copy of a model is served: the one with most events, or else the first."""
     return max(sorted(copies), key=lambda shard: copies[shard].events)

@@ -114,7 +114,9 @@ class Snapshot:
     @cached_property
     def _trees(self) -> dict[str, Any]:
         with self._understood(), self.store.open(self.entry.name) as file:
-            return {model["name"]: model["state"] for model in read_snapshot(file)[1]["models"]}
+            header, body = read_snapshot(file)
+            vars(self)["header"] = msgspec.convert(header, Header)  # the file may be pruned later
+            return {model["name"]: model["state"] for model in body["models"]}
 
     @contextmanager
     def _understood(self) -> Iterator[None]:

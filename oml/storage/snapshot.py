@@ -50,9 +50,7 @@ def encode_snapshot(header: Tree, body: Tree) -> bytes:
     with zipfile.ZipFile(file, "w") as archive:
         archive.writestr("header.json", json.dumps({"format": FORMAT, **header}))
         archive.writestr("body.json", json.dumps(body, default=reference))
-        with archive.open("arrays.bin", "w", force_zip64=True) as member:
-            for array in arrays:
-                member.write(array.reshape(-1).view(np.uint8).data)
+        archive.writestr("arrays.bin", b"".join(array.tobytes() for array in arrays))
     return file.getvalue()
 
 

@@ -2,6 +2,7 @@
 
 import os
 import time
+from contextlib import closing
 
 import pytest
 
@@ -129,11 +130,12 @@ def test_pruning_keeps_the_newest_and_one_for_each_recent_hour(shard):
 
 
 def test_only_writers_of_one_shareable_role_run_together(tmp_path):
-    with Presence(tmp_path, "g", shareable=True) as a, Presence(tmp_path, "g", shareable=True) as b:
+    a, b = (Presence(tmp_path, "g", shareable=True) for _ in "ab")
+    with closing(a), closing(b):
         assert a.is_alive(b.id)
         with pytest.raises(TransientError, match="in use by g"):
             Presence(tmp_path, "h", shareable=True)
-    with Presence(tmp_path, "replay", shareable=False), pytest.raises(TransientError):
+    with closing(Presence(tmp_path, "replay", shareable=False)), pytest.raises(TransientError):
         Presence(tmp_path, "replay", shareable=False)
 
 
