@@ -82,13 +82,8 @@ class Publisher:
         return True
 
     def _copied_counts(self) -> Counts:
-        counts = self.counts
-        return replace(
-            counts,
-            rejected=dict(counts.rejected),
-            refits=dict(counts.refits),
-            snapshots=dict(counts.snapshots),
-        )
+        tables = ("rejected", "refits", "snapshots")
+        return replace(self.counts, **{name: getattr(self.counts, name).copy() for name in tables})
 
 
 def _advanced(

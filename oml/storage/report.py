@@ -15,6 +15,10 @@ from oml.storage.snapshot import DamagedSnapshot
 from oml.storage.store import Location
 
 _REGRET_SECONDS = 5.0
+_FIGURES = (
+    *("events", "version", "dim", "features", "rule", "target_sum", "loss", "baseline_loss"),
+    *("recent_loss_ratio", "recent_regret", "loss_bound"),
+)
 
 
 def solve_regret(models: Mapping[str, Model]) -> list[str]:
@@ -53,22 +57,9 @@ def describe(location: Location) -> dict[str, Any]:
 
 def _model(model: Model, shard: str) -> dict[str, Any]:
     view = model.view()
-    return {
-        "events": view.events,
-        "target_sum": view.target_sum,
-        "loss": view.loss,
-        "baseline_loss": view.baseline_loss,
-        "recent_loss_ratio": view.recent_loss_ratio,
-        "regret": view.regret and asdict(view.regret),
-        "recent_regret": view.recent_regret,
-        "loss_bound": view.loss_bound,
-        "refits": dict(view.refits),
-        "version": view.version,
-        "dim": view.dim,
-        "features": view.features,
-        "rule": view.rule,
-        "shard": shard,
-    }
+    figures = {name: getattr(view, name) for name in _FIGURES}
+    regret = view.regret and asdict(view.regret)
+    return figures | {"regret": regret, "refits": dict(view.refits), "shard": shard}
 
 
 def _shard(shard: SavedShard, newest: Snapshot) -> dict[str, Any]:

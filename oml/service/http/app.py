@@ -87,15 +87,10 @@ def _monitoring_routes(publisher: Publisher) -> list[Route]:
 
 def _asset_routes() -> list[Route]:
     """A route for each file, so that no request ever names a path on disk."""
-    return [
-        Route(
-            _PAGES.get(file.name, f"/internal/{file.name}"),
-            Reply(file.read_bytes(), _MEDIA_TYPES[file.suffix]),
-            methods=["GET"],
-        )
-        for file in sorted(_ASSETS.iterdir())
-        if file.suffix in _MEDIA_TYPES
-    ]
+    files = [file for file in sorted(_ASSETS.iterdir()) if file.suffix in _MEDIA_TYPES]
+    replies = {file.name: Reply(file.read_bytes(), _MEDIA_TYPES[file.suffix]) for file in files}
+    paths = {name: _PAGES.get(name, f"/internal/{name}") for name in replies}
+    return [Route(paths[name], reply, methods=["GET"]) for name, reply in replies.items()]
 
 
 async def _no_route(request: Request, error: Any) -> Reply:

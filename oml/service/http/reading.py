@@ -48,9 +48,8 @@ class Token:
     def check(self, request: Request) -> None:
         if not self._digest:
             return
-        scheme, _, given = (
-            request.headers.get("authorization", "").encode("latin-1").partition(b" ")
-        )
+        header = request.headers.get("authorization", "").encode("latin-1")
+        scheme, _, given = header.partition(b" ")
         # Digests, so that the time taken does not depend on the secret's length either.
         matches = hmac.compare_digest(hashlib.sha256(given.strip()).digest(), self._digest)
         if not matches or scheme.lower() != b"bearer":

@@ -134,7 +134,7 @@ def test_it_asks_for_the_token(serve, visit):
     page.keyboard.press("Enter")
     expect(page.locator("#models")).to_have_value("secret-model")
     page.reload()
-    expect(page.locator("#publisher")).to_be_visible()
+    expect(page.locator("#board")).to_be_visible()
 
 
 def test_a_wide_model_with_long_names_fits_a_phone_in_the_dark(serve, visit):

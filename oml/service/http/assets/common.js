@@ -46,20 +46,17 @@ export function ago(seconds) {
   return `${Math.round(seconds / 86400)} days ago`;
 }
 
-export const token = { value: "" };
+let storage = null;
 try {
-  token.value = sessionStorage.getItem("oml-token") ?? "";
+  storage = sessionStorage;
 } catch {
   // Storage is switched off: the token lasts until the page is left.
 }
+export const token = { value: storage?.getItem("oml-token") ?? "" };
 
 export function keepToken(value) {
   token.value = value.trim();
-  try {
-    sessionStorage.setItem("oml-token", token.value);
-  } catch {
-    // As above.
-  }
+  storage?.setItem("oml-token", token.value);
 }
 
 /** Paths are relative, so that the pages work under a proxy's prefix. */
