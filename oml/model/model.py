@@ -16,7 +16,7 @@ from oml.core.regret.comparator import unknowns
 from oml.core.regret.hindsight import Moments, Sample
 from oml.core.regret.job import SAMPLE_PER_UNKNOWN, Regret, RegretJob, RegretResult
 from oml.model.options import ModelOptions
-from oml.model.totals import ERROR_BUCKETS, Totals  # noqa: F401
+from oml.model.totals import Totals
 from oml.model.view import ModelView
 
 _FOLD = 1024  # events pass from the buffer to the regret statistics this many at a time

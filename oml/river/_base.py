@@ -1,6 +1,7 @@
 """What the river estimators share: a learner whose features have names and can grow."""
 
 from collections.abc import Collection, Hashable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,23 +13,23 @@ from oml.core.online.learner import Learner
 from oml.river._features import Features
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class NamedLearner:
     """Holds the learner, which comes into being with the first feature."""
 
-    def __init__(
-        self, rule: str, prior: Any, features: Sequence[Hashable] | None, max_features: int
-    ) -> None:
-        prior, features = as_it_stands(prior, features)  # river's `clone` would reset an estimator
-        self.prior = prior
-        self.features = features
-        self.max_features = positive_integer(max_features, "max_features")
-        if max_features > MAX_DIM:
-            raise ValueError(f"max_features can be {MAX_DIM} at most, not {max_features}.")
-        self._features = Features.of(prior, features)
+    prior: Any = None
+    features: Sequence[Hashable] | None = None
+    max_features: int = 1024
+
+    def __post_init__(self) -> None:
+        # As a prior, an estimator would be reset by river's `clone`.
+        self.prior, self.features = as_it_stands(self.prior, self.features)
+        if positive_integer(self.max_features, "max_features") > MAX_DIM:
+            raise ValueError(f"max_features can be {MAX_DIM} at most, not {self.max_features}.")
+        self._features = Features.of(self.prior, self.features)
         self._check_room(0)
-        self._rule = rule
         # Until there is a feature, a learner of one stands in, and checks the settings.
-        self._learner = Learner(max(len(self._features), 1), rule, prior=prior)
+        self._learner = self._new_learner(max(len(self._features), 1))
 
     @property
     def feature_names(self) -> list[Hashable]:
@@ -41,6 +42,9 @@ class NamedLearner:
             return np.empty((0, 0))
         return self._learner.metric().get_mahalanobis_matrix()
 
+    def _new_learner(self, dim: int) -> Learner:
+        return Learner(dim, getattr(self, "rule", "auto"), prior=self.prior)
+
     def _admit(self, names: Collection[Hashable]) -> list[Hashable]:
         """Add new features at the prior. Returns them in their order, whatever order they had."""
         self._check_room(len(names))
@@ -48,7 +52,7 @@ class NamedLearner:
         if self._features:
             self._learner.grow(len(ordered))
         else:
-            self._learner = Learner(len(ordered), self._rule, prior=self.prior)
+            self._learner = self._new_learner(len(ordered))
         for name in ordered:
             self._features.places[name] = len(self._features)
         return ordered

@@ -1,6 +1,7 @@
 """Estimators that learn a metric from labelled points."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
@@ -13,28 +14,22 @@ from oml.river._base import NamedLearner
 from oml.river._features import Sample
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class _FromLabels(NamedLearner):
     """Pairs each labelled point with points of a window, and learns from the pairs."""
 
-    def __init__(
-        self,
-        window_size: int,
-        n_pairs: int,
-        prior: Any,
-        features: Sequence[Hashable] | None,
-        frozen: bool,
-        max_features: int,
-        seed: int | None,
-    ) -> None:
-        super().__init__("auto", prior, features, max_features)
-        if frozen and (prior is None or isinstance(prior, str)):
+    n_pairs: int = 4
+    frozen: bool = False
+    seed: int | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.frozen and (self.prior is None or isinstance(self.prior, str)):
             raise ValueError("frozen=True needs a metric to keep: pass prior=oml.load(...).")
-        self.window_size = positive_integer(window_size, "window_size")
-        self.n_pairs = positive_integer(n_pairs, "n_pairs")
-        self.frozen = frozen
-        self.seed = seed
-        self._rng = np.random.default_rng(seed)
-        self._window = Window(window_size, len(self._features))
+        positive_integer(self.n_pairs, "n_pairs")
+        self._rng = np.random.default_rng(self.seed)
+        size = positive_integer(vars(self)["window_size"], "window_size")  # each declares its own
+        self._window = Window(size, len(self._features))
 
     def _learn(self, x: Sample, y: Any) -> Floats:
         """Learn from a point and keep it. Returns it as a vector, with NaN for what it lacks."""
@@ -52,6 +47,7 @@ class _FromLabels(NamedLearner):
 
 # A Pipeline passes on what a step transforms only if the step is a `Transformer`, and passes it
 # the label only if it is supervised. The first base class decides that.
+@dataclass(eq=False, repr=False)
 class MetricTransformer(_FromLabels, base.SupervisedTransformer, base.Transformer):
     """Map points to coordinates in which Euclidean distance is a metric learned from labels.
 
@@ -84,21 +80,13 @@ class MetricTransformer(_FromLabels, base.SupervisedTransformer, base.Transforme
     True
     """
 
-    def __init__(
-        self,
-        window_size: int = 1000,
-        *,
-        n_pairs: int = 4,
-        prior: Any = None,
-        features: Sequence[Hashable] | None = None,
-        frozen: bool = False,
-        max_features: int = 1024,
-        seed: int | None = None,
-    ) -> None:
-        super().__init__(window_size, n_pairs, prior, features, frozen, max_features, seed)
+    window_size: int = 1000
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
         self._centre, self._count = np.zeros(len(self._features)), 0
-        if getattr(prior, "centre", None) is not None:  # it counts for a window of points
-            self._centre[:], self._count = prior.centre, window_size
+        if getattr(self.prior, "centre", None) is not None:  # it counts for a window of points
+            self._centre[:], self._count = self.prior.centre, self.window_size
 
     def learn_one(self, x: Sample, y: Any = None) -> None:
         """Learn from a point and its class. A point without one is checked, but teaches nothing."""
@@ -124,6 +112,7 @@ class MetricTransformer(_FromLabels, base.SupervisedTransformer, base.Transforme
         return dict(zip(self._features.places, mapped.tolist(), strict=True))
 
 
+@dataclass(eq=False, repr=False)
 class MetricKNNClassifier(_FromLabels, base.Classifier):
     """Nearest neighbours under a metric that is learned from the same labels.
 
@@ -152,22 +141,14 @@ class MetricKNNClassifier(_FromLabels, base.Classifier):
     True
     """
 
-    def __init__(
-        self,
-        n_neighbors: int = 5,
-        window_size: int = 1000,
-        *,
-        weighted: bool = True,
-        n_pairs: int = 4,
-        prior: Any = None,
-        features: Sequence[Hashable] | None = None,
-        frozen: bool = False,
-        max_features: int = 1024,
-        seed: int | None = None,
-    ) -> None:
-        super().__init__(window_size, n_pairs, prior, features, frozen, max_features, seed)
-        self.n_neighbors = positive_integer(n_neighbors, "n_neighbors")
-        self.weighted = weighted
+    n_neighbors: int = 5
+    window_size: int = 1000
+    _: KW_ONLY
+    weighted: bool = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        positive_integer(self.n_neighbors, "n_neighbors")
 
     @property
     def _multiclass(self) -> bool:

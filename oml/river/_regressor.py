@@ -1,6 +1,7 @@
 """Regression of squared distances."""
 
 from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -21,6 +22,7 @@ _ONE_EXACT = np.full(1, EXACT, dtype=np.int8)
 _RANGE = -MAX_VALUE, MAX_VALUE
 
 
+@dataclass(eq=False, repr=False)
 class OMLRegressor(NamedLearner, base.MiniBatchRegressor):
     """Predict the **squared** distance of a pair as zᵀAz, and learn A from the true one.
 
@@ -57,16 +59,7 @@ class OMLRegressor(NamedLearner, base.MiniBatchRegressor):
     Davis, Kulis, Jain, Sra and Dhillon, "Information-Theoretic Metric Learning", ICML 2007.
     """
 
-    def __init__(
-        self,
-        rule: str = "auto",
-        *,
-        prior: Any = None,
-        features: Sequence[Hashable] | None = None,
-        max_features: int = 1024,
-    ) -> None:
-        super().__init__(rule, prior, features, max_features)
-        self.rule = rule
+    rule: str = "auto"
 
     def learn_one(self, x: Sample, y: float) -> None:
         """Learn that the pair `x` is at squared distance `y`."""

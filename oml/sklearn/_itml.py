@@ -1,6 +1,6 @@
 """ITML on pairs, triplets and linear constraints."""
 
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -22,6 +22,7 @@ from oml.sklearn._base import (
 )
 
 
+@dataclass(eq=False, repr=False)
 class ITML(MahalanobisMixin, PairClassifierMixin, BatchSolver):
     """The Mahalanobis matrix closest to a prior that keeps similar pairs near and others far.
 
@@ -64,13 +65,11 @@ class ITML(MahalanobisMixin, PairClassifierMixin, BatchSolver):
     array([ 1, -1])
     """
 
-    def __init__(
-        self, gamma: Any = 1.0, prior: Any = "identity", *, max_iter: int = 1000, tol: float = 1e-8
-    ) -> None:
-        self.gamma = gamma
-        self.prior = prior
-        self.max_iter = max_iter
-        self.tol = tol
+    gamma: Any = 1.0
+    prior: Any = "identity"
+    _: KW_ONLY
+    max_iter: int = 1000
+    tol: float = 1e-8
 
     def fit(
         self,

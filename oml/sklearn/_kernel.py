@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from typing import Any, Self
 
@@ -20,6 +21,7 @@ from oml.sklearn._kernels import RBF, Kernel, Linear, Precomputed
 _CHUNK = 4096  # pairs whose kernel values are held at once
 
 
+@dataclass(eq=False, repr=False)
 class KernelITML(PairClassifierMixin, BatchSolver):
     """`ITML` in the feature space of a kernel, for distances that no linear map gives.
 
@@ -55,20 +57,12 @@ class KernelITML(PairClassifierMixin, BatchSolver):
     array([ 1, -1])
     """
 
-    def __init__(
-        self,
-        gamma: Any = 1.0,
-        kernel: str = "rbf",
-        *,
-        kernel_gamma: float | None = None,
-        max_iter: int = 1000,
-        tol: float = 1e-8,
-    ) -> None:
-        self.gamma = gamma
-        self.kernel = kernel
-        self.kernel_gamma = kernel_gamma
-        self.max_iter = max_iter
-        self.tol = tol
+    gamma: Any = 1.0
+    kernel: str = "rbf"
+    _: KW_ONLY
+    kernel_gamma: float | None = None
+    max_iter: int = 1000
+    tol: float = 1e-8
 
     def fit(
         self,

@@ -1,5 +1,6 @@
 """The online learner on class labels."""
 
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -15,6 +16,7 @@ from oml.sklearn import _inputs
 from oml.sklearn._base import LabelTransformerMixin
 
 
+@dataclass(eq=False, repr=False)
 class OnlineITML(LabelTransformerMixin, BaseEstimator):
     """The online LogDet learner on labelled points, in bounded memory, with `partial_fit`.
 
@@ -49,18 +51,11 @@ class OnlineITML(LabelTransformerMixin, BaseEstimator):
     (178, 13)
     """
 
-    def __init__(
-        self,
-        prior: Any = None,
-        *,
-        n_pairs: int = 4,
-        window_size: int = 1000,
-        random_state: Any = None,
-    ) -> None:
-        self.prior = prior
-        self.n_pairs = n_pairs
-        self.window_size = window_size
-        self.random_state = random_state
+    prior: Any = None
+    _: KW_ONLY
+    n_pairs: int = 4
+    window_size: int = 1000
+    random_state: Any = None
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Start again from the prior, and learn each point once, in a random order."""

@@ -1,5 +1,6 @@
 """ITML on class labels."""
 
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -56,6 +57,7 @@ def _count(n_constraints: Any) -> int | None:
     return None if n_constraints is None else positive_integer(n_constraints, "n_constraints")
 
 
+@dataclass(eq=False, repr=False)
 class ITMLSupervised(LabelTransformerMixin, BatchSolver):
     """`ITML` on random pairs of labelled points: similar within a class, dissimilar across classes.
 
@@ -93,22 +95,13 @@ class ITMLSupervised(LabelTransformerMixin, BatchSolver):
     True
     """
 
-    def __init__(
-        self,
-        gamma: Any = "cv",
-        prior: Any = "identity",
-        *,
-        n_constraints: int | None = None,
-        max_iter: int = 1000,
-        tol: float = 1e-8,
-        random_state: Any = None,
-    ) -> None:
-        self.gamma = gamma
-        self.prior = prior
-        self.n_constraints = n_constraints
-        self.max_iter = max_iter
-        self.tol = tol
-        self.random_state = random_state
+    gamma: Any = "cv"
+    prior: Any = "identity"
+    _: KW_ONLY
+    n_constraints: int | None = None
+    max_iter: int = 1000
+    tol: float = 1e-8
+    random_state: Any = None
 
     def fit(self, X: ArrayLike, y: ArrayLike, bounds: ArrayLike | None = None) -> Self:
         """Learn from points and their classes. `bounds` is as in `ITML.fit`."""
