@@ -7,6 +7,8 @@ from zlib import crc32
 
 import numpy as np
 
+from oml.core.kinds import DISSIMILAR, EXACT, SIMILAR
+
 EVENTS = 40_000
 LABELLED = (
     "wine",
@@ -24,12 +26,14 @@ LABELLED = (
 class Stream:
     """Differences and their targets.
 
-    `clean` holds the targets without noise where they are known, and NaN on corrupted events.
+    `clean` holds the targets without noise where they are known, and NaN on events that are not
+    scored, such as corrupted ones. `kind` marks the events that give only a flag.
     """
 
     z: np.ndarray
     d: np.ndarray
     clean: np.ndarray | None = None
+    kind: np.ndarray | None = None
 
 
 Maker = Callable[[np.random.Generator], Stream]
@@ -141,6 +145,47 @@ def late_feature(rng: np.random.Generator) -> Stream:
     return stream
 
 
+def new_units(
+    rng: np.random.Generator, z_unit: float | list[float] = 1.0, d_unit: float = 1.0
+) -> Stream:
+    """Other units from halfway. Scoring starts 1,000 events later."""
+    stream, half = planted(rng, 10), EVENTS // 2
+    assert stream.clean is not None
+    stream.z[half:] *= z_unit
+    stream.d[half:] *= d_unit
+    stream.clean[half:] *= d_unit
+    stream.clean[: half + 1000] = np.nan
+    return stream
+
+
+def burst(rng: np.random.Generator) -> Stream:
+    """100 targets in a row are 300 times too large."""
+    stream = planted(rng, 10)
+    assert stream.clean is not None
+    stream.d[5000:5100] *= 300
+    stream.clean[5000:5100] = np.nan
+    return stream
+
+
+def spikes(rng: np.random.Generator, places: list[int]) -> Stream:
+    """One feature has a huge value in these events."""
+    stream = planted(rng, 10)
+    assert stream.clean is not None
+    stream.z[places, 2] = 1e5
+    stream.clean[places] = np.nan
+    return stream
+
+
+def flags(rng: np.random.Generator, every: int, flipped: float) -> Stream:
+    """One event in `every` has a d. The rest say if it is among the lowest tenth, some wrongly."""
+    stream = planted(rng, 10)
+    assert stream.clean is not None
+    similar = (stream.clean < np.quantile(stream.clean, 0.1)) ^ (rng.random(EVENTS) < flipped)
+    kind = np.where(similar, SIMILAR, DISSIMILAR).astype(np.int8)
+    kind[::every] = EXACT
+    return replace(stream, kind=kind)
+
+
 STEADY: dict[str, Maker] = {
     "planted, 4 features": lambda rng: planted(rng, 4),
     "planted, 16": lambda rng: planted(rng, 16),
@@ -159,6 +204,19 @@ ROUGH: dict[str, Maker] = {
     "outliers": outliers,
     "dirty start": dirty_start,
     "late feature": late_feature,
+}
+MISHAPS: dict[str, Maker] = {
+    "d in a smaller unit": lambda rng: new_units(rng, d_unit=1e9),
+    "d in a larger unit": lambda rng: new_units(rng, d_unit=1e-6),
+    "points in a new unit": lambda rng: new_units(rng, z_unit=1e5),
+    "a feature 30 times larger": lambda rng: new_units(rng, [30] + [1] * 9),
+    "a feature 10,000 times larger": lambda rng: new_units(rng, [1e4] + [1] * 9),
+    "a feature 1,000 times smaller": lambda rng: new_units(rng, [1e-3] + [1] * 9),
+    "burst of garbage": burst,
+    "one early spike": lambda rng: spikes(rng, [9]),
+    "two early spikes": lambda rng: spikes(rng, [3, 9]),
+    "flags among targets": lambda rng: flags(rng, 2, 0.0),
+    "noisy flags, few targets": lambda rng: flags(rng, 10, 0.05),
 }
 
 
