@@ -6,9 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oml.core.arrays import Floats
-from oml.core.itml.sweeps import shuffle, sweep_blocked, sweep_rank_one
-
-_WIDE = 12  # from this many features on, blocks are faster than single steps
+from oml.core.itml.sweeps import shuffle, sweep
 
 
 @dataclass(frozen=True)
@@ -74,7 +72,6 @@ def project(
     count = len(white)
     factor, dual, inverse_slack = np.eye(len(root)), np.zeros(count), np.ones(count)
     order = np.arange(count, dtype=np.int64)
-    sweep = sweep_blocked if len(root) >= _WIDE else sweep_rank_one
     done, converged = 0, count == 0
     while done < max_projections and not converged:
         shuffle(order, done)

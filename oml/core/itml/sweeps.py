@@ -68,7 +68,7 @@ def shuffle(order: NDArray[np.int64], seed: int) -> None:
 
 
 @_compiled
-def sweep_rank_one(
+def sweep(
     factor: Floats,
     z: Floats,
     order: NDArray[np.int64],
@@ -77,46 +77,7 @@ def sweep_rank_one(
     inverse_slack: Floats,
     gamma: float,
 ) -> float:
-    """Project onto the constraints in `order`, in place. Returns the largest gap that it met."""
-    n = len(factor)
-    v, u = np.empty(n), np.empty(n)
-    largest = 0.0
-    for i in order:
-        p = 0.0
-        for a in range(n):
-            entry = 0.0
-            for b in range(n):
-                entry += factor[a, b] * z[i, b]
-            v[a] = entry
-            p += entry * entry
-        s, gap = _step(p, i, kind, dual, inverse_slack, gamma)
-        if s == 0.0:
-            continue
-        largest = max(largest, gap)
-        for b in range(n):
-            u[b] = 0.0
-        for a in range(n):
-            weight = s * v[a]
-            for b in range(n):
-                u[b] += weight * factor[a, b]
-        for a in range(n):
-            weight = v[a]
-            for b in range(n):
-                factor[a, b] += weight * u[b]
-    return largest
-
-
-@_compiled
-def sweep_blocked(
-    factor: Floats,
-    z: Floats,
-    order: NDArray[np.int64],
-    kind: NDArray[np.int8],
-    dual: Floats,
-    inverse_slack: Floats,
-    gamma: float,
-) -> float:
-    """`sweep_rank_one` to rounding, with the work on W done in matrix products.
+    """Project onto the constraints in `order`, in place. Returns the largest gap that it met.
 
     With V = ZWᵀ for a block of constraints, its steps multiply W by Π(I + s·vvᵀ) = I + VᵀMV, and
     the small matrix M follows from VVᵀ alone.

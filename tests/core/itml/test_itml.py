@@ -75,13 +75,23 @@ def test_rows_of_zeros_are_skipped():
     assert np.allclose(nothing.matrix, prior)
 
 
+def single_steps(factor, z, order, *slack):
+    largest = 0.0
+    for i in order:
+        v = factor @ z[i]
+        s, gap = sweeps._step(v @ v, i, *slack)
+        factor += np.outer(s * v, v @ factor)
+        largest = max(largest, gap)
+    return largest
+
+
 @pytest.mark.parametrize("gamma", [0.1, 10.0, np.inf])
 @pytest.mark.parametrize("width", [3, 34, 200])
 def test_blocks_match_single_steps(gamma, width):
     z, bound, kind, _ = problem(4, count=150, width=width, kinds=(-1, 0, 1))
     z /= np.sqrt(20 * bound)[:, None]
     ends = []
-    for sweep in (sweeps.sweep_rank_one, sweeps.sweep_blocked):
+    for sweep in (single_steps, sweeps.sweep):
         factor, dual, inverse_slack = np.eye(width), np.zeros(150), np.ones(150)
         gaps = [sweep(factor, z, np.arange(150), kind, dual, inverse_slack, gamma) for _ in "abc"]
         ends.append(np.concatenate([factor.ravel(), dual, inverse_slack, gaps]))
@@ -91,7 +101,7 @@ def test_blocks_match_single_steps(gamma, width):
 def test_blocks_survive_repeated_rows_that_shrink_enormously():
     z = np.repeat(1e6 * problem(7, count=20, width=40)[0], 3, axis=0)
     kind, factors = np.ones(60, dtype=np.int8), [np.eye(40), np.eye(40)]
-    for sweep, factor in zip((sweeps.sweep_rank_one, sweeps.sweep_blocked), factors, strict=True):
+    for sweep, factor in zip((single_steps, sweeps.sweep), factors, strict=True):
         sweep(factor, z, np.arange(60), kind, np.zeros(60), np.ones(60), np.inf)
     np.testing.assert_allclose(*(np.linalg.norm(z @ w.T, axis=1) for w in factors), rtol=1e-6)
 
