@@ -12,7 +12,8 @@ from oml.core.history import Scored
 from oml.core.online.learner import Learner
 from oml.core.regret.comparator import congruence, gram_of, pack, solve_gram, squared
 from oml.core.regret.hindsight import Sample
-from oml.model.model import Model, ModelOptions
+from oml.model.model import Model
+from oml.model.options import ModelOptions
 from tests.model.streams import Stream, feed, learned, planted, solved, with_labels
 
 

@@ -9,7 +9,8 @@ import pytest
 from oml.core.history import Scored
 from oml.core.refit import candidates
 from oml.core.refit.evidence import NEEDED, TrackRecord, compare
-from oml.model.model import Model, ModelOptions
+from oml.model.model import Model
+from oml.model.options import ModelOptions
 from tests.model.streams import assert_same_state, feed, learned, planted, with_labels
 
 

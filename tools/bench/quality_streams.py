@@ -158,6 +158,13 @@ def new_units(
     return stream
 
 
+def first_events(rng: np.random.Generator) -> Stream:
+    """200 events, after enough empty ones that the warm-up is scored too."""
+    stream = planted(rng, 10, 264)
+    stream.z[:64] = stream.d[:64] = 0
+    return stream
+
+
 def burst(rng: np.random.Generator) -> Stream:
     """100 targets in a row are 300 times too large."""
     stream = planted(rng, 10)
@@ -209,9 +216,12 @@ MISHAPS: dict[str, Maker] = {
     "d in a smaller unit": lambda rng: new_units(rng, d_unit=1e9),
     "d in a larger unit": lambda rng: new_units(rng, d_unit=1e-6),
     "points in a new unit": lambda rng: new_units(rng, z_unit=1e5),
-    "a feature 30 times larger": lambda rng: new_units(rng, [30] + [1] * 9),
+    "a feature 30 times larger": lambda rng: new_units(rng, [30.0] + [1] * 9),
     "a feature 10,000 times larger": lambda rng: new_units(rng, [1e4] + [1] * 9),
     "a feature 1,000 times smaller": lambda rng: new_units(rng, [1e-3] + [1] * 9),
+    "the first 200 events": first_events,
+    "one outlier in ten": lambda rng: _corrupted(rng, rng.permutation(EVENTS)[:3999]),
+    "no noise": lambda rng: planted(rng, 10, noise=0),
     "burst of garbage": burst,
     "one early spike": lambda rng: spikes(rng, [9]),
     "two early spikes": lambda rng: spikes(rng, [3, 9]),

@@ -13,7 +13,8 @@ from threadpoolctl import threadpool_limits
 
 from oml.core.online.targets import WARM_UP
 from oml.core.regret.job import Regret
-from oml.model.model import Model, ModelOptions
+from oml.model.model import Model
+from oml.model.options import ModelOptions
 from tools.bench.quality_streams import STEADY, Maker, Stream, generator, planted, real
 
 

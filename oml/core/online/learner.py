@@ -11,15 +11,18 @@ import numpy as np
 from oml.core.kinds import EXACT
 from oml.core.limits import MAX_DIM, MAX_TARGET, MIN_TARGET
 from oml.core.metric import Metric, as_numbers
-from oml.core.online import priors, rules, start, upkeep
+from oml.core.online import ceiling, paper, priors
+from oml.core.online.auto import averaging, revival, screening
+from oml.core.online.auto import rule as auto
+from oml.core.online.auto.warm_up import REHEARSALS, fit_prior
+from oml.core.online.scalars import CHECK
 from oml.core.online.targets import WARM_UP
-from oml.core.online.update import LEARN, PREDICT, REPEAT, compiled_loop
+from oml.core.online.update import LEARN, PREDICT, RELEARN, compiled_loop
 from oml.core.online.workspace import Workspace
+from oml.migrations.learner import STEPS
+from oml.migrations.runner import upgraded
 
 log = logging.getLogger(__name__)
-STATE_VERSION = 1
-REHEARSALS = 2
-"""Passes over the warm-up's events once it ends."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,14 +76,14 @@ class Learner:
         s["unit"] = s["gain"] = s["typical"] = s["power"] = s["share"] = 1
         s["near"], s["far"] = (0.5, 2.0) if bounds is None else _checked_bounds(bounds)
         s["fixed_bounds"] = bounds is not None
-        s["next_check"] = upkeep.check_period(dim)
-        s["ceiling"] = rules.HEADROOM
+        s["next_check"] = ceiling.check_period(dim)
+        s["ceiling"] = ceiling.HEADROOM
         if rule == "paper":
-            s["paper"], s["ceiling"], s["eta"], s["eta_min"] = 1, 1, rules.ETA_0, rules.ETA_0
+            s["paper"], s["ceiling"], s["eta"], s["eta_min"] = 1, 1, paper.ETA_0, paper.ETA_0
             s["share"] = s["typical"] = 1 / max(dim, 2)
         space.root[:] = self._prior == "identity"
         if self._prior == "matrix":
-            start.set_prior(space, priors.root_of(prior, dim) / sqrt(s["share"]))
+            space.set_prior(priors.root_of(prior, dim) / sqrt(s["share"]))
         self._place_at_prior(0)
 
     @property
@@ -113,7 +116,7 @@ class Learner:
         s = self._space.s
         counted = {name: s[name] for name in ("age", "capped_steps", "held_steps")}
         self._as_printed = False
-        self._run(z, d, kind, np.empty((3, len(d))), 0, REPEAT)
+        self._run(z, d, kind, np.empty((3, len(d))), 0, RELEARN)
         for name, value in counted.items():
             s[name] = value
 
@@ -125,11 +128,18 @@ class Learner:
         if np.shape(matrix) != (self.dim, self.dim) or not np.isfinite(matrix).all():
             raise ValueError(f"the matrix must be finite, with shape ({self.dim}, {self.dim})")
         if self._held is None:
-            upkeep.adopt(self._space, matrix)
+            space = self._space
+            space.set_matrix(matrix)
+            if self.rule == "paper":
+                space.a[:] = ceiling.clip_spectrum(space.a, space.s["ceiling"])
+            ceiling.rebuild(space)
+            space.average[:], space.s["gain"] = space.a, 1
+            averaging.restart(space.s)
+            revival.restart(space)
         else:
             root = priors.root_of(matrix, self.dim)
             self._space = Workspace.from_state(self._space.state() | {"basis": np.eye(self.dim)})
-            start.set_prior(self._space, root / sqrt(self._space.s["unit"]))
+            self._space.set_prior(root / sqrt(self._space.s["unit"]))
             self._prior = "matrix"
         self._space.s["adoptions"] += 1
         self._served, self._as_printed = None, False
@@ -190,7 +200,7 @@ class Learner:
     def state(self) -> dict[str, Any]:
         """Everything that `from_state` needs to resume bit for bit, as copies."""
         return {
-            "version": STATE_VERSION,
+            "version": len(STEPS) + 1,
             "dim": self.dim,
             "rule": self.rule,
             "prior": self._prior,
@@ -210,8 +220,7 @@ class Learner:
         return self.state()
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        if state.get("version") != STATE_VERSION:
-            raise ValueError(f"unknown learner state version {state.get('version')}")
+        state = upgraded(state, "learner", STEPS)
         self.rule, self._prior = state["rule"], state["prior"]
         self._as_printed = state["as_printed"]
         self._held = None if state["held"] is None else np.array(state["held"], dtype=np.float64)
@@ -234,13 +243,16 @@ class Learner:
         """Take the events from t on through the compiled loop, doing its chores."""
         loop, space = compiled_loop(), self._space
         z, d, kind = np.ascontiguousarray(z), np.ascontiguousarray(d), np.ascontiguousarray(kind)
-        paper = self.rule == "paper"
-        quiet = paper and not space.s["held_steps"]
+        printed = self.rule == "paper"
+        quiet = printed and not space.s["held_steps"]
         while (t := loop(z, d, kind, out, t, mode, *space.arguments)) < 0:
-            upkeep.do_chores(space)
+            due, space.s["due"] = int(space.s["due"]), 0
+            auto.do_chores(space, due)
+            if due & CHECK:
+                ceiling.check(space)
             t = -t
         # Under `auto` the served matrix changes only at the end of a block.
-        if self._served is not None and (paper or space.s["clock"] % space.block < len(d)):
+        if self._served is not None and (printed or space.s["clock"] % space.block < len(d)):
             self._served = None
         if quiet and space.s["held_steps"]:
             log.warning(
@@ -257,7 +269,7 @@ class Learner:
         part = slice(t, t + WARM_UP)
         z, kind = z[part], kind[part]
         d = np.where(kind == EXACT, d[part], 0.0)
-        useful = priors.sizes_of(z).any(axis=1)
+        useful = screening.sizes_of(z).any(axis=1)
         if not len(self._held):
             useful &= np.cumsum(useful & ((d > MIN_TARGET) | (kind != EXACT))) > 0
         wanted = (1 << len(self._held).bit_length()) - len(self._held)
@@ -275,15 +287,15 @@ class Learner:
     def _fit_prior(self, held: np.ndarray) -> None:
         z, d, kind = held[:, :-2], held[:, -2], held[:, -1].astype(np.int8)
         final = len(held) == WARM_UP
-        keep = start.estimate(self._space, self._prior, z, d, kind, final)
+        keep = fit_prior(self._space, self._prior, z, d, kind, final)
         self._served = None
         if final:
             self._held = None
             # Wild events become z = 0, so that the passes end with a block.
             z = z * keep[:, None]
             for _ in range(REHEARSALS):
-                self._run(z, d, kind, np.empty((3, WARM_UP)), 0, REPEAT)
-            upkeep.clear_revivals(self._space)
+                self._run(z, d, kind, np.empty((3, WARM_UP)), 0, RELEARN)
+            revival.restart(self._space)
 
 
 def warm_up() -> None:

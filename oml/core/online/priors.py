@@ -1,20 +1,18 @@
-"""Priors: the coordinates u = Rz in which the starting matrix RᵀR is the identity.
+"""Priors: the coordinates u = Rz in which the starting matrix RᵀR is the identity."""
 
-The thresholds are powers of e, so that whole-number data never lands exactly on one, where
-rounding would decide and a change of units could change the outcome.
-"""
-
-from math import e
 from typing import Any
 
 import numpy as np
 
-from oml.core.limits import MIN_DIFFERENCE, MIN_TARGET
 from oml.core.metric import as_numbers
+from oml.core.online.auto.screening import FEWEST, median_of_positive
 
 NAMES = ("diagonal", "identity", "covariance")
 MIN_WEIGHT, MAX_WEIGHT = 1e-150, 1e80
 """The range of a given prior's diagonal."""
+KURTOSIS, REACH = 1.6, 2.0  # tails are heavy from these multiples of the median feature's,
+LEAST_REACH = 7.0  # if the largest value is at least this many times the median
+HEAVIEST, STEEPNESS = 1.5, 8  # such a feature's weight starts up to 1.5¹⁶ = 650 times lower
 
 
 def root_of(prior: Any, dim: int) -> np.ndarray:
@@ -44,28 +42,6 @@ def root_of(prior: Any, dim: int) -> np.ndarray:
     return (vectors * np.sqrt(values)) @ vectors.T * scale
 
 
-def sizes_of(z: np.ndarray) -> np.ndarray:
-    """|z|, with zero for what is too small to carry a scale."""
-    sizes = np.abs(z)
-    return np.where(sizes > MIN_DIFFERENCE, sizes, 0.0)
-
-
-def ordinary(sizes: np.ndarray, d: np.ndarray) -> np.ndarray:
-    """Which of the first events have no wild point, single wild value or wild target."""
-    medians = _median_of_positive(sizes)
-    overall = _median_of_positive((sizes / np.where(medians > 0, medians, 1.0)).T)
-    keep = overall <= max(e**3, e * _high(overall))
-    d = np.where(d > MIN_TARGET, d, 0.0)
-    if d.any():
-        keep &= d <= max(e**5 * _median_of_positive(d[:, None])[0], e**2 * _high(d))
-    if keep.sum() >= 8:
-        ordered = np.sort(sizes[keep], axis=0)
-        # A lone spike is dirt only in a feature whose other values have light tails.
-        light = (ordered[-8] > 0) & (ordered[-2] < e**1.8 * medians)
-        keep &= ~((sizes > e**2 * ordered[-2]) & light).any(axis=1)
-    return keep if keep.any() else ~keep
-
-
 def diagonal_root(sizes: np.ndarray) -> np.ndarray:
     """One over each feature's root mean square where it differs; zero where it never does.
 
@@ -77,15 +53,15 @@ def diagonal_root(sizes: np.ndarray) -> np.ndarray:
     squares = (sizes / top) ** 2
     power = np.where(count > 0, squares.sum(axis=0) / np.maximum(count, 1), 1.0)
     root = (count > 0) / (top * np.sqrt(power))
-    known = count >= 8
+    known = count >= FEWEST
     if known.any():
         kurtosis = (squares**2).sum(axis=0) / np.maximum(count, 1) / power**2
-        reach = top / np.where(count > 0, _median_of_positive(sizes), 1.0)
+        reach = top / np.where(count > 0, median_of_positive(sizes), 1.0)
         heaviness = np.minimum(
-            kurtosis / (1.6 * np.median(kurtosis[known])),
-            reach / max(7.0, 2 * np.median(reach[known])),
+            kurtosis / (KURTOSIS * np.median(kurtosis[known])),
+            reach / max(LEAST_REACH, REACH * np.median(reach[known])),
         )
-        root /= np.clip(heaviness, 1.0, 1.5) ** 8
+        root /= np.clip(heaviness, 1.0, HEAVIEST) ** STEEPNESS
     return root
 
 
@@ -99,14 +75,3 @@ def whitener(z: np.ndarray) -> np.ndarray:
     shrinkage = min(max(variance / (distance + 1e-12), 0.01), 1.0)
     values, vectors = np.linalg.eigh(sample)
     return (vectors / np.sqrt((1 - shrinkage) * values + shrinkage)) @ vectors.T
-
-
-def _median_of_positive(values: np.ndarray) -> np.ndarray:
-    """Each column's lower median, leaving out zeros; zero if there is nothing else."""
-    place = len(values) - 1 - np.count_nonzero(values, axis=0) // 2
-    return np.sort(values, axis=0)[place, np.arange(values.shape[1])]
-
-
-def _high(values: np.ndarray) -> float:
-    """The value with an eighth of the others above it: more than that many are not wild."""
-    return float(np.sort(values)[(len(values) - 1) * 7 // 8])

@@ -16,7 +16,6 @@ import numba
 import numpy as np
 from numba import types
 
-from oml.core.limits import MIN_DIFFERENCE
 from oml.core.native.jit import cached_jit
 from oml.core.native.products import (
     DEPTH,
@@ -41,24 +40,15 @@ from oml.core.native.simd import (
     store,
     zeros,
 )
-from oml.core.online import flags, rules
-from oml.core.online.scalars import CHECK, JOIN, JOIN_COUNT, JOIN_POWER, ROOT, SCALARS
+from oml.core.online import paper
+from oml.core.online.auto import rule as auto
+from oml.core.online.auto import scales
+from oml.core.online.auto.step import Event
+from oml.core.online.scalars import CHECK, ROOT, SCALARS
 from oml.core.online.targets import baseline, target_of, track_typical, violation
 
-JOIN_VALUES = 6
-"""A feature joins once it has differed this many times."""
-PREDICT, LEARN, REPEAT = range(3)
+PREDICT, LEARN, RELEARN = range(3)
 """Score and count only; also update; or update on events that were counted before."""
-
-
-@kernel
-def _note_unjoined(s: Any, features: np.ndarray, z: np.ndarray, t: int) -> None:
-    for i in range(s.dim):
-        if features[ROOT, i] == 0 and abs(z[t, i]) > MIN_DIFFERENCE:
-            features[JOIN_COUNT, i] += 1
-            features[JOIN_POWER, i] += z[t, i] * z[t, i]
-            if features[JOIN_COUNT, i] >= JOIN_VALUES:
-                s.due |= JOIN
 
 
 @kernel
@@ -136,43 +126,20 @@ def _apply_block(m: np.ndarray, v: np.ndarray, signs: np.ndarray, columns: np.nd
 
 @kernel
 def _learn_event(
-    s: Any,
-    features: np.ndarray,
-    u: np.ndarray,
-    v: np.ndarray,
-    w: np.ndarray,
-    row: int,
-    p: float,
-    average: float,
-    target: float,
-    kind: int,
-    fresh: bool,
+    s: Any, e: Event, features: np.ndarray, rows: np.ndarray, row: int, fresh: bool
 ) -> float:
     """Choose the step, and leave it in v[row] for A and w[row] for B. Return its sign."""
-    q, norm = dot(w, row, u, row), dot(u, row, u, row)
-    error = violation(p, target, kind)
-    c = 0.0
-    if norm < 1e-150:
+    u, v, w = rows[0], rows[1], rows[2]
+    q, c = dot(w, row, u, row), 0.0
+    if e.norm < 1e-150:
         pass
-    elif not (0 < p < s.ceiling * norm and q > 0):
+    elif not (0 < e.p < s.ceiling * e.norm and q > 0):
         s.due |= CHECK  # rounding has taken A out of its range
     elif s.paper:
-        c = rules.paper_step(s, error, p, q, norm, dot(w, row, w, row))
+        c = paper.step(s, violation(e.p, e.target, e.kind), e.p, q, e.norm, dot(w, row, w, row))
     else:
-        served = s.gain * average
-        miss = violation(served, target, kind)
-        usual = sqrt(s.power)
-        weight = rules.weigh(s, p, served, target, kind, usual)
-        if fresh:
-            held = rules.watch_features(s, features, u, row, norm, miss > 2 * target)
-            if not flags.admit(s, miss, target, kind, usual) or held:
-                weight = 0.0
-        if weight > 0:
-            c = rules.auto_step(s, error, p, q, norm, weight, usual)
-            rules.observe(s, features, u, row, p, average, norm, miss, weight, usual)
-        if fresh and weight > 0.5:
-            rules.watch_for_drift(s, miss, served, target, usual)
-    _to_step(v, row, c, p)
+        c = auto.choose_step(s, e, q, features, u, row, fresh)
+    _to_step(v, row, c, e.p)
     _to_step(w, row, c, q)
     return 0.0 if c == 0 else -1.0 if c > 0 else 1.0
 
@@ -219,15 +186,15 @@ def _run(
             multiply(v, u, a, (first, last))
             multiply(w, u, b, (first, last))
         for row in range(first, last):
-            t = offset + row
+            t, norm = offset + row, dot(u, row, u, row)
             out[1, t] = target_of(s, d[t], kind[t])
-            if mode != REPEAT:
+            if mode != RELEARN:
                 s.events += 1
                 s.max_squared_norm = max(s.max_squared_norm, out[2, t])
                 out[2, t] = baseline(s, out[2, t], out[1, t], kind[t])
-                track_typical(s, d[t], kind[t], dot(u, row, u, row))
+                track_typical(s, d[t], kind[t], norm)
                 if s.unjoined:
-                    _note_unjoined(s, features, z, t)
+                    scales.note_unjoined(s, features, z, t)
             if wide:
                 _catch_up(v, signs, u, row, columns)
                 _catch_up(w, signs, u, row, columns)
@@ -238,8 +205,10 @@ def _run(
             out[0, t] = mean * s.gain * s.unit
             if mode == PREDICT:
                 continue
-            target, fresh = out[1, t] / s.unit, mode == LEARN
-            sign = _learn_event(s, features, u, v, w, row, p, mean, target, kind[t], fresh)
+            target, served = out[1, t] / s.unit, s.gain * mean
+            miss = violation(served, target, kind[t])
+            event = Event(p, mean, served, target, miss, kind[t], norm, sqrt(s.power))
+            sign = _learn_event(s, event, features, rows, row, mode == LEARN)
             if wide:
                 signs[row] = sign
             elif sign != 0:
@@ -257,12 +226,7 @@ def _run(
             _apply_block(b, w, signs, columns)
             upper_only = True
         if not s.paper:
-            rules.refresh(s, average, a, block, wide)
-            rules.watch_ceiling(s, a, b)
-            # A revival can cost O(n³), so there are at least n events between two.
-            period = 64 * (1 + dim // 64)
-            if s.clock % period == 0:
-                rules.look_for_revival(s, features, average, period)
+            auto.end_block(s, matrices, features, block, wide)
         if s.clock >= s.next_check:
             s.due |= CHECK
         due = s.due != 0

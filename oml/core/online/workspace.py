@@ -1,9 +1,11 @@
 """A learner's arrays, padded and aligned for the compiled loop, and their stored form."""
 
+from math import sqrt
 from typing import Any, Self
 
 import numpy as np
 
+from oml.core.limits import MAX_TARGET, MIN_DIFFERENCE
 from oml.core.native.products import DEPTH
 from oml.core.native.simd import LANES, aligned_zeros
 from oml.core.online.scalars import FEATURE_ROWS, ROOT, SCALARS
@@ -12,6 +14,8 @@ WIDE = 48
 """Above this many features, updates are applied in blocks."""
 NARROW_BLOCK = 8
 """Events between two refreshes of a narrow model's served matrix."""
+MAX_ROOT = sqrt(MAX_TARGET) / MIN_DIFFERENCE
+"""The largest entry of R in the user's units, which keeps squared losses finite."""
 
 
 class Workspace:
@@ -51,6 +55,30 @@ class Workspace:
         self.a += self._waiting(0)
         self.b += self._waiting(1)
         self._signs[:] = 0
+
+    def set_root(self, root: np.ndarray) -> None:
+        """Set the features' scales, within the limit."""
+        self.root[:] = np.minimum(root, MAX_ROOT / sqrt(self.s["unit"]))
+
+    def set_prior(self, root: np.ndarray) -> None:
+        """Take R, split into the rows' sizes and a basis whose rows have an absolute sum of 1."""
+        assert self.basis is not None
+        sizes = np.abs(root).sum(axis=1)
+        self.basis[:] = root.T / np.where(sizes > 0, sizes, 1.0) + np.diag(sizes == 0)
+        self.set_root(sizes)
+
+    def set_matrix(self, matrix: np.ndarray) -> None:
+        """Replace A, on the features that have joined, by a matrix in the user's units."""
+        self.settle()
+        joined = np.flatnonzero(self.root > 0)
+        block = np.ix_(joined, joined)
+        root = self.full_root() * sqrt(self.s["unit"])
+        scale = root[joined] if root.ndim == 1 else np.abs(root[block]).max(axis=0, initial=0)
+        inner = matrix[block] / np.outer(scale, scale)
+        if root.ndim == 2:
+            mixing = (root[block] / scale).T
+            inner = np.linalg.solve(mixing, np.linalg.solve(mixing, inner).T)
+        self.a[block] = (inner + inner.T) / 2
 
     def full_root(self) -> np.ndarray:
         """R, or its diagonal where that is all there is to it."""

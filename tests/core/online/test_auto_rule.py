@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from oml.core.kinds import DISSIMILAR, SIMILAR
-from oml.core.online import scalars, upkeep
+from oml.core.online import ceiling, scalars
+from oml.core.online.auto import rule as auto
 from oml.core.online.learner import Learner
 from tests.online_oracle import (
     assert_positive_definite,
@@ -140,9 +141,9 @@ def test_b_follows_a_revival(amount):
     stream = planted(count=2000)
     learner, _ = taught(stream.z, stream.d)
     space, before = learner._space, matrix_of(learner)
-    space.s["due"], space.s["revive"] = scalars.REVIVE, 2
+    space.s["revive"] = 2
     space.features[[scalars.EVIDENCE, scalars.CURVATURE], 2] = amount, 1
-    upkeep.do_chores(space)
+    auto.do_chores(space, scalars.REVIVE)
     learner.learn(stream.z[:8], stream.d[:8], exact(8))
     assert matrix_of(learner)[2, 2] > 1.05 * before[2, 2]
     assert b_error(learner) < 1e-12
@@ -169,7 +170,7 @@ def test_b_matches_its_definition_after_ten_million_events():
 @pytest.mark.parametrize("rule", ["auto", "paper"])
 @pytest.mark.parametrize("damaged", ["a", "b"])
 def test_damage_is_repaired_and_counted(rule, damaged):
-    stream = planted(count=upkeep.check_period(6) + 8)
+    stream = planted(count=ceiling.check_period(6) + 8)
     z, d = stream.z / 6, stream.d / 100
     state = taught(z[:200], d[:200], rule=rule)[0].state()
     state[damaged][0, 1] += 1e-4

@@ -1,4 +1,4 @@
-"""The `auto` rule's warm-up: scales, bounds and running means from the first events."""
+"""The warm-up: scales, bounds and running means from the first events."""
 
 from math import sqrt
 
@@ -6,27 +6,27 @@ import numpy as np
 
 from oml.core.kinds import EXACT, SIMILAR
 from oml.core.limits import MAX_TARGET, MIN_TARGET
-from oml.core.online import priors, upkeep
+from oml.core.online import priors
+from oml.core.online.auto import drift, screening
+from oml.core.online.auto.scales import JOIN_VALUES
 from oml.core.online.scalars import JOIN_COUNT, JOIN_POWER
-from oml.core.online.update import JOIN_VALUES
 from oml.core.online.workspace import Workspace
 
+REHEARSALS = 2  # passes over the warm-up's events once it ends, which make up for the wait
+BELIEF = (1e-6, 0.01, 0.3, 1.0)  # in a scale from 1, 2, 4 and 6 values: a small one weighs hugely
+TAIL = 20  # default bounds leave one distance in 20 outside, as the paper's percentiles do
+LEAST_NEAR, NEAR, FAR = 1e-3, 0.5, 2.0  # in mean distances: the bounds stay apart, and above zero
+LEAST_SIZE = 1e-3  # in mean targets: the prior stays positive where it fits them badly
+MAX_RATIO = 1e12  # to the typical target, which keeps the running means finite
 
-def set_prior(space: Workspace, root: np.ndarray) -> None:
-    """Take R, split into the rows' sizes and a basis whose rows have an absolute sum of 1."""
-    assert space.basis is not None
-    sizes = np.abs(root).sum(axis=1)
-    space.basis[:] = root.T / np.where(sizes > 0, sizes, 1.0) + np.diag(sizes == 0)
-    upkeep.set_root(space, sizes)
 
-
-def estimate(
+def fit_prior(
     space: Workspace, prior: str, z: np.ndarray, d: np.ndarray, kind: np.ndarray, final: bool
 ) -> np.ndarray:
     """Fit the prior to the events held so far. Return which of them are fit to learn from."""
     s = space.s
-    sizes = priors.sizes_of(z)
-    keep = priors.ordinary(sizes, d)
+    sizes = screening.sizes_of(z)
+    keep = screening.ordinary(sizes, d)
     z, d, kind, sizes = z[keep], d[keep], kind[keep], sizes[keep]
     count = np.count_nonzero(sizes, axis=0)
 
@@ -40,7 +40,7 @@ def estimate(
         if known[0].size:
             mixing[known] = priors.whitener(z[:, count >= JOIN_VALUES])
         s["unit"] = 1
-        set_prior(space, mixing * root)
+        space.set_prior(mixing * root)
         root = space.root.copy()
     p = (((z if space.basis is None else z @ space.basis) * root) ** 2).sum(axis=1)
     p = np.maximum(p, 1e-250)
@@ -55,13 +55,12 @@ def estimate(
     factor = sqrt(size / unit) / sqrt(mean)
     root = root * factor
     if not final and prior in ("diagonal", "covariance"):
-        # One small value would make a huge weight, so a scale is believed by degrees.
-        root *= np.sqrt(np.interp(count, (1, 2, 4, JOIN_VALUES), (1e-6, 0.01, 0.3, 1.0)))
-    upkeep.set_root(space, root)
+        root *= np.sqrt(np.interp(count, (1, 2, 4, JOIN_VALUES), BELIEF))
+    space.set_root(root)
     if not s["fixed_bounds"]:
         ordered = np.sort(p)
-        s["near"] = min(max(ordered[len(p) // 20], 1e-3), 0.5)
-        s["far"] = max(ordered[-1 - len(p) // 20], 2.0)
+        s["near"] = min(max(ordered[len(p) // TAIL], LEAST_NEAR), NEAR)
+        s["far"] = max(ordered[-1 - len(p) // TAIL], FAR)
         positive = d[d > MIN_TARGET]
         s["typical"] = positive.mean() if len(positive) else unit
         s["target_count"] = len(positive)
@@ -73,7 +72,7 @@ def estimate(
             space.features[JOIN_COUNT] = waiting * count
             space.features[JOIN_POWER] = waiting * (sizes**2).sum(axis=0)
         s["unjoined"] = np.count_nonzero(space.root == 0)
-        _start_means(space, np.minimum(p * (size / unit), 1e12), d, kind)
+        _start_means(space, np.minimum(p * (size / unit), MAX_RATIO), d, kind)
     return keep
 
 
@@ -93,16 +92,16 @@ def _scale(
         size = mean if prior in ("matrix", "identity") else 1.0
         return min(max(size, MIN_TARGET), MAX_TARGET), size
     unit = float(goal.mean())
-    return unit, max(float(p @ goal / (p @ p + 1e-30)), 1e-3 * unit)
+    return unit, max(float(p @ goal / (p @ p + 1e-30)), LEAST_SIZE * unit)
 
 
 def _start_means(space: Workspace, p: np.ndarray, d: np.ndarray, kind: np.ndarray) -> None:
     s = space.s
     bounds = np.where(kind == SIMILAR, s["near"], s["far"])
     target = np.where(kind == EXACT, d, bounds * (1 if s["fixed_bounds"] else s["typical"]))
-    error = p - np.minimum(target / s["unit"], 1e12)
+    error = p - np.minimum(target / s["unit"], MAX_RATIO)
     error *= error * kind >= 0
     s["power"] = s["norm_power"] = max((p**2).mean(), 1e-24)
     s["error"] = np.abs(error).mean()
     s["noise"] = 2 * s["error"] ** 2
-    upkeep.restart_rate(space)
+    drift.restart(space)
