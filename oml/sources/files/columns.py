@@ -94,8 +94,8 @@ def lay_out(cells: list[str], options: FileSettings) -> Layout:
         names = [columns.names[at] for at in x]
         if all(re.fullmatch(r"x_?\d+", name) for name in names):
             x = x if options.x_columns else sorted(x, key=lambda at: _number(columns.names[at]))
-            return Layout(header, x, [], None, None, None, label, key)
-        return Layout(header, x, [], names, None, None, label, key)
+            names = []
+        return Layout(header, x, [], names or None, None, None, label, key)
     if x and not y:
         raise Mismatch("--x-columns needs --y-columns, or else --label-column.")
     if x:
@@ -118,10 +118,9 @@ class _Columns:
         found = [at for at, name in self.free.items() if name in names]
         if len(found) > 1:
             raise self._twice(names[0])
-        if not found:
-            return None
-        del self.free[found[0]]
-        return found[0]
+        for at in found:
+            del self.free[at]
+        return next(iter(found), None)
 
     def take(self, name: str | None, flag: str) -> int | None:
         return None if name is None else self.require(name, flag)

@@ -4,6 +4,7 @@ import csv
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain, islice
 
 from oml.sources.files.batch import Reading, Record, quote
@@ -13,6 +14,7 @@ from oml.sources.files.numbers import readings
 _SEARCHED_LINES = 200
 _SEP_LINE = re.compile(r'"?sep=([^"])"?[,;\s]*', re.IGNORECASE)
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x19]")
+_reader = partial(csv.reader, skipinitialspace=True)
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,11 +26,7 @@ class Header:
 def split_cells(text: str, delimiter: str, *, strict: bool = True) -> list[str]:
     """Raises `csv.Error` if the quoting is broken. Spaces may stand around quotes."""
     text = re.sub(f'" +(?={re.escape(delimiter)}|$)', '"', text) if delimiter != " " else text
-    return next(csv.reader([text.strip(" \n")], strict=strict, **_dialect(delimiter)))
-
-
-def _dialect(delimiter: str) -> dict:
-    return {"delimiter": delimiter, "skipinitialspace": True}
+    return next(_reader([text.strip(" \n")], delimiter=delimiter, strict=strict))
 
 
 def find_header(
@@ -81,7 +79,7 @@ def rows(lines: Iterator[Record], header: Header, reading: Reading) -> Iterator[
     for number, text in lines:
         if '"' in text:
             parts: list[str] = []
-            next(csv.reader(taken((number, text), parts), **_dialect(header.delimiter)))
+            next(_reader(taken((number, text), parts), delimiter=header.delimiter))
             text = "".join(parts)
             if len(parts) > 1:
                 _check_joined(number, parts, header, reading)

@@ -70,20 +70,15 @@ class Converter:
 
     def _read(self, cells: list[str], columns: list[int]) -> list[float]:
         found = self._numbers.read([cells[column] for column in columns])
-        values = [value for value in found if value is not None and math.isfinite(value)]
-        if len(values) == len(found):
-            return values
-        column, value = next(
-            (column, value)
-            for column, value in zip(columns, found, strict=True)
-            if value is None or not math.isfinite(value)
-        )
-        holds = self._holds(cells, column)
-        if value is not None:
-            raise RowFault("not_finite", f"{holds}, not a finite number")
-        given = f" with --decimal {self._numbers.given!r}" if self._numbers.given else ""
-        hint = "" if self.layout.y else " (--ignore-columns leaves a column out)"
-        raise RowFault("wrong_type", f"{holds}, not a number{given}{hint}")
+        for column, value in zip(columns, found, strict=True):
+            if value is None:
+                given = f" with --decimal {self._numbers.given!r}" if self._numbers.given else ""
+                hint = "" if self.layout.y else " (--ignore-columns leaves a column out)"
+                holds = self._holds(cells, column)
+                raise RowFault("wrong_type", f"{holds}, not a number{given}{hint}")
+            if not math.isfinite(value):
+                raise RowFault("not_finite", f"{self._holds(cells, column)}, not a finite number")
+        return [value for value in found if value is not None]
 
     def _similar(self, cells: list[str]) -> bool:
         column = self.layout.similar

@@ -65,9 +65,6 @@ class FileSource(Source):
     def close(self) -> None:
         self._file.file.close()
 
-    def _batches(self) -> Iterator[Batch]:
-        return read_batches(self._file, self._reading)
-
     def _read(self, files: dict[str, Known], new_stream: str) -> Steps:
         match, batches = yield from self._recognise(files)
         stream = match or new_stream
@@ -97,7 +94,7 @@ class FileSource(Source):
         self, files: dict[str, Known]
     ) -> Generator[list[Chunk], None, tuple[str | None, Iterator[Batch]]]:
         """Returns the known stream that this file goes on from, and its batches from the start."""
-        batches = self._batches()
+        batches = read_batches(self._file, self._reading)
         if not files:
             return None, batches
         survey = Survey(files, self._reading)
@@ -106,7 +103,7 @@ class FileSource(Source):
                 for batch in batches:
                     survey.add(batch)
                     yield []
-            return survey.verdict(whole=True), self._batches()
+            return survey.verdict(whole=True), read_batches(self._file, self._reading)
         held: list[Batch] = []
         size = 0
         for batch in batches:
