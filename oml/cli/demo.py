@@ -38,7 +38,7 @@ def own_settings(given: Settings, brokers: str | None, state: str | None) -> Set
     return Settings(**kept, brokers=brokers, topic=_TOPIC, state=state, snapshot_every_seconds=2.0)
 
 
-def run_demo(settings: Settings, rate: float, seconds: float | None) -> None:
+def run_demo(settings: Settings, rate: float, seconds: float) -> None:
     stop = Stop().on_signals()
     print("Learning how alike two flats are, from pairs with six features in mixed units.")
     print("The first start compiles the learner. Ctrl-C stops it.", flush=True)
@@ -55,7 +55,7 @@ def run_demo(settings: Settings, rate: float, seconds: float | None) -> None:
                 cluster.create(partitions=3)
         service = stack.enter_context(started(settings, source, stop))
         commentary, feeder = _Commentary(), None
-        deadline = time.monotonic() + (float("inf") if seconds is None else seconds)
+        deadline = time.monotonic() + seconds
 
         def on_step() -> None:
             nonlocal feeder
@@ -69,8 +69,8 @@ def run_demo(settings: Settings, rate: float, seconds: float | None) -> None:
         service.run(stop, on_step)
 
 
-def print_events(rate: float, seconds: float | None) -> None:
-    deadline = time.monotonic() + (float("inf") if seconds is None else seconds)
+def print_events(rate: float, seconds: float) -> None:
+    deadline = time.monotonic() + seconds
     for values in _stream(rate, Stop().on_signals()):
         sys.stdout.buffer.writelines(value + b"\n" for value in values)
         sys.stdout.buffer.flush()

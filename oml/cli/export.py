@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from oml.errors import SettingsError, TransientError
-from oml.export.formats import check_name, write_export
+from oml.export.formats import write_export
 from oml.export.load import load
 from oml.export.movement import NEIGHBOURS
 from oml.export.saved import SavedMetric
@@ -15,8 +15,6 @@ def export_model(directory: Path, out: Path | None, model: str, since: Path | No
             "Give --out FILE.json or --out FILE.npz to write an export, "
             "or --since FILE to compare with one."
         )
-    if out is not None:
-        check_name(out)
     metric = load(directory, model)
     if since is not None:  # first, since --out may name the same file
         print(_comparison(load(since), metric))

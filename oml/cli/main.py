@@ -55,9 +55,7 @@ def demo(
     state: Annotated[
         str | None, typer.Option(metavar="DIR", help="Keep the state here. Default: discard it.")
     ] = None,
-    seconds: Annotated[
-        float | None, typer.Option(min=0, help="Stop after this long. Default: at Ctrl-C.")
-    ] = None,
+    seconds: Annotated[float, typer.Option(min=0, help="Stop after this long.")] = float("inf"),
     rate: Annotated[float, typer.Option(min=1, help="Events a second.")] = 2000,
     print_events: Annotated[
         bool, typer.Option("--print", help="Learn nothing: write the events as JSON Lines.")

@@ -66,9 +66,7 @@ def _annotation(about: Field[Any]) -> Any:
     if default not in (None, ()):
         text += f" (default: {default})"
     metavar = _METAVARS.get(name, "A,B" if about.default == () else "VALUE")
+    kind: Any = str
     if name == "kafka_options":
-        option = typer.Option(
-            flag(name), metavar="NAME=VALUE", help=f"{text} Repeatable.", **shared
-        )
-        return Annotated[list[str] | None, option]
-    return Annotated[str | None, typer.Option(flag(name), metavar=metavar, help=text, **shared)]
+        kind, metavar, text = list[str], "NAME=VALUE", f"{text} Repeatable."
+    return Annotated[kind | None, typer.Option(flag(name), metavar=metavar, help=text, **shared)]

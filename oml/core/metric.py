@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -94,18 +94,8 @@ class Metric:
         return float((self._spectrum - np.log(self._spectrum) - 1).sum())
 
     def state(self) -> dict[str, Any]:
-        """The arrays that `from_state` takes."""
+        """Copies of W and R, by the names that the constructor gives them."""
         return {"matrix": self._matrix.copy(), "root": self._root.copy()}
-
-    @classmethod
-    def from_state(cls, state: dict[str, Any]) -> Self:
-        """The metric that gave this state."""
-        matrix = np.array(state["matrix"], dtype=np.float64)
-        root = np.array(state["root"], dtype=np.float64)
-        square = matrix.ndim == 2 and matrix.shape[0] == matrix.shape[1]
-        if not square or root.shape not in (matrix.shape, matrix.shape[:1]):
-            raise ValueError(f"a matrix of shape {matrix.shape} does not fit root {root.shape}")
-        return cls(matrix, root)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}(dim={self.dim})"

@@ -15,7 +15,6 @@ from oml.export.saved import SavedMetric
 from oml.storage.durable import replacing
 
 FORMAT = 1
-SUFFIXES = (".json", ".npz")
 _MARK = "oml_export"
 """The field that marks a file as an export. Its value is the format."""
 _ARRAYS = (
@@ -59,9 +58,7 @@ def json_pieces(fields: Fields) -> list[bytes]:
         pieces.append(b'%s\n"%s": ' % (b"," if pieces else b"{", name.encode()))
         if isinstance(value, np.ndarray) and value.ndim == 2:
             for number, row in enumerate(value):
-                pieces.append(
-                    (b",\n  " if number else b"[\n  ") + msgspec.json.encode(row.tolist())
-                )
+                pieces += b",\n  " if number else b"[\n  ", msgspec.json.encode(row.tolist())
             pieces.append(b"\n]")
         else:
             plain = value.tolist() if isinstance(value, np.ndarray) else value
@@ -75,14 +72,10 @@ def write_npz(fields: Fields, file: IO[bytes]) -> None:
     np.savez(file, **{name: value for name, value in fields.items() if value is not None})
 
 
-def check_name(path: Path) -> None:
-    if path.suffix.lower() not in SUFFIXES:
-        raise SettingsError(f"The name of an export ends in .json or .npz, unlike {str(path)!r}.")
-
-
 def write_export(metric: SavedMetric, path: Path) -> None:
     """The file appears whole or not at all. Its suffix chooses the kind."""
-    check_name(path)
+    if path.suffix.lower() not in (".json", ".npz"):
+        raise SettingsError(f"The name of an export ends in .json or .npz, unlike {str(path)!r}.")
     fields = export_fields(metric)
     with replacing(path) as file:
         if path.suffix.lower() == ".json":

@@ -202,7 +202,7 @@ def test_a_heavy_tailed_feature_starts_with_little_weight():
 
 def test_a_metric_is_judged_in_the_priors_coordinates():
     root = np.array([[1e8, 0.0], [1e8, 1e-8]])
-    metric = Metric.from_state(Metric(np.diag([4.0, 1.0]), root).state())
+    metric = Metric(**Metric(np.diag([4.0, 1.0]), root).state())
     assert metric.condition_number() == pytest.approx(4)
     assert metric.divergence_from_prior() == pytest.approx(4 - np.log(4) - 1)
     assert metric.squared_distance([1e-8, -1e8], [0, 0]) == pytest.approx(4)
