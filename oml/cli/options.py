@@ -17,6 +17,7 @@ from oml.config.settings import FIELDS, choices
 Command = Callable[..., None]
 
 _METAVARS = {"brokers": "HOST:PORT", "listen": "HOST:PORT", "state": "DIR", "bounds": "U,L"}
+_REPEATABLE = {"kafka_options": "NAME=VALUE", "field": "ROLE=PATH"}
 
 
 def takes_settings(*wanted: str) -> Callable[[Command], Command]:
@@ -67,6 +68,6 @@ def _annotation(about: Field[Any]) -> Any:
         text += f" (default: {default})"
     metavar = _METAVARS.get(name, "A,B" if about.default == () else "VALUE")
     kind: Any = str
-    if name == "kafka_options":
-        kind, metavar, text = list[str], "NAME=VALUE", f"{text} Repeatable."
+    if name in _REPEATABLE:
+        kind, metavar, text = list[str], _REPEATABLE[name], f"{text} Repeatable."
     return Annotated[kind | None, typer.Option(flag(name), metavar=metavar, help=text, **shared)]

@@ -27,7 +27,8 @@ def load_settings(
     if path := config or environment.get("OML_CONFIG"):
         for key, value in _read_toml(Path(path)).items():
             where = f"{key!r} in {path}"
-            name = _known(key.lower().replace("-", "_"), where)
+            name = key.lower().replace("-", "_")
+            name = _known("field" if name == "fields" else name, where)
             if name in given:
                 raise SettingsError(f"{where} repeats {given[name][1]}. Keep one.")
             given[name] = value, where
@@ -50,10 +51,10 @@ def _known(name: str, where: str) -> str:
 
 def _converted(name: str, value: Any, where: str) -> Any:
     about = FIELDS[name]
-    if name == "kafka_options" and isinstance(value, dict):
-        value = [f"{key}={item}" for key, item in value.items()]
-    elif name == "brokers" and isinstance(value, list):
-        value = ",".join(map(str, value))
+    if name in ("kafka_options", "field") and isinstance(value, dict):
+        value = [f"{key}={_joined(item)}" for key, item in value.items()]
+    elif name == "brokers":
+        value = _joined(value)
     elif isinstance(value, str) and (name == "bounds" or get_origin(about.type) is tuple):
         value = [part.strip() for part in value.split(",")]
     try:
@@ -62,6 +63,10 @@ def _converted(name: str, value: Any, where: str) -> Any:
         shown = "" if about.metadata["secret"] or name == "kafka_options" else f" {value!r}"
         allowed = "Choose from " + ", ".join(map(repr, choices(name))) if choices(name) else error
         raise SettingsError(f"Invalid value{shown} for {where}. {allowed}.") from None
+
+
+def _joined(value: Any) -> Any:
+    return ",".join(map(str, value)) if isinstance(value, list) else value
 
 
 def _read_toml(path: Path) -> dict[str, Any]:
