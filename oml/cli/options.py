@@ -17,7 +17,7 @@ from oml.config.settings import FIELDS, choices
 Command = Callable[..., None]
 
 _METAVARS = {"brokers": "HOST:PORT", "listen": "HOST:PORT", "state": "DIR", "bounds": "U,L"}
-_REPEATABLE = {"kafka_options": "NAME=VALUE", "field": "ROLE=PATH"}
+_REPEATABLE = {"kafka_options": "NAME=VALUE", "field": "ROLE=PATH", "topic": "A,B"}
 
 
 def takes_settings(*wanted: str) -> Callable[[Command], Command]:

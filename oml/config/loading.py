@@ -4,6 +4,7 @@ import difflib
 import re
 import tomllib
 from collections.abc import Mapping
+from datetime import date
 from pathlib import Path
 from typing import Any, get_origin
 
@@ -53,8 +54,10 @@ def _converted(name: str, value: Any, where: str) -> Any:
     about = FIELDS[name]
     if name in ("kafka_options", "field") and isinstance(value, dict):
         value = [f"{key}={_joined(item)}" for key, item in value.items()]
-    elif name == "brokers":
+    elif name in ("brokers", "topic"):
         value = _joined(value)
+    elif isinstance(value, date):  # TOML reads a time without quotes as one
+        value = value.isoformat()
     elif isinstance(value, str) and (name == "bounds" or get_origin(about.type) is tuple):
         value = [part.strip() for part in value.split(",")]
     try:
