@@ -1,7 +1,7 @@
 """How records become events."""
 
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Literal
 
 from msgspec import Meta
 
@@ -11,10 +11,16 @@ from oml.config.declare import (
     Count,
     Group,
     Names,
+    Text,
     setting,
 )
 from oml.core.limits import MAX_DIM
 from oml.errors import SettingsError
+
+POINTS = ("x", "y", "near", "far")
+TARGETS = ("d", "d_t", "similar", "score")
+ROLES = (*POINTS, "d", "similar", "score", "shown", "clicked", "label", "key")
+_ROLES = ", ".join(ROLES)
 
 
 # fmt: off
@@ -28,6 +34,28 @@ class EventSettings(Group):
         EVENTS, (), "The feature names, in order. Default: those of the first valid event.")
     model_per_key: bool = setting(
         EVENTS, False, "Learn one model for each message key.")
+    key_format: Literal["text", "int", "long"] = setting(
+        EVENTS, "text", "How message keys are written: as text, or by Java's number serializers.")
+    record_path: Text | None = setting(
+        EVENTS, None, "Where in a message the record is, such as payload.after.")
+    field: Names = setting(
+        EVENTS, (), f"The fields for a role, such as x=from.lat,from.lon. Roles: {_ROLES}.")
+    vectors: Text | None = setting(
+        EVENTS, None, "An .npz, .npy or Parquet file of vectors. Any point may then be an id.")
+    vector_type: Literal["float16", "float32", "float64"] | None = setting(
+        EVENTS, None, "The numbers in a vector of raw bytes. Default: float32.")
+    allow_feature_changes: bool = setting(
+        EVENTS, False, "Let named features join and lapse, rather than reject events that differ.")
+    schema_registry: Text | None = setting(
+        EVENTS, None, "The URL of a schema registry, for Avro, Protobuf and JSON Schema.")
+    schema_registry_username: Text | None = setting(
+        EVENTS, None, "The user or API key for the registry's basic authentication.")
+    schema_registry_password: Text | None = setting(
+        EVENTS, None, "That user's password.", secret=True)
+    schema_registry_password_file: Text | None = setting(
+        EVENTS, None, "A file that holds that password.")
+    schema_registry_ca_file: Text | None = setting(
+        EVENTS, None, "The certificate that signed the registry's. Default: the system's.")
     max_message_bytes: Count = setting(
         EVENTS, 4 * MEGABYTE, "Reject longer messages and lines.")
     # fmt: on
@@ -37,3 +65,27 @@ class EventSettings(Group):
             raise SettingsError("--features names a feature twice.")
         if self.features and self.dim not in (None, len(self.features)):
             raise SettingsError(f"--dim is {self.dim}, but --features names {len(self.features)}.")
+        self.field_paths()
+
+    def field_paths(self) -> dict[str, list[str]]:
+        """The paths that `--field` gives each role."""
+        paths: dict[str, list[str]] = {}
+        role = ""
+        for part in ",".join(self.field).split(",") if self.field else ():
+            path = part
+            if "=" in part:
+                role, path = part.split("=", 1)
+                role = role.strip().lower().replace("d_t", "d")
+                if role in paths:
+                    raise SettingsError(f"--field names {role} twice. Write {role}=A,B.")
+            if role not in ROLES or not path.strip():
+                raise SettingsError(
+                    f"--field takes ROLE=PATH, such as d=cost, not {part!r}. "
+                    f"The roles are {_ROLES}."
+                )
+            paths.setdefault(role, []).append(path.strip())
+        if several := [role for role in paths if role not in POINTS and len(paths[role]) > 1]:
+            raise SettingsError(f"--field takes one path for {several[0]}.")
+        if len({len(paths[role]) for role in POINTS if role in paths}) > 1:
+            raise SettingsError("--field must give every point the same number of paths.")
+        return paths

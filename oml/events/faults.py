@@ -20,6 +20,8 @@ REASONS = (
     "missing_key",
     "bad_key",
     "too_many_models",
+    "unknown_id",
+    "bad_schema",
 )
 """The values of the `reason` label. Metrics, dead letters and snapshots all carry them."""
 
@@ -28,3 +30,9 @@ REASONS = (
 class Fault:
     reason: str
     detail: str
+    key: bytes | None = None
+    """Set if a field holds the key, and it could be read."""
+
+
+class Reject(Exception):
+    """A record makes no event. The arguments are the reason and an explanation."""
