@@ -89,7 +89,9 @@ class Feedback:
         x, others, kind, value = self.x, self.others, self.kind, self.value
         if x.flags.carray and others.flags.carray and kind.flags.carray and value.flags.carray:
             return self
-        x, others, kind, value = (np.require(a, None, "CWA") for a in (x, others, kind, value))
+        x, others, kind, value = (
+            np.require(a, None, ["C", "W", "A"]) for a in (x, others, kind, value)
+        )
         return Feedback(x, others, kind, value, self.starts, self.chosen)
 
     def __len__(self) -> int:

@@ -1,0 +1,1 @@
+"""From the points that users have (named values, categories, ids) to rows of numbers."""

@@ -1,0 +1,191 @@
+"""From events with raw records to rows: categories, missing values, and features that change."""
+
+import json
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from oml.config.settings import Settings
+from oml.core.kinds import CLICKS, EXACT, LABEL, SCORE, TRIPLET
+from oml.events.event import Event
+from oml.events.faults import Fault
+from oml.features.assemble import Assembler
+from oml.features.encoder import MOST_ADDED, MOST_CATEGORIES, Encoder
+from oml.features.encoding import Category, Encoding
+
+
+def point(**record):
+    return Event(record, (), LABEL, label="a")
+
+
+def pair(x, y, d=1.0):
+    return Event(x, (y,), EXACT, d)
+
+
+def assembled(events, start=None, cuts=(), **settings):
+    """The encoder, a row for each valid event's x, and the faults."""
+    assembler = Assembler(Settings(**settings), start)
+    encoder, rows, faults = assembler.first(events[0]), [], {}
+    for begin, end in zip([0, *cuts], [*cuts, len(events)], strict=True):
+        found = {}
+        rows += [
+            row for run in assembler.events(events[begin:end], encoder, found) for row in run.x
+        ]
+        faults |= {begin + index: fault for index, fault in found.items()}
+        state = encoder.state()
+        sample = {"sample": state.pop("sample")} if "sample" in state else {}
+        encoder = Encoder.from_state(json.loads(json.dumps(state)) | sample)
+    return encoder, [row.tolist() for row in rows], faults
+
+
+def test_categories_flags_and_gaps_become_numbers():
+    encoder, rows, faults = assembled(
+        [
+            point(soil="clay", wet=True, mass=10.0),
+            point(soil="clay", wet=False, mass="30"),
+            point(soil="sand", wet=None, mass=20.0),
+            point(soil="sand", wet=True, mass=None),
+            point(soil=None, wet=True, mass=float("nan")),
+        ]
+    )
+    assert not faults
+    assert encoder.encoding.features == ("wet", "mass", "soil=clay", "soil=sand")
+    assert encoder.encoding.columns_of_features == ("wet", "mass", "soil", "soil")
+    assert rows == [[1, 10], [0, 30, 1], [0, 20, 0], [1, 20, 0, 1], [1, 20, 0, 0]]
+    assert encoder.encoding.row({"soil": "moon", "wet": 0, "mass": "NA"}).tolist() == [0, 20, 0, 0]
+
+
+def test_a_model_can_begin_with_text_alone_or_with_a_gap():
+    encoder, rows, _ = assembled([point(kind="a", size=None), point(kind="b", size=3.0)])
+    assert (encoder.encoding.features, rows) == (("kind=a", "size"), [[1], [0, 3]])
+
+
+def test_a_word_among_numbers_is_rejected_by_name_and_changes_nothing():
+    events = [point(mass=1.0, soil="clay"), point(mass="heavy", soil="clay")]
+    encoder, _, faults = assembled(events)
+    assert faults == {1: Fault("wrong_type", "x has 'heavy' in 'mass', a feature of numbers")}
+    assert encoder.dim == 1
+
+
+def test_a_stray_first_word_does_not_make_numbers_categories():
+    events = [point(a=1.0, mass="oops"), *(point(a=1.0, mass=float(i)) for i in range(100))]
+    encoder, rows, _ = assembled(events)
+    assert (encoder.encoding.features, rows[-1]) == (("a", "mass"), [1, 99])
+
+
+def test_a_known_category_may_spell_a_number():
+    events = [point(a=1.0, grade=Category(text)) for text in ("1", "1", "3+", "3+")]
+    encoding = assembled(events)[0].encoding
+    assert encoding.features == ("a", "grade=1", "grade=3+")
+    assert encoding.row({"a": 0, "grade": 1}).tolist() == [0, 1, 0]
+
+
+def test_ids_and_free_text_are_left_out_with_a_line(caplog):
+    events = [
+        point(mass=1.0, PassengerId=float(i), user_id=3.0, name=f"n{i}", note="so " * 50, paid=1.0)
+        for i in range(60)
+    ]
+    encoding = assembled(events)[0].encoding
+    assert encoding.features == encoding.columns == ("mass", "paid")
+    for name in ("PassengerId", "user_id", "name", "note"):
+        assert caplog.text.count(f"{name!r} looks like an id or free text") == 1
+    assert encoding.row({"mass": 2, "paid": 0}).tolist() == [2, 0]
+
+
+def test_features_that_the_user_names_are_used_in_that_order():
+    names = ("soil", "shop_id")
+    events = [point(shop_id=4.0, soil="clay")]
+    encoder, rows, _ = assembled(events, Encoding.plain(2, names), features=names)
+    assert (encoder.encoding.columns, rows) == (names, [[1, 4]])
+
+
+def test_the_encoding_stays_bounded_and_keeps_what_is_common():
+    rng = np.random.default_rng(0)
+    cities, codes = rng.zipf(1.5, 6000), rng.integers(3000, size=6000)
+    events = [point(city=f"c{a}", code=f"z{b}") for a, b in zip(cities, codes, strict=True)]
+    encoder = assembled(events)[0]
+    assert encoder.encoding.left_out == ("code",)
+    assert {f"c{i}" for i in range(1, 8)} <= encoder.encoding.categories["city"].keys()
+    assert encoder.dim <= MOST_CATEGORIES + 3
+    assert len(repr(encoder.state()["tallies"])) < 6000
+
+
+def test_a_changed_feature_is_rejected_with_the_setting_that_allows_it():
+    old, new = {"a": 1.0, "b": 2.0}, {"a": 5.0, "c": 7.0}
+    events = [pair(old, old), pair(old, old | {"c": 1.0}), pair({"a": 1.0}, old), pair(new, new)]
+    faults = assembled(events)[2]
+    assert [f.reason for f in faults.values()][:2] == ["unknown_feature", "missing_feature"]
+    assert faults[1].detail.startswith("y has the unknown feature 'c'. --allow-feature-changes")
+    encoder, rows, faults = assembled(events, allow_feature_changes=True)
+    assert (encoder.encoding.features, faults, rows[-1]) == (("a", "b", "c"), {}, [5, 2, 7])
+
+
+def test_features_cannot_join_without_end():
+    events = [point(**{f"f{i}": 1.0}) for i in range(MOST_ADDED + 3)]
+    encoder, _, faults = assembled(events, allow_feature_changes=True)
+    assert encoder.dim == 1 + MOST_ADDED
+    assert [fault.reason for fault in faults.values()] == ["too_wide"] * 2
+
+
+@pytest.mark.parametrize(
+    ("event", "reason", "words"),
+    [
+        (pair([1.0, 2.0], [1.0]), "wrong_length", "y has 1 features, not 2"),
+        (pair([1.0, np.nan], [1.0, 2.0]), "not_finite", "x holds NaN or infinity in feature 1"),
+        (pair([1.0, 2.0], [1e21, 2.0]), "out_of_range", "y has 1e+21 in feature 0"),
+        (pair([1.0, 2.0], [1.0, 2.0], -1.0), "negative_target", "call it score"),
+        (pair([1.0, 2.0], [1.0, 2.0], 1e41), "out_of_range", "d is 1e+41"),
+        (pair({"a": 1.0}, [1.0, 2.0]), "wrong_type", "this model takes arrays"),
+        (pair("item-1", [1.0, 2.0]), "wrong_type", "ids need --vectors"),
+        (Event([1.0, 2.0], ([1.0, 2.0],), SCORE, np.inf), "not_finite", "score"),
+        (Event([1.0, 2.0], ([1.0, 2.0], [1.0]), TRIPLET, 0, (0,)), "wrong_length", "far has"),
+        (Event([1.0, 2.0], ([1.0, 2.0], [1.0]), CLICKS), "wrong_length", "shown[1] has"),
+    ],
+)
+def test_a_bad_event_is_named_and_costs_no_neighbour(event, reason, words):
+    good = [pair([float(i), 0.0], [0.0, 0.0]) for i in range(3)]
+    _, rows, faults = assembled([good[0], event, *good[1:]])
+    assert (list(faults), faults[1].reason) == ([1], reason)
+    assert words in faults[1].detail
+    assert rows == [[0, 0], [1, 0], [2, 0]]
+
+
+def test_every_kind_keeps_its_points_and_only_d_is_squared():
+    a, b, c = [1.0], [2.0], [3.0]
+    events = [
+        pair(a, b, 3.0),
+        Event(a, (b, c), TRIPLET, 0.0, (0,)),
+        Event(b, (a, b, c), CLICKS, 0.0, (0, 2)),
+        Event(c, (a,), SCORE, -3.0),
+    ]
+    (run,) = Assembler(Settings(plain_distances=True)).events(events, Encoder(1), {})
+    assert run.others.ravel().tolist() == [2, 2, 3, 1, 2, 3, 1]
+    assert (run.value.tolist(), run.starts.tolist()) == ([9, 0, 0, -3], [0, 1, 3, 6, 7])
+    assert np.flatnonzero(run.chosen).tolist() == [1, 3, 5]
+
+
+VALUES = st.sampled_from([1.0, 2.0, 7.5, 1e30, np.nan, None, True, "3", "clay", "sand", ""])
+NUMBERS = st.sampled_from([1.0, 2.0, 7.5, 9.0, 1e30, np.nan])
+RECORDS = st.one_of(
+    st.fixed_dictionaries({"a": NUMBERS, "b": NUMBERS}),
+    st.fixed_dictionaries({"b": NUMBERS, "a": NUMBERS}),
+    st.dictionaries(st.sampled_from("abc"), VALUES),
+)
+
+
+@given(st.lists(st.builds(pair, RECORDS, RECORDS), max_size=30), st.booleans(), st.data())
+def test_cuts_and_restores_change_nothing(events, may_change, data):
+    events = [pair({"a": 0.0, "b": 1.0}, {"a": 1.0, "b": 0.0}), *events]
+    cuts = sorted(data.draw(st.sets(st.integers(0, len(events)))))
+    whole, cut = (assembled(events, cuts=c, allow_feature_changes=may_change) for c in ((), cuts))
+    assert whole[1:] == cut[1:]
+    assert len(whole[1]) + len(whole[2]) == len(events)
+    np.testing.assert_equal(whole[0].state(), cut[0].state())
+
+
+def test_the_median_is_of_the_whole_stream_however_it_is_cut():
+    events = [point(a=float(i)) for i in range(5000)]
+    fills = [assembled(events, cuts=cuts)[0].encoding.fill[0] for cuts in ((), (1, 70, 71, 3000))]
+    assert fills[0] == fills[1] == pytest.approx(2500, abs=130)
