@@ -50,6 +50,21 @@ class Model:
         return self._totals.events
 
     @property
+    def version(self) -> int:
+        """Rises whenever the matrix may have changed."""
+        return self.events + self._refits["adopted"]
+
+    @property
+    def changes(self) -> int:
+        """Rises with every change that a snapshot must hold."""
+        return self.events + self._last_refit + sum(self._refits.values())
+
+    @property
+    def last_event_at(self) -> float | None:
+        """None while it is unknown."""
+        return None
+
+    @property
     def rule(self) -> str:
         """The learner's rule for η."""
         return self._learner.rule

@@ -58,7 +58,7 @@ class ModelFactory:
             return Schema(len(self._features), self._features, self._takes_arrays)
         return schema_of(event, self._dim)
 
-    def check(self, state: ShardState, where: Path) -> None:
+    def check(self, state: ShardState, where: Path | str) -> None:
         """Raise if the settings contradict a saved state."""
         settings = self._settings
         if state.origin.model_per_key != settings.model_per_key:
@@ -100,7 +100,7 @@ class ModelFactory:
         return metric.get_mahalanobis_matrix()
 
 
-def _contradiction(where: Path, fact: str) -> StateError:
+def _contradiction(where: Path | str, fact: str) -> StateError:
     return StateError(
         f"The settings contradict the state in {where}, which {fact}. "
         "Use the same setting, or another --state."
