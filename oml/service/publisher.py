@@ -50,6 +50,10 @@ class Publisher:
         self._views = {at: view for at, view in self._views.items() if at[0] != shard}
         self._departed = self._tallies.keys() - {OTHER_MODELS, *(name for _, name in self._views)}
 
+    def remove_model(self, shard: str, name: str) -> None:
+        self._refresh()
+        del self._views[shard, name]
+
     def publish(
         self, problem: str | None, source: SourceStatus, shards: Mapping[str, ShardView]
     ) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from oml.model.health.rejects import Rejections
 from oml.model.view import ModelView
 from oml.sources.base import SourceStatus
 from oml.storage.dead_letters import DeadLetter
@@ -55,6 +56,8 @@ class ShardView:
     unsaved_events: int
     saved_at: float
     unsaved_since: float | None
+    rejected_keys: Mapping[str, Rejections] = field(default_factory=dict)
+    """Those that have no model."""
 
 
 @dataclass(slots=True)
@@ -69,6 +72,7 @@ class Counts:
     snapshots: dict[str, int] = field(default_factory=lambda: {"ok": 0, "failed": 0})
     damaged_snapshots: int = 0
     dead_letter_failures: int = 0
+    model_topic_failures: int = 0
     regret_failures: int = 0
     takeovers: int = 0
     fenced: int = 0
