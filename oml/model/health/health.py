@@ -52,18 +52,20 @@ def _observe_distances(
     predicted: np.ndarray,
     target: np.ndarray,
     baseline: np.ndarray,
+    events: int,
 ) -> bool:
-    changed = False
+    changed, first = False, r[_EVENTS]
     for t in range(len(x)):
-        r[_EVENTS] += 1
+        r[_EVENTS] = first + ((t + 1) * (events - first)) // len(x)
         miss = violation(predicted[t], target[t], kind[t])
         base_miss = violation(baseline[t], target[t], kind[t])
-        add_loss(r, r[_EVENTS] - 1, miss * miss, base_miss * base_miss)
+        add_loss(r, max(r[_EVENTS] - 1, 0), miss * miss, base_miss * base_miss)
         if not is_repeat(table, x[t], y[t], False):
             changed |= _add_points(table, r, x[t], y[t])
             error = _relative(miss, predicted[t], target[t])
             base_error = _relative(base_miss, baseline[t], target[t])
             changed |= add_error(r, error, base_error, features.BLOCK, r[_PATIENCE])
+    r[_EVENTS] = events
     return changed
 
 
@@ -128,13 +130,20 @@ class Health:
         return self.pace.last_event_at
 
     def observe_distances(
-        self, feedback: Feedback, predicted: np.ndarray, target: np.ndarray, baseline: np.ndarray
+        self,
+        feedback: Feedback,
+        predicted: np.ndarray,
+        target: np.ndarray,
+        baseline: np.ndarray,
+        events: int,
     ) -> None:
-        """Pairs, with the distances that the model and its baseline gave before learning them."""
-        events = feedback.x, feedback.others, feedback.kind
-        changed = _observe_distances(
-            self._table, self._record, *events, predicted, target, baseline
-        )
+        """Pairs, with what the model and its baseline gave for them before they were learned.
+
+        `events` is the model's count after them. A page or a label may give several pairs, or none.
+        """
+        changed = self._ranks and self._switch_losses()
+        pairs = feedback.x, feedback.others, feedback.kind, predicted, target, baseline
+        changed |= _observe_distances(self._table, self._record, *pairs, events)
         if changed or self._found:
             self._update(changed)
 
@@ -142,10 +151,7 @@ class Health:
         self, feedback: Feedback, loss: np.ndarray, base_loss: np.ndarray, at: np.ndarray
     ) -> None:
         """Any events, and losses from 0 to 1, which belong to the events numbered `at`."""
-        changed = not self._ranks
-        if changed:  # losses of the two sorts cannot be compared
-            self._ranks = True
-            self._record[: losses.SIZE] = losses.new_record()
+        changed = not self._ranks and self._switch_losses()
         starts = _ONE_EACH if feedback.starts is None else feedback.starts
         events = feedback.x, feedback.others, starts
         changed |= _observe_ranking(self._table, self._record, *events, loss, base_loss, at)
@@ -187,6 +193,12 @@ class Health:
             found = found | {"rejecting": rejecting}
         problems = tuple(found[name] for name in PROBLEMS if name in found) if found else ()
         return HealthView(problems, self.rejections, self.pace.rate, self._record.copy())
+
+    def _switch_losses(self) -> bool:
+        """Errors of distance and of order cannot be compared, so the record begins again."""
+        self._ranks = not self._ranks
+        self._record[: losses.SIZE] = losses.new_record()
+        return True
 
     def _update(self, changed: bool) -> None:
         self._found.pop("silent", None)
