@@ -1,0 +1,101 @@
+"""Triplets from labelled points that arrive in any order."""
+
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from oml.core.arrays import Floats
+from oml.core.feedback import Feedback
+from oml.core.pairs.sampling import partners
+
+FEWEST_POINTS, MOST_POINTS = 128, 2048
+_LATER = 1 << 48  # more than any number of points
+
+
+class Pool:
+    """The latest points of each label, in equal shares, so that sorted input loses no label.
+
+    It holds what fits in `budget` bytes at its first width, within `FEWEST_POINTS` and
+    `MOST_POINTS`. When features are added, the kept points take the next point's values for them.
+    """
+
+    def __init__(self, dim: int, budget: int) -> None:
+        self._size = _size_for(dim, budget)
+        self.added = 0
+        """How many points it has been given."""
+        self._points, self._labels = np.empty((0, dim)), np.empty(0)
+        # The next to go has the most later points of its label; among those, it is the oldest.
+        self._staleness = np.empty(0, np.int64)
+
+    @staticmethod
+    def max_bytes(dim: int, budget: int) -> int:
+        """The most that a pool holds."""
+        return _size_for(dim, budget) * 8 * (dim + 2)
+
+    def triplets(
+        self, points: Floats, labels: Floats, count: int
+    ) -> tuple[Feedback, NDArray[np.int64]]:
+        """Keep the points, and give up to `count` triplets for each, with the place of its point.
+
+        A point's first triplet sets it against one of its label and one of another. The rest do
+        so for kept points. A triplet's value is its anchor's label. The draws do not depend on
+        how the points are cut into calls.
+        """
+        if len(points) and points.shape[1] > (known := self._points.shape[1]):
+            filling = np.tile(points[0, known:], (len(self._points), 1))
+            self._points = np.hstack([self._points, filling])
+        drawn, values = [points[:0]], []
+        owners: list[int] = []
+        for place, (point, label) in enumerate(zip(points, labels, strict=True)):
+            rng, held = np.random.default_rng(self.added), self._labels[: self.added]
+            if len(rows := partners(held == label, 1, rng)):
+                drawn += [point[None], self._points[rows]]
+                values.append(label)
+                for anchor in rng.integers(len(held), size=count - 1):
+                    rows = partners(held == held[anchor], 1, rng)
+                    if rows[0] != anchor:
+                        drawn.append(self._points[[anchor, *rows]])
+                        values.append(held[anchor])
+                owners += [place] * (len(values) - len(owners))
+            self._keep(point, label)
+        rows = np.concatenate(drawn)
+        feedback = Feedback.triplets(rows[::3], rows[1::3], rows[2::3])
+        feedback.value[:] = values
+        return feedback, np.array(owners, np.int64)
+
+    def state(self) -> dict[str, Any]:
+        """What `from_state` takes."""
+        return {
+            "size": self._size,
+            "added": self.added,
+            "points": self._points[: self.added].copy(),
+            "labels": self._labels[: self.added].copy(),
+            "staleness": self._staleness[: self.added].copy(),
+        }
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        """The pool that gave this state."""
+        pool = cls(0, 0)
+        pool._size, pool.added = int(state["size"]), int(state["added"])
+        pool._points, pool._labels = np.array(state["points"]), np.array(state["labels"])
+        pool._staleness = np.array(state["staleness"])
+        return pool
+
+    def _keep(self, point: Floats, label: float) -> None:
+        row = self.added
+        self._staleness[:row] += _LATER * (self._labels[:row] == label)
+        if row >= self._size:
+            row = int(self._staleness.argmax())
+        elif row == len(self._labels):
+            more = min(row + 1, self._size - row)
+            self._points = np.pad(self._points, ((0, more), (0, 0)))
+            self._labels = np.pad(self._labels, (0, more))
+            self._staleness = np.pad(self._staleness, (0, more))
+        self._points[row], self._labels[row], self._staleness[row] = point, label, -self.added
+        self.added += 1
+
+
+def _size_for(dim: int, budget: int) -> int:
+    return min(max(budget // (8 * (dim + 2)), FEWEST_POINTS), MOST_POINTS)

@@ -1,0 +1,6 @@
+"""Learning from feedback about order: triplets, clicks, flags, scores and labels."""
+
+from oml.core.ranking.evaluation import evaluate
+from oml.core.ranking.ranker import Ranker
+
+__all__ = ["Ranker", "evaluate"]

@@ -1,0 +1,153 @@
+"""The distance that a user has without learning, found from the points as they arrive."""
+
+from typing import Any
+
+import numpy as np
+
+from oml.core.arrays import Floats
+from oml.core.limits import MIN_DIFFERENCE
+from oml.core.online import priors
+from oml.core.ranking.saved import Saved
+
+UNIT_TOLERANCE = 0.01
+"""How far from 1 the squared length of a unit vector may be. float16 moves it by 0.001."""
+UNIT_SHARE = 0.95
+"""The base is cosine if this share of the points have length one. Zero vectors do not count."""
+WILD = 100.0
+"""A value counts as at most this many standard deviations from its feature's mean."""
+MEMORY = 200_000
+"""Means and variances follow about this many points."""
+_FURTHEST = 20.0  # radii from the mean, along one axis
+
+
+class Base(Saved):
+    """Coordinates u = Rx in which the base is Euclidean distance. R is basis · diag(scale).
+
+    The scale is 1 for vectors of length one, whose Euclidean distance ranks as cosine does, and
+    for the features of a given prior. Otherwise it is one over the standard deviation.
+    """
+
+    def __init__(self, dim: int, prior: Any) -> None:
+        if isinstance(prior, str) and prior not in priors.NAMES:
+            raise ValueError(f"prior must be one of {priors.NAMES} or a matrix, not {prior!r}")
+        is_matrix = not (prior is None or isinstance(prior, str))
+        self.prior = "matrix" if is_matrix else prior or "diagonal"
+        self.basis = priors.root_of(prior, dim) if is_matrix else None
+        self.fixed = dim if is_matrix else 0  # how many features the given prior covers
+        self.scale = np.ones(dim)
+        self.moments = np.zeros((2, 3, dim))  # count, mean and variance: of x, and of the others
+        self.binary = np.ones(dim, bool)
+        self.unit_lead = 0.0  # points of length one, less the number that `UNIT_SHARE` asks for
+        self.scatter = np.zeros((dim, dim)) if self.prior == "covariance" else None
+        self.blocks = 0
+        self.radius = 1.0  # a typical point's distance from the mean
+
+    @property
+    def mean(self) -> Floats:
+        """Of the queries."""
+        return self.moments[0, 1]
+
+    @property
+    def variance(self) -> Floats:
+        """Of all points or of the queries, whichever is more: results come from crowded places."""
+        counts, means, variances = self.moments.transpose(1, 0, 2)
+        share = counts[1] / np.maximum(counts.sum(axis=0), 1)
+        between = (1 - share) * (means[0] - means[1]) ** 2
+        return variances[0] + np.maximum(share * (variances[1] - variances[0] + between), 0)
+
+    def observe(self, queries: Floats, others: Floats) -> None:
+        """Follow a block's points: each event's x, and the rest."""
+        for moments, points in zip(self.moments, (queries, others), strict=True):
+            if len(points):
+                self._observe(moments, points)
+        self._rescale()
+        self.blocks += 1
+        if self.scatter is not None and self.blocks.bit_count() == 1:
+            self.basis = _whitener(self.scatter, self.moments[:, 0].sum(axis=0).max())
+        weights = 1.0 if self.basis is None else (self.basis**2).sum(axis=0)
+        variance = np.maximum(self.variance, MIN_DIFFERENCE**2)
+        self.radius = float(np.sqrt((weights * self.scale**2 * variance).sum())) or 1.0
+
+    def coordinates(self, points: Floats) -> np.ndarray:
+        """R(x − mean) / radius, as float32. Wild points are drawn in."""
+        u = points - self.mean
+        u *= self.scale / self.radius
+        if self.basis is not None:
+            u = u @ self.basis.T
+        return u.clip(-_FURTHEST, _FURTHEST, out=np.empty(u.shape, np.float32))
+
+    def root(self) -> Floats:
+        """R, or its diagonal alone."""
+        return self.scale.copy() if self.basis is None else self.basis * self.scale
+
+    def grow(self, count: int) -> None:
+        """Add features. They count for nothing until they have varied."""
+        old = len(self.scale)
+        self.moments = np.pad(self.moments, ((0, 0), (0, 0), (0, count)))
+        self.scale = np.pad(self.scale, (0, count))
+        self.binary = np.pad(self.binary, (0, count), constant_values=True)
+        if self.scatter is not None:
+            self.scatter = np.pad(self.scatter, (0, count))
+        if self.basis is not None:
+            self.basis = np.pad(self.basis, (0, count))
+            self.basis[old:, old:] = np.eye(count)
+
+    def _observe(self, moments: Floats, points: Floats) -> None:
+        lengths = np.vecdot(points, points)
+        is_unit = np.abs(lengths[lengths > 0] - 1) < UNIT_TOLERANCE
+        self.unit_lead *= 1 - len(points) / MEMORY
+        self.unit_lead += float((is_unit - UNIT_SHARE).sum())
+        if self.binary.any():
+            self.binary &= ((points == 0) | (points == 1)).all(axis=0)
+        deviations = _follow(moments, points)
+        if self.scatter is not None:
+            deviations -= deviations.mean(axis=0)
+            self.scatter += deviations.T @ deviations
+
+    def _rescale(self) -> None:
+        if self.prior == "identity" or (self.prior == "diagonal" and self.unit_lead > 0):
+            self.scale = np.ones(len(self.scale))
+            return
+        deviation = np.sqrt(self.variance)
+        varies = deviation > np.maximum(MIN_DIFFERENCE, 1e-14 * np.abs(self.mean))
+        # Standardised, a rare category would outweigh every other feature.
+        self.scale = varies / np.where(self.binary | ~varies, 1.0, deviation)
+        if self.basis is not None and self.fixed:
+            weights = (self.basis**2).sum(axis=0) * self.variance
+            self.scale *= np.sqrt(weights[: self.fixed].mean())
+            self.scale[: self.fixed] = 1
+
+
+def _whitener(scatter: Floats, count: float) -> Floats:
+    """C^-½ for the correlations C, shrunk while there are few points."""
+    sizes = np.sqrt(scatter.diagonal()) + MIN_DIFFERENCE
+    values, vectors = np.linalg.eigh(scatter / np.outer(sizes, sizes))
+    doubt = max(len(sizes) / (len(sizes) + count), 0.01)
+    return (vectors / np.sqrt((1 - doubt) * values + doubt)) @ vectors.T
+
+
+def _follow(moments: Floats, points: Floats) -> Floats:
+    """Update each feature's count, mean and variance, and return the points' deviations."""
+    count, mean, variance = moments
+    reach = WILD * np.sqrt(variance)
+    if (flat := variance == 0).any():
+        if (new := count == 0).any():
+            mean[new] = np.quantile(points[:, new], 0.5, axis=0, method="lower")
+        reach[flat] = WILD * _typical(np.abs(points[:, flat] - mean[flat]))
+    deviations = points - mean
+    squares = np.einsum("ij,ij->j", deviations, deviations)
+    if (squares > reach**2).any():
+        deviations = deviations.clip(-reach, reach)
+        squares = np.einsum("ij,ij->j", deviations, deviations)
+    np.minimum(count + len(points), MEMORY, out=count)
+    shift = deviations.sum(axis=0) / count
+    variance *= 1 - len(points) / count
+    variance += np.maximum(squares / count - shift**2, 0)
+    mean += shift
+    return deviations
+
+
+def _typical(sizes: Floats) -> Floats:
+    """Each column's lower median, leaving out zeros; zero if there is nothing else."""
+    place = len(sizes) - 1 - np.count_nonzero(sizes, axis=0) // 2
+    return np.sort(sizes, axis=0)[place, np.arange(sizes.shape[1])]

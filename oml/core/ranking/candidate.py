@@ -1,0 +1,119 @@
+"""The matrix that is learned, whether or not it is served: LogDet steps on a ranking loss."""
+
+from math import sqrt
+
+import numpy as np
+
+from oml.core.kinds import SIMILAR, TRIPLET
+from oml.core.ranking.block import FLOOR, Block
+from oml.core.ranking.saved import Saved
+
+SHARPNESS = 4.5
+"""A point is picked with odds in proportion to its squared distance to the power −SHARPNESS."""
+FAR_ODDS = 15.0
+"""A triplet's own far point counts as this many strangers."""
+HOPELESS = 0.05
+"""Feedback that the matrix gives less than this chance is probably wrong, and counts for less."""
+PULL = 0.1
+"""The weight on the log distance of a close pair itself, which whitens their differences."""
+EVENNESS = 3.0
+"""The weight on keeping points equally far from their mean, from `WIDE` features on."""
+WIDE = 384
+PAIR_WEIGHT, PAIR_SHARPNESS = 1.5, 3.0
+"""The weight on the order of pairs, and its log odds for each standard deviation between two."""
+RATE = 0.5
+"""The first η/2, from 64 features on."""
+SETTLING, OLDEST = 2000, 30_000
+"""The rate falls as 1/√(1 + rows/SETTLING), until there have been `OLDEST` rows."""
+LONGEST_STEP = 0.9
+RETURN = 1.5e-4
+"""How far each row draws the matrix back to the base, at the first rate."""
+AVERAGED = 0.25
+"""The average follows about this share of the rows so far."""
+
+
+class Candidate(Saved):
+    """A = LLᵀ in the base's coordinates, with a trace of n; and the average of the iterates L."""
+
+    def __init__(self, dim: int) -> None:
+        self.latest, self.average = np.eye(dim, dtype=np.float32), np.eye(dim, dtype=np.float32)
+        self.rows = 0
+
+    def step(self, block: Block) -> None:
+        """A⁻¹ ← A⁻¹ + η∇, to first order: L ← L(I − ηG/2), where G = Lᵀ∇L.
+
+        The step is shortened so that ‖ηG/2‖ < 1, which keeps L invertible.
+        """
+        latest, dim = self.latest, len(self.latest)
+        self.rows = min(self.rows + len(block), OLDEST)
+        pace = 1 / sqrt(1 + self.rows / SETTLING)
+        mapped = block.points @ latest
+        gradient = mapped.T @ _slopes(block, mapped)
+        longest = LONGEST_STEP / (float(np.linalg.norm(gradient)) + 1e-30)
+        gradient *= min(RATE * pace * sqrt(min(dim / 64, 1)), longest)
+        latest -= latest @ gradient
+
+        back = RETURN * pace * len(block)
+        latest *= (1 - back) * sqrt(dim) / float(np.linalg.norm(latest))
+        latest.flat[:: dim + 1] += back
+        change = np.subtract(latest, self.average, out=gradient)
+        change *= len(block) / (AVERAGED * self.rows + len(block))
+        self.average += change
+
+    def grow(self, count: int) -> None:
+        """Add features, at the base."""
+        old, grown = len(self.latest), Candidate(len(self.latest) + count)
+        grown.latest[:old, :old], grown.average[:old, :old] = self.latest, self.average
+        self.latest, self.average = grown.latest, grown.average
+
+
+def _slopes(block: Block, mapped: np.ndarray) -> np.ndarray:
+    """The loss's derivative by each mapped point, up to a constant."""
+    k, dim = len(block), mapped.shape[1]
+    close = (block.kind == SIMILAR) | (block.kind == TRIPLET)
+    distances = block.distances(mapped)
+    by_log = _picking(block, distances) * close[:, None]
+    by_log.flat[:: by_log.shape[1] + 1] += PULL * close + _ordering(block, distances.diagonal())
+    weights = by_log / distances
+    slopes = np.concatenate([-weights @ mapped[k:], -weights.T @ mapped[:k]])
+    pulls = np.concatenate([weights.sum(axis=1), weights.sum(axis=0)])
+    pulls += EVENNESS * min(dim / WIDE, 1) * int(close.sum()) * _unevenness(mapped)
+    slopes += pulls[:, None] * mapped
+    return slopes
+
+
+def _picking(block: Block, distances: np.ndarray) -> np.ndarray:
+    """The derivative of −log(p + HOPELESS) by each log distance, over `SHARPNESS`.
+
+    p is the chance that x picks its own partner from among the block's other points.
+    """
+    odds = block.strangers.astype(np.float32)
+    odds[block.triplets, len(block) + np.arange(len(block.triplets))] = FAR_ODDS
+    odds *= np.clip(distances.diagonal()[:, None] / distances, 1e-2, 1e2) ** SHARPNESS
+    chance = 1 / (1 + odds.sum(axis=1))
+    belief = chance / (chance + HOPELESS)
+    odds *= -(belief * chance)[:, None]
+    odds.flat[:: odds.shape[1] + 1] = belief * (1 - chance)
+    return odds
+
+
+def _ordering(block: Block, own: np.ndarray) -> np.ndarray | float:
+    """The same by each pair's log distance, for the chance that two pairs are in their order."""
+    if not (most := np.abs(block.order).sum(axis=1).max()):
+        return 0.0
+    logs = np.log(own)
+    margins = block.order * (logs - logs[:, None]) * (PAIR_SHARPNESS / (logs.std() + 1e-3))
+    chance = 1 / (1 + np.exp(-margins))
+    slopes = block.order * (1 - chance) * chance / (chance + HOPELESS)
+    return PAIR_WEIGHT / most * slopes.sum(axis=1)
+
+
+def _unevenness(mapped: np.ndarray) -> np.ndarray:
+    """The derivative of half the variance of log squared lengths, by each squared length.
+
+    In many dimensions a point near the mean is near everything, and turns up in every search.
+    """
+    squares = np.vecdot(mapped, mapped)
+    squares += FLOOR * squares.mean() + 1e-20
+    logs = np.log(squares)
+    return (logs - logs.mean()) / squares / len(squares)

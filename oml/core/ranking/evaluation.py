@@ -1,0 +1,36 @@
+"""A metric against the base, on feedback that it has not learned."""
+
+from collections.abc import Iterable, Iterator
+from math import sqrt
+
+import numpy as np
+
+from oml.core.feedback import Feedback
+from oml.core.metric import Metric
+from oml.core.ranking.block import Block, Comparisons, right
+from oml.core.ranking.intake import Arrival, Intake
+from oml.core.verdict import Verdict, judge
+
+_POOL_BYTES = 8 << 20
+
+
+def evaluate(metric: Metric, base: Metric, feedback: Feedback | Iterable[Feedback]) -> Verdict:
+    """Compare them as a live model does, but over all the events, and with one look at the end."""
+    sums = np.zeros(4)
+    for arrival in _arrivals(
+        [feedback] if isinstance(feedback, Feedback) else feedback, metric.dim
+    ):
+        if len(arrival.rows):
+            block = Block.of(arrival.rows)
+            comparisons, points = Comparisons(block), block.points - np.median(block.points, axis=0)
+            ours, theirs = (right(comparisons.margins(m.transform(points))) for m in (metric, base))
+            gains, weights, variances = comparisons.gains(ours - theirs, arrival.new_rows)
+            sums += gains.sum(), variances.sum(), weights.sum(), len(gains)
+    return judge(sums, 1.96 * sqrt(sums[1]), "ranking", final=True)
+
+
+def _arrivals(runs: Iterable[Feedback], dim: int) -> Iterator[Arrival]:
+    intake = Intake(dim, _POOL_BYTES)
+    for run in runs:
+        yield from (arrival for _, arrival in intake.take(run))
+    yield from intake.flush()

@@ -1,0 +1,149 @@
+"""The way from events to blocks: cut at fixed places, without repeats, labels made triplets."""
+
+from collections.abc import Iterator
+from dataclasses import asdict
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from oml.core.feedback import Feedback
+from oml.core.kinds import LABEL, TRIPLET
+from oml.core.pairs.pool import Pool
+from oml.core.ranking.repeats import SeenPairs, fingerprints, first_sightings
+from oml.core.ranking.rows import Rows, rows_of
+
+BLOCK = 64
+"""The most rows that are scored and learned together."""
+RECENT = 256
+"""A row that equals one of this many before it is dropped."""
+REHEARSED = 2000
+"""Until a model has about this many labelled points, each also brings triplets of earlier ones."""
+_RUN = 512  # events that become rows at once, which bounds the memory of a large call
+
+
+class Arrival(NamedTuple):
+    """A block of rows, ready to be scored and learned."""
+
+    queries: np.ndarray
+    """Each row's x, with the labelled points that found no partners."""
+    rows: Rows
+    """Triplets and pairs."""
+    new_pairs: np.ndarray
+    """Which rows hold no pair that was learned before."""
+    new_rows: np.ndarray
+    """Which rows compare points that no earlier row compared, whatever it said of them."""
+    rehearsal: Rows
+    """Triplets of earlier labelled points, which are no evidence."""
+
+
+class Intake:
+    """Holds rows until they fill a block. Blocks start small, so that short streams are learned."""
+
+    def __init__(self, dim: int, budget: int) -> None:
+        self.events = 0
+        self._passed = 0  # rows that have left in blocks
+        self._waiting, self._count = Rows.zeros(0, dim), 0
+        self._recent = np.zeros(0, np.uint64)
+        self._checked = 0  # of the waiting rows, those that are known not to be repeats
+        self._seen, self._pool = SeenPairs(dim), Pool(dim, budget)
+
+    @staticmethod
+    def max_bytes(dim: int, budget: int) -> int:
+        """The most that it holds between calls."""
+        waiting = BLOCK * (24 * dim + 41) + 8 * RECENT
+        return waiting + SeenPairs.max_bytes(dim) + Pool.max_bytes(dim, budget)
+
+    def take(self, feedback: Feedback) -> Iterator[tuple[int, Arrival]]:
+        """The blocks that these events complete, each after the number of its last event."""
+        for start in range(0, len(feedback), _RUN):
+            run = feedback if len(feedback) <= _RUN else feedback[start : start + _RUN]
+            rows = rows_of(run, self.events)
+            self.events += len(run)
+            while len(rows) >= (room := self._make_room()):
+                self._waiting[self._count :], rows = rows[:room], rows[room:]
+                self._count += room
+                last = int(self._waiting.at[-1])
+                self._drop_repeats()
+                if 4 * self._count > 3 * len(self._waiting):
+                    yield last, self._release()
+            self._waiting[self._count : self._count + len(rows)] = rows
+            self._count += len(rows)
+
+    def flush(self) -> Iterator[Arrival]:
+        """The waiting rows as a short block, if there are any."""
+        self._drop_repeats()
+        if self._count:
+            yield self._release()
+
+    def grow(self, count: int) -> None:
+        """Add features, after a `flush`."""
+        self._waiting = Rows.zeros(0, self._waiting.points.shape[2] + count)
+
+    def state(self) -> dict[str, Any]:
+        """What `from_state` takes."""
+        return {
+            "events": self.events,
+            "passed": self._passed,
+            "waiting": asdict(self._waiting[: self._count]),
+            "recent": self._recent.copy(),
+            "checked": self._checked,
+            "seen": self._seen.state(),
+            "pool": self._pool.state(),
+        }
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        """The intake that gave this state."""
+        waiting = Rows(**state["waiting"])
+        intake = cls(waiting.points.shape[2], 0)
+        intake.events, intake._passed = state["events"], state["passed"]
+        intake._make_room()
+        intake._waiting[: len(waiting)], intake._count = waiting, len(waiting)
+        intake._recent, intake._checked = np.array(state["recent"]), state["checked"]
+        intake._seen = SeenPairs.from_state(state["seen"])
+        intake._pool = Pool.from_state(state["pool"])
+        return intake
+
+    def _make_room(self) -> int:
+        """How many more rows the block takes."""
+        size = min(max(self._passed // 4, 4), BLOCK)
+        if len(self._waiting) != size:
+            self._waiting = Rows.zeros(size, self._waiting.points.shape[2])
+        return size - self._count
+
+    def _drop_repeats(self) -> None:
+        rows = self._waiting[self._checked : self._count]
+        rows.prints[:] = fingerprints(rows.points)
+        prints = np.concatenate([self._recent, rows.identities()])
+        new = first_sightings(prints)
+        kept = new[len(self._recent) :]
+        self._recent, self._count = prints[new][-RECENT:], self._checked + int(kept.sum())
+        if not kept.all():
+            self._waiting[self._checked : self._count] = rows[kept]
+        self._checked = self._count
+
+    def _release(self) -> Arrival:
+        rows = self._waiting[: self._count]
+        self._passed, self._count, self._checked = self._passed + len(rows), 0, 0
+        x, y, far = rows.prints.T
+        triplet = rows.kind == TRIPLET
+        seen = np.concatenate([x + y, (x + far)[triplet], (x + y + far)[triplet]])
+        new_pairs, of_triplets = np.split(self._seen.add(seen), [len(rows)])
+        new_rows = new_pairs.copy()
+        new_far, new_rows[triplet] = np.split(of_triplets, 2)
+        new_pairs[triplet] &= new_far
+        arrival = Arrival(rows.points[:, 0], rows, new_pairs, new_rows, rows[:0])
+        return self._with_partners(arrival) if LABEL in rows.kind else arrival
+
+    def _with_partners(self, arrival: Arrival) -> Arrival:
+        """Each labelled point as a triplet, or left out if it has no partners yet."""
+        rows = arrival.rows
+        places = np.flatnonzero(rows.kind == LABEL)
+        count = 1 + min(REHEARSED // (self._pool.added + 1), 7)
+        triplets, owners = self._pool.triplets(rows.points[places, 0], rows.value[places], count)
+        drawn, own = rows_of(triplets, 0), np.diff(owners, prepend=-1) > 0
+        rows.points[places[owners[own]]] = drawn.points[own]
+        rows.kind[places[owners[own]]] = TRIPLET
+        kept = rows.kind != LABEL
+        new_pairs, new_rows = arrival.new_pairs[kept], arrival.new_rows[kept]
+        return Arrival(arrival.queries, rows[kept], new_pairs, new_rows, drawn[~own])

@@ -1,0 +1,98 @@
+"""The latest blocks, with the losses that were served on them: what refits and regret work on."""
+
+from collections import deque
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from oml.core.arrays import Floats
+from oml.core.ranking.block import Block, Comparisons
+
+MOST_ROWS = 4096
+
+
+class Served(NamedTuple):
+    """A block's arrays, the loss served on each scored row, and which rows held new pairs."""
+
+    points: np.ndarray
+    kind: np.ndarray
+    value: Floats
+    losses: Floats
+    new_pairs: np.ndarray
+
+    def block(self) -> Block:
+        """A new block, so that the tables that it builds are not kept."""
+        return Block(self.points, self.kind, self.value)
+
+
+@dataclass(frozen=True, slots=True)
+class Regret:
+    """The served metric's loss on the latest events, against that of one fixed matrix."""
+
+    events: int
+    loss: float
+    fixed_loss: float
+
+    @property
+    def lower(self) -> float:
+        """A lower bound on regret there: the best fixed matrix loses no more than this one."""
+        return self.loss - self.fixed_loss
+
+
+class Recent:
+    """As many blocks as fit in `budget` bytes, up to `MOST_ROWS` rows."""
+
+    def __init__(self, budget: int) -> None:
+        self.budget = budget
+        self.served: deque[Served] = deque()
+        self.rows = 0
+
+    @staticmethod
+    def max_bytes(dim: int, budget: int) -> int:
+        """The most that it holds."""
+        return min(budget, MOST_ROWS * _row_bytes(dim))
+
+    def add(self, served: Served) -> None:
+        """Keep a block, in place of the oldest if there is no room."""
+        self.served.append(served)
+        self.rows += len(served.kind)
+        while self.rows > min(self.budget // _row_bytes(served.points.shape[1]), MOST_ROWS):
+            self.rows -= len(self.served.popleft().kind)
+
+    def regret(self, factor: np.ndarray) -> Regret | None:
+        """Against the better of the base and the matrix factor · factorᵀ."""
+        losses, fixed = [served.losses for served in self.served], np.zeros(2)
+        if not (events := sum(map(len, losses))):
+            return None
+        for block in map(Served.block, self.served):
+            comparisons = Comparisons(block)
+            for place, mapped in enumerate((block.points, block.points @ factor)):
+                fixed[place] += comparisons.losses(comparisons.margins(mapped)).sum()
+        return Regret(events, float(np.concatenate(losses).sum()), float(fixed.min()))
+
+    def grow(self, count: int) -> None:
+        """Add features, in which the kept points do not differ."""
+        kept, self.served, self.rows = self.served, deque(), 0
+        for served in kept:
+            self.add(served._replace(points=np.pad(served.points, ((0, 0), (0, count)))))
+
+    def state(self) -> dict[str, Any]:
+        """What `from_state` takes: the blocks' arrays end to end, and their lengths."""
+        lengths = np.array([list(map(len, served)) for served in self.served], np.int64)
+        arrays = map(np.concatenate, zip(*self.served, strict=True))
+        joined = dict(zip(Served._fields, arrays, strict=False))
+        return {"budget": self.budget, "lengths": lengths, **joined}
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        """The blocks that gave this state."""
+        recent, ends = cls(state["budget"]), state["lengths"].cumsum(axis=0)
+        for starts, stops in zip(ends - state["lengths"], ends, strict=True):
+            spans = zip(Served._fields, starts, stops, strict=True)
+            recent.add(Served(*(state[name][start:stop].copy() for name, start, stop in spans)))
+        return recent
+
+
+def _row_bytes(dim: int) -> int:
+    return 12 * dim + 32
