@@ -3,12 +3,25 @@
 from contextlib import closing
 
 from kafka import KafkaAdminClient, KafkaProducer, TopicPartition
+from kafka.admin import OffsetSpec
 
 from tests.needs import program
 from tools.harness import BrokerProcess
 
 
 class Broker(BrokerProcess):
+    def __init__(self, directory, properties=(), beside=None):
+        """With `beside`, it is a further node of that broker's cluster."""
+        super().__init__(directory, properties)
+        self.directory = directory
+        if beside:
+            self._command.append(f"--join={beside.directory}")
+
+    @property
+    def node(self):
+        """The id of a further node."""
+        return int(self.address.rpartition(":")[2])
+
     def start(self):
         program("java", "install Java 17 or newer (default-jre-headless)")
         program("mvn", "install Maven")
@@ -31,6 +44,22 @@ class Broker(BrokerProcess):
         """What retention does."""
         with self.admin() as admin:
             admin.delete_records({TopicPartition(topic, partition): offset})
+
+    def transact(self, topic, transactions):
+        """Send lists of values, and commit or abort each as the flag beside it says."""
+        with self.producer(transactional_id=topic) as producer:
+            producer.init_transactions()
+            for values, commit in transactions:
+                producer.begin_transaction()
+                for value in values:
+                    producer.send(topic, value)
+                producer.flush()
+                producer.commit_transaction() if commit else producer.abort_transaction()
+
+    def end_offset(self, topic, partition=0):
+        at = TopicPartition(topic, partition)
+        with self.admin() as admin:
+            return admin.list_partition_offsets({at: OffsetSpec.LATEST})[at].offset
 
     def commits(self, group):
         with self.admin() as admin:

@@ -51,8 +51,8 @@ def run_demo(settings: Settings, rate: float, seconds: float) -> None:
         source: Source = DemoSource(rate)
         if settings.brokers:
             source = KafkaSource(settings)
-            with closing(Cluster(Clients(settings), _TOPIC)) as cluster:
-                cluster.create(partitions=3)
+            with closing(Cluster(Clients(settings))) as cluster:
+                cluster.create_if_missing(_TOPIC, partitions=3)
         service = stack.enter_context(started(settings, source, stop))
         commentary, feeder = _Commentary(), None
         deadline = time.monotonic() + seconds

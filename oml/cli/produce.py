@@ -24,12 +24,12 @@ _FAULTS_LOGGED = 10
 def produce_file(
     path: str, settings: Settings, form: Format, per_message: int, partitions: int | None
 ) -> None:
-    clients, topic = Clients(settings), settings.required("topic")
+    clients, topic = Clients(settings), settings.one_topic()
     source, stop = open_file(path, settings), Stop().on_signals()
     source.resume(WHOLE, {})
     if partitions:
-        with closing(Cluster(clients, topic)) as cluster:
-            cluster.create(partitions)
+        with closing(Cluster(clients)) as cluster:
+            cluster.create_if_missing(topic, partitions)
     events = confirmed = broken = 0
     with (
         closing(source),

@@ -1,9 +1,7 @@
 """Making kafka-python clients from the settings, and saying why one cannot connect."""
 
 import json
-import logging
-import ssl
-from contextlib import suppress
+from contextlib import closing, suppress
 from typing import Any, TypeVar
 
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer
@@ -12,7 +10,10 @@ from kafka.net.compat import KafkaNetClient
 
 from oml.config.settings import Settings
 from oml.errors import OmlError, SettingsError, TransientError
+from oml.kafka.security import security_of
+from oml.kafka.tokens import Tokens
 from oml.kafka.transport import keep_last_bytes
+from oml.kafka.wire import Wire
 
 Client = TypeVar("Client", KafkaAdminClient, KafkaConsumer, KafkaProducer)
 
@@ -21,6 +22,7 @@ _DEFAULTS = {
     "client_id": "oml",
     "bootstrap_timeout_ms": 3000,
     "reconnect_backoff_max_ms": 2000,
+    "receive_message_max_bytes": KafkaConsumer.DEFAULT_CONFIG["receive_message_max_bytes"],
     "metrics_enabled": False,
     _CREATE: False,
 }
@@ -31,7 +33,7 @@ _RESERVED = frozenset(
     isolation_level partition_assignment_strategy session_timeout_ms security_protocol
     sasl_plain_username sasl_plain_password ssl_password ssl_context ssl_cafile ssl_certfile
     ssl_keyfile ssl_crlfile ssl_ciphers key_deserializer value_deserializer key_serializer
-    value_serializer kafka_client transactional_id
+    value_serializer kafka_client transactional_id sasl_oauth_token_provider
     """.split()  # noqa: SIM905
 )
 _REFUSALS = (
@@ -47,16 +49,29 @@ class Clients:
     def __init__(self, settings: Settings) -> None:
         keep_last_bytes()
         self.brokers = settings.required("brokers")
-        self._settings = settings
-        self._options = _passed_through(settings.kafka_options)
-        self._common = {
-            "bootstrap_servers": settings.broker_list,
-            **_security(settings, self._options.get("ssl_check_hostname", True)),
-        }
+        self.settings = settings
+        self.options = _passed_through(settings.kafka_options)
+        self._security = security_of(settings, self.options.get("ssl_check_hostname", True))
+        self.tokens: Tokens | None = self._security.get("sasl_oauth_token_provider")
+
+    def wire(self) -> Wire:
+        """Connections for single requests, of which one has been answered."""
+        if self.tokens:
+            self.tokens.current()  # not within the time that a broker has to answer
+        config = {**_DEFAULTS, **self._security, **self.options}
+        try:
+            return Wire(self.settings.broker_list, config, self.explain)
+        except (TypeError, ValueError, kafka_errors.KafkaError) as error:
+            if isinstance(error, OmlError) or not self.options:
+                raise
+            raise SettingsError(f"kafka-python refused --kafka-options: {error}") from None
 
     def open(self, kind: type[Client], **config: Any) -> Client:
         """A connected client. `--kafka-options` override `config` where they may."""
-        merged = {**_DEFAULTS, **self._common, **config, **self._options}
+        # The library tries one address for as long as it hangs, and hides why a login failed.
+        with closing(self.wire()) as wire:
+            config["bootstrap_servers"] = wire.address
+        merged = {**_DEFAULTS, **self._security, **config, **self.options}
         known = {name: value for name, value in merged.items() if name in kind.DEFAULT_CONFIG}
         opened: list[KafkaNetClient] = []
 
@@ -66,9 +81,6 @@ class Clients:
             opened[-1].cluster.config[_CREATE] = merged[_CREATE]
             return opened[-1]
 
-        # A failed bootstrap raises only a time-out. Its cause is in the library's log.
-        causes = _Causes()
-        logging.getLogger("kafka.net.manager").addHandler(causes)
         try:
             return kind(**known, kafka_client=network)
         except Exception as error:
@@ -76,16 +88,27 @@ class Clients:
                 with suppress(Exception):
                     each.close()
             if isinstance(error, kafka_errors.KafkaError):
-                raise self.explain(causes.last or error) from None
-            if self._options and isinstance(error, TypeError | ValueError | AssertionError):
+                raise self.explain(error) from None
+            if self.options and isinstance(error, TypeError | ValueError | AssertionError):
                 raise SettingsError(f"kafka-python refused --kafka-options: {error}") from None
             raise
-        finally:
-            logging.getLogger("kafka.net.manager").removeHandler(causes)
+
+    def raise_if_lasting(self, error: BaseException) -> None:
+        """Let a fault of one broker or partition pass, unless it is a matter of settings."""
+        if isinstance(explained := self.explain(error), SettingsError):
+            raise explained from None
 
     def explain(self, error: BaseException) -> OmlError:
         """A library error as a matter of settings, or as a fault that may pass."""
-        settings = self._settings
+        settings = self.settings
+        if isinstance(error, OmlError):
+            return error
+        if isinstance(error, _REFUSALS) and self.tokens:
+            return SettingsError(
+                f"The broker refused the OAUTHBEARER token from {self.tokens.flag} ({error}). It "
+                "may have expired, or be meant for another audience. Check also "
+                "--sasl-extensions, and that the listener takes this mechanism."
+            )
         if isinstance(error, _REFUSALS):
             return SettingsError(
                 f"The broker refused the {settings.sasl_mechanism} login of "
@@ -112,22 +135,17 @@ class Clients:
                 f"The group {settings.consumer_group!r} has members of another kind: another "
                 "application, or oml with another --model-per-key. Choose another --group."
             )
+        if isinstance(error, kafka_errors.FencedInstanceIdError):
+            return SettingsError(
+                "Another instance has joined the group with this one's group_instance_id. "
+                "Give each its own in --kafka-options."
+            )
         if isinstance(error, kafka_errors.KafkaConfigurationError):
             return SettingsError(f"kafka-python refused --kafka-options: {error}")
         return TransientError(
             f"No answer from Kafka at {self.brokers} ({error}). If the broker is up, check "
             f"--brokers and --security-protocol (now {settings.security_protocol})."
         )
-
-
-class _Causes(logging.Handler):
-    last: BaseException | None = None
-
-    def emit(self, record: logging.LogRecord) -> None:
-        if str(record.msg).startswith("Bootstrap connection") and isinstance(record.args, tuple):
-            errors = [each for each in record.args if isinstance(each, BaseException)]
-            if errors and not (self.last and isinstance(errors[0], kafka_errors.KafkaTimeoutError)):
-                self.last = errors[0]  # the last attempt may merely have run out of time
 
 
 def _passed_through(pairs: tuple[str, ...]) -> dict[str, Any]:
@@ -149,43 +167,3 @@ def _passed_through(pairs: tuple[str, ...]) -> dict[str, Any]:
                 ) from None
             options[name] = text
     return options
-
-
-def _security(settings: Settings, check_hostname: bool) -> dict[str, Any]:
-    protocol = settings.security_protocol
-    config: dict[str, Any] = {"security_protocol": protocol}
-    if protocol.startswith("SASL"):
-        password = settings.secret("sasl_password")
-        if not password:
-            raise SettingsError(f"{protocol} needs OML_SASL_PASSWORD or --sasl-password-file.")
-        config["sasl_mechanism"] = settings.sasl_mechanism
-        config["sasl_plain_username"] = settings.required("sasl_username")
-        config["sasl_plain_password"] = password
-    elif settings.sasl_username:
-        raise SettingsError("--sasl-username needs --security-protocol SASL_SSL or SASL_PLAINTEXT.")
-    if protocol.endswith("SSL"):
-        config["ssl_context"] = _tls_context(settings, check_hostname)
-    elif settings.ssl_ca_file or settings.ssl_cert_file:
-        raise SettingsError("Certificates are used only with --security-protocol SSL or SASL_SSL.")
-    return config
-
-
-def _tls_context(settings: Settings, check_hostname: bool) -> ssl.SSLContext:
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    context.check_hostname = check_hostname
-    try:
-        if settings.ssl_ca_file:
-            context.load_verify_locations(settings.ssl_ca_file)
-        else:
-            context.load_default_certs()
-    except OSError as error:
-        raise SettingsError(f"--ssl-ca-file is not a readable PEM file: {error}") from None
-    try:
-        if settings.ssl_cert_file:
-            password = settings.secret("ssl_key_password") or ""  # None would prompt
-            context.load_cert_chain(settings.ssl_cert_file, settings.ssl_key_file, password)
-    except OSError as error:
-        raise SettingsError(
-            f"Cannot load --ssl-cert-file with --ssl-key-file and its password: {error}"
-        ) from None
-    return context

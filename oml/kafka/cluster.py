@@ -1,21 +1,50 @@
-"""Questions to the brokers about one topic."""
+"""Questions to the brokers about topics and their partitions."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
-from kafka import KafkaAdminClient, TopicPartition
+from kafka import KafkaAdminClient
 from kafka import errors as kafka_errors
-from kafka.admin import ConfigResource, OffsetSpec
+from kafka.admin import ConfigResource
+from kafka.protocol.consumer import (
+    IsolationLevel,
+    ListOffsetsRequest,
+    OffsetForLeaderEpochRequest,
+    OffsetSpec,
+)
 
-from oml.errors import TransientError
+from oml.errors import OmlError, SettingsError, TransientError
 from oml.kafka.client import Clients
+from oml.kafka.wire import Wire
 
-_USUAL_MESSAGE_BYTES = 1 << 20
+NO_EPOCH = -1
+
+_ANSWER_SECONDS = 4.0
+_LEADER_SECONDS = 2.0
 
 
 class TopicMissing(TransientError):
     """The broker answers, but has no such topic."""
+
+
+class Partition(NamedTuple):
+    topic: str
+    number: int
+
+    def __str__(self) -> str:
+        return f"partition {self.number} of {self.topic!r}"
+
+
+class Leader(NamedTuple):
+    node: int
+    epoch: int
+    """Rises with each election. NO_EPOCH from brokers that are too old to say."""
+
+
+Leaders = Mapping[Partition, Leader]
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,78 +53,189 @@ class TopicFacts:
     id: str | None
     """None from brokers that are too old to give topics an id."""
     partitions: int
+    leaders: Leaders
+    """Of the partitions that have one."""
+
+
+def leaders_in(topics: Iterable[TopicFacts]) -> dict[Partition, Leader]:
+    return {at: leader for topic in topics for at, leader in topic.leaders.items()}
 
 
 class Cluster:
-    """Every method raises TransientError or SettingsError where it gets no answer."""
+    """Raises TransientError or SettingsError where no broker answers.
 
-    def __init__(self, clients: Clients, topic: str) -> None:
-        self.topic = topic
+    An answer about partitions leaves out those whose leader gave none.
+    """
+
+    def __init__(self, clients: Clients) -> None:
         self._clients = clients
-        self._admin: KafkaAdminClient | None = None
+        self._wire: Wire | None = None
 
-    def describe(self) -> TopicFacts:
-        with self._asking() as admin:
-            (found,) = admin.describe_topics([self.topic])
-            if found["error_code"]:
-                raise kafka_errors.for_code(found["error_code"])(self.topic)
-        return TopicFacts(self.topic, found.get("topic_id"), len(found["partitions"]))
+    def describe(self, topics: Iterable[str]) -> dict[str, TopicFacts]:
+        try:
+            found = self._connected().metadata(topics, _ANSWER_SECONDS).topics
+        except OmlError:
+            self.close()  # the next question starts from the bootstrap addresses
+            raise
+        return {topic.name: self._facts(topic) for topic in found}
 
-    def first_offsets(self, partitions: list[int]) -> dict[int, int]:
-        return self._offsets(partitions, OffsetSpec.EARLIEST, "read_uncommitted")
+    def first_offsets(self, leaders: Leaders) -> dict[Partition, int]:
+        return self._offsets(leaders, OffsetSpec.EARLIEST, IsolationLevel.READ_UNCOMMITTED)
 
-    def end_offsets(self, partitions: list[int], *, committed: bool = False) -> dict[int, int]:
+    def end_offsets(self, leaders: Leaders, *, committed: bool = False) -> dict[Partition, int]:
         """With `committed`, where a reader stops: before the first open transaction."""
-        isolation = "read_committed" if committed else "read_uncommitted"
-        return self._offsets(partitions, OffsetSpec.LATEST, isolation)
+        return self._offsets(leaders, OffsetSpec.LATEST, IsolationLevel(committed))
 
-    def partitions_with_commits(self, group: str) -> set[int]:
-        with self._asking() as admin:
-            commits = admin.list_group_offsets(group)[group]
-        return {
-            at.partition for at, c in commits.items() if at.topic == self.topic and c.offset > 0
-        }
+    def offsets_at(self, leaders: Leaders, milliseconds: int) -> dict[Partition, int]:
+        """The first offset that is stamped no earlier, or else the committed end."""
+        # The ends come first, or a record that arrived between the questions would be passed over.
+        ends = self.end_offsets(leaders, committed=True)
+        found = self._offsets(leaders, milliseconds, IsolationLevel.READ_COMMITTED)
+        return {at: found[at] if found[at] >= 0 else ends[at] for at in found.keys() & ends.keys()}
 
-    def max_message_bytes(self) -> int:
-        """The topic's limit, or Kafka's default if the topic is missing or keeps it secret."""
-        name = "max.message.bytes"
-        with self._asking() as admin:
-            found = admin.describe_configs(
-                [ConfigResource("topic", self.topic, [name])], config_filter="all"
+    def epoch_ends(
+        self, leaders: Leaders, epochs: Mapping[Partition, int]
+    ) -> dict[Partition, tuple[int, int]]:
+        """The log's latest epoch up to the given one, and the offset at which it ends (KIP-320).
+
+        Both are negative where the broker cannot say.
+        """
+
+        def request(partitions: list[Partition]) -> OffsetForLeaderEpochRequest:
+            entry = OffsetForLeaderEpochRequest.OffsetForLeaderTopic.OffsetForLeaderPartition
+            topics = by_topic(
+                partitions,
+                lambda at: entry(
+                    partition=at.number,
+                    current_leader_epoch=leaders[at].epoch,
+                    leader_epoch=epochs[at],
+                ),
             )
-        configs = found["topic"][self.topic]
-        return int(configs[name]["value"]) if name in configs else _USUAL_MESSAGE_BYTES
+            return OffsetForLeaderEpochRequest(replica_id=-1, topics=topics)
 
-    def create(self, partitions: int) -> None:
-        with self._asking() as admin:
-            shape = {"num_partitions": partitions, "replication_factor": -1}
-            try:
-                admin.create_topics({self.topic: shape})
-            except kafka_errors.TopicAlreadyExistsError:
-                return
-            admin.wait_for_topics([self.topic])
+        asked = {at: leaders[at] for at in epochs if min(epochs[at], leaders[at].epoch) >= 0}
+        ends = dict.fromkeys(epochs.keys() - asked.keys(), (NO_EPOCH, -1))
+        for topic in self._ask_leaders(asked, request):
+            for found in filter(self._is_answer, topic.partitions):
+                ends[Partition(topic.topic, found.partition)] = found.leader_epoch, found.end_offset
+        return ends
+
+    def partitions_with_commits(self, group: str) -> set[Partition]:
+        with self._administering() as admin:
+            commits = admin.list_group_offsets(group)[group]
+        return {Partition(*at) for at, commit in commits.items() if commit.offset > 0}
+
+    def max_message_bytes(self, topic: str) -> int | None:
+        """None if the topic is missing, or this client lacks the right to DescribeConfigs."""
+        name = "max.message.bytes"
+        with self._administering() as admin:
+            resource = ConfigResource("topic", topic, [name])
+            configs = admin.describe_configs([resource], config_filter="all")["topic"][topic]
+        return int(configs[name]["value"]) if name in configs else None
+
+    def create_if_missing(
+        self, topic: str, partitions: int, configs: Mapping[str, str] | None = None
+    ) -> None:
+        """Where the topic exists, this needs no right to create it."""
+        try:
+            self.describe([topic])
+        except TopicMissing:
+            shape = {
+                "num_partitions": partitions,
+                "replication_factor": -1,
+                "configs": configs or {},
+            }
+            with self._administering() as admin:
+                try:
+                    admin.create_topics({topic: shape})
+                except kafka_errors.TopicAlreadyExistsError:
+                    pass
+                except kafka_errors.AuthorizationError:
+                    raise SettingsError(
+                        f"The topic {topic!r} does not exist, and this client may not create it. "
+                        "Have it created, or grant the right to Create."
+                    ) from None
+                admin.wait_for_topics([topic])
 
     def close(self) -> None:
-        if self._admin:
-            self._admin.close()
-            self._admin = None
+        if self._wire:
+            self._wire.close()
+            self._wire = None
 
-    def _offsets(self, partitions: list[int], which: OffsetSpec, isolation: str) -> dict[int, int]:
-        wanted = {TopicPartition(self.topic, partition): which for partition in partitions}
-        with self._asking() as admin:
-            found = admin.list_partition_offsets(wanted, isolation, timeout_ms=2000)
-        return {at.partition: answer.offset for at, answer in found.items()}
+    def _connected(self) -> Wire:
+        self._wire = self._wire or self._clients.wire()
+        return self._wire
+
+    def _facts(self, topic: Any) -> TopicFacts:
+        if topic.error_code == kafka_errors.UnknownTopicOrPartitionError.errno:
+            raise TopicMissing(
+                f"The topic {topic.name!r} does not exist on {self._clients.brokers}. "
+                "Create it, or correct its name."
+            )
+        if topic.error_code:
+            raise self._clients.explain(kafka_errors.for_code(topic.error_code)(topic.name))
+        leaders = {
+            Partition(topic.name, each.partition_index): Leader(each.leader_id, each.leader_epoch)
+            for each in topic.partitions
+            if each.leader_id >= 0
+        }
+        topic_id = str(topic.topic_id) if topic.topic_id else None
+        return TopicFacts(topic.name, topic_id, len(topic.partitions), leaders)
+
+    def _offsets(self, leaders: Leaders, when: int, isolation: int) -> dict[Partition, int]:
+        def request(partitions: list[Partition]) -> ListOffsetsRequest:
+            entry = ListOffsetsRequest.ListOffsetsTopic.ListOffsetsPartition
+            topics = by_topic(
+                partitions,
+                lambda at: entry(
+                    partition_index=at.number,
+                    current_leader_epoch=leaders[at].epoch,
+                    timestamp=when,
+                ),
+            )
+            return ListOffsetsRequest(isolation_level=isolation, topics=topics, max_version=6)
+
+        return {
+            Partition(topic.name, found.partition_index): found.offset
+            for topic in self._ask_leaders(leaders, request)
+            for found in filter(self._is_answer, topic.partitions)
+        }
+
+    def _ask_leaders(
+        self, leaders: Leaders, request: Callable[[list[Partition]], Any]
+    ) -> Iterator[Any]:
+        """The topics in the answers of all the leaders, which are asked at once."""
+        wire, led = self._connected(), defaultdict(list)
+        for partition, leader in leaders.items():
+            led[leader.node].append(partition)
+        asked = [wire.send(node, request(partitions)) for node, partitions in led.items()]
+        wire.wait(asked, _LEADER_SECONDS)
+        for future in asked:
+            if future.succeeded():
+                yield from future.value.topics
+            elif future.failed():
+                self._clients.raise_if_lasting(future.exception)
+
+    def _is_answer(self, found: Any) -> bool:
+        if found.error_code:
+            self._clients.raise_if_lasting(kafka_errors.for_code(found.error_code)())
+        return not found.error_code
 
     @contextmanager
-    def _asking(self) -> Iterator[KafkaAdminClient]:
-        self._admin = self._admin or self._clients.open(KafkaAdminClient, request_timeout_ms=4000)
-        try:
-            yield self._admin
-        except kafka_errors.UnknownTopicOrPartitionError:
-            raise TopicMissing(
-                f"The topic {self.topic!r} does not exist on {self._clients.brokers}. "
-                "Create it, or correct its name."
-            ) from None
-        except kafka_errors.KafkaError as error:
-            self.close()  # the next question starts from the bootstrap addresses
-            raise self._clients.explain(error) from None
+    def _administering(self) -> Iterator[KafkaAdminClient]:
+        patience = int(_ANSWER_SECONDS * 1000)
+        with closing(self._clients.open(KafkaAdminClient, request_timeout_ms=patience)) as admin:
+            try:
+                yield admin
+            except kafka_errors.KafkaError as error:
+                raise self._clients.explain(error) from None
+
+
+def by_topic(
+    partitions: Iterable[Partition], entry: Callable[[Partition], Any]
+) -> list[tuple[str, list[Any]]]:
+    """Entries about partitions, grouped as Kafka's requests hold them."""
+    topics = defaultdict(list)
+    for partition in partitions:
+        topics[partition.topic].append(entry(partition))
+    return list(topics.items())

@@ -2,6 +2,8 @@
 
 The member reads no records. It has a thread of its own because kafka-python throws away a join
 that ends between two polls, so a consumer that also learns may never get in.
+
+Only the first topic's partitions are shared out. Each stands for its number in the other topics.
 """
 
 import json
@@ -17,10 +19,11 @@ from kafka.coordinator.assignors.abstract import (
     ConsumerProtocolAssignment,
     ConsumerProtocolSubscription,
 )
+from kafka.errors import FencedInstanceIdError
 
-from oml.config.settings import Settings
-from oml.errors import SettingsError
+from oml.errors import OmlError, SettingsError
 from oml.kafka.client import Clients
+from oml.kafka.cluster import Partition
 from oml.sources.base import STALL_SECONDS
 
 log = logging.getLogger(__name__)
@@ -47,16 +50,17 @@ def share_out(partitions: int, held: Mapping[str, Iterable[int]]) -> dict[str, l
 class Member(ConsumerRebalanceListener):
     """Its attributes are read by the loop, and replaced whole by the other threads."""
 
-    def __init__(self, clients: Clients, settings: Settings, partition_count: int) -> None:
-        self.topic = settings.required("topic")
+    def __init__(self, clients: Clients, partition_count: int) -> None:
+        settings = clients.settings
+        self.topics = settings.topics
         self.partition_count = partition_count
         self.held: frozenset[int] = frozenset()
         self.joined = False
-        self.fatal: SettingsError | None = None
+        self.fatal: OmlError | None = None
         self.commit_failures = 0
         self._clients = clients
         self._lock = threading.Lock()
-        self._commits: dict[int, int] = {}
+        self._commits: dict[Partition, int] = {}
         self._rejoin = False
         self._closing = False
         self._loop_seen = time.monotonic()
@@ -84,7 +88,7 @@ class Member(ConsumerRebalanceListener):
             self.held = self.held.difference(giving_up)
             self._rejoin = True
 
-    def commit(self, offsets: Mapping[int, int]) -> None:
+    def commit(self, offsets: Mapping[Partition, int]) -> None:
         with self._lock:
             self._commits.update(offsets)
 
@@ -136,7 +140,7 @@ class Member(ConsumerRebalanceListener):
             time.sleep(0.2)
             return
         if not self._consumer.subscription():
-            self._consumer.subscribe([self.topic], listener=self)
+            self._consumer.subscribe(self.topics, listener=self)
         self._consumer.poll(timeout_ms=300)
         if self._consumer.group_metadata().state == "<stable>":
             self._send_commits()
@@ -144,13 +148,12 @@ class Member(ConsumerRebalanceListener):
     def _send_commits(self) -> None:
         with self._lock:
             commits, self._commits = self._commits, {}
-        offsets = {
-            TopicPartition(self.topic, partition): OffsetAndMetadata(offset, "", -1)
-            for partition, offset in commits.items()
-        }
+        offsets = {TopicPartition(*at): OffsetAndMetadata(commits[at], "", -1) for at in commits}
         try:
             if offsets:
                 self._consumer.commit(offsets, timeout_ms=1000)
+        except FencedInstanceIdError as error:  # which the library's heartbeat only logs
+            self.fatal = self._clients.explain(error)
         except Exception as error:
             self.commit_failures += 1
             log.info("Offsets were not committed, which only misleads lag tools: %r", error)
@@ -172,7 +175,7 @@ class _Assignor(AbstractPartitionAssignor):
         return ConsumerProtocolSubscription(0, list(topics), json.dumps(claim).encode())
 
     def assign(self, cluster: Any, members: list[Any]) -> dict[str, ConsumerProtocolAssignment]:
-        if any(list(member.metadata.topics) != [self._member.topic] for member in members):
+        if any(set(member.metadata.topics) != set(self._member.topics) for member in members):
             log.error(
                 "This group's members read different topics. Give each topic its own --group."
             )
@@ -181,7 +184,7 @@ class _Assignor(AbstractPartitionAssignor):
         }
         count = max(claim["partitions"] for claim in claims.values())
         shares = share_out(count, {member: claim["held"] for member, claim in claims.items()})
-        topics = {member.member_id: member.metadata.topics[0] for member in members}
+        topics = {member.member_id: min(member.metadata.topics) for member in members}
         return {
             member: ConsumerProtocolAssignment(0, [(topics[member], share)], b"")
             for member, share in shares.items()

@@ -1,23 +1,24 @@
 """Where a partition goes on, and whether a saved position still means what it did."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import closing
 from dataclasses import dataclass
-from typing import Self
 
 import msgspec
 
 from oml.config.settings import Settings
-from oml.errors import StateError
+from oml.errors import SettingsError, StateError
 from oml.kafka.client import Clients
-from oml.kafka.cluster import Cluster, TopicFacts
+from oml.kafka.cluster import NO_EPOCH, Cluster, Partition, TopicFacts, leaders_in
 from oml.sources.base import WHOLE, Position
 
 log = logging.getLogger(__name__)
 
 _STREAM_PREFIX = "kafka:"
 _SHARD_PREFIX = "partition-"
+
+Topics = Mapping[str, TopicFacts]
 
 
 class Cursor(msgspec.Struct):
@@ -31,10 +32,12 @@ class Cursor(msgspec.Struct):
     """The next one to read."""
     skipped: int = 0
     """Offsets that were lost before they were read, as to retention."""
+    leader_epoch: int = NO_EPOCH
+    """Of the record before `offset`. It tells that record from another that took its place."""
 
-    @classmethod
-    def at(cls, topic: TopicFacts, partition: int, offset: int) -> Self:
-        return cls(topic.name, topic.id, topic.partitions, partition, offset)
+    @property
+    def at(self) -> Partition:
+        return Partition(self.topic, self.partition)
 
     @property
     def stream(self) -> str:
@@ -43,9 +46,8 @@ class Cursor(msgspec.Struct):
     def position(self) -> Position:
         return msgspec.structs.asdict(self)
 
-    def belongs_to(self, topic: TopicFacts) -> bool:
-        ids = {self.topic_id, topic.id} - {None}
-        return self.topic == topic.name and len(ids) <= 1
+    def belongs_to(self, topics: Topics) -> bool:
+        return self.topic in topics and len({self.topic_id, topics[self.topic].id} - {None}) <= 1
 
 
 def cursors_in(positions: Mapping[str, Position]) -> list[Cursor]:
@@ -60,22 +62,29 @@ def shard_of(partition: int, model_per_key: bool) -> str:
     return f"{_SHARD_PREFIX}{partition:04}" if model_per_key else WHOLE
 
 
-def partitions_of(shard: str, topic: TopicFacts) -> list[int]:
-    if shard == WHOLE:
-        return list(range(topic.partitions))
-    return [int(shard.removeprefix(_SHARD_PREFIX))]
+def partitions_of(shards: Iterable[str], topics: Topics) -> list[Partition]:
+    """With a model per key, a shard is the partitions of one number in all the topics."""
+    held = set(shards)
+    return [
+        Partition(topic.name, number)
+        for topic in topics.values()
+        for number in range(topic.partitions)
+        if WHOLE in held or shard_of(number, model_per_key=True) in held
+    ]
 
 
 def lost_since(settings: Settings, cursors: list[Cursor]) -> str:
     """What Kafka no longer holds of all that came after the cursors. Empty if it holds it all."""
-    with closing(Cluster(Clients(settings), cursors[0].topic)) as cluster:
-        if not cursors[0].belongs_to(cluster.describe()):
-            return f"the topic {cluster.topic!r} has been created again"
-        first = cluster.first_offsets([cursor.partition for cursor in cursors])
+    with closing(Cluster(Clients(settings))) as cluster:
+        topics = cluster.describe({cursor.topic for cursor in cursors})
+        for cursor in cursors:
+            if not cursor.belongs_to(topics):
+                return f"the topic {cursor.topic!r} has been created again"
+        first = cluster.first_offsets(leaders_in(topics.values()))
     return ", ".join(
-        f"partition {c.partition} now starts at {first[c.partition]}, not {c.offset}"
-        for c in cursors
-        if c.offset < first[c.partition]
+        f"{cursor.at} now starts at {first[cursor.at]}, not {cursor.offset}"
+        for cursor in cursors
+        if cursor.offset < first.get(cursor.at, 0)
     )
 
 
@@ -85,19 +94,33 @@ class Rules:
 
     settings: Settings
 
-    def carries_over(self, cursor: Cursor, topic: TopicFacts) -> bool:
-        """Whether the cursor still points into this topic. If not, it is read from its start."""
-        same = cursor.belongs_to(topic)
+    def check_alike(self, topics: Topics) -> None:
+        """A key has one partition number in all the topics only if they have as many."""
+        if self.settings.model_per_key and len({t.partitions for t in topics.values()}) > 1:
+            counts = ", ".join(f"{t.name!r} has {t.partitions}" for t in topics.values())
+            raise SettingsError(
+                f"With a model per key, the topics need the same number of partitions: {counts}. "
+                "Add partitions to the smaller ones."
+            )
+
+    def carries_over(self, cursor: Cursor, topics: Topics) -> bool:
+        """Whether the cursor still points into one of these topics. If not, it is dropped."""
+        same = cursor.belongs_to(topics)
+        topic = topics.get(cursor.topic) or next(iter(topics.values()))
         if not same and not self.settings.accept_new_topic:
-            what = f"The state was learned from the topic {cursor.topic!r}, not {topic.name!r}."
-            if cursor.topic == topic.name:
+            what = (
+                f"The state was learned from the topic {cursor.topic!r}, which is not in --topic "
+                f"{','.join(topics)}. To keep the models and forget its position"
+            )
+            if cursor.topic in topics:
                 what = (
                     f"The topic {topic.name!r} was deleted and created again: its id was "
-                    f"{cursor.topic_id} and is now {topic.id}, so the saved offsets mean nothing."
+                    f"{cursor.topic_id} and is now {topic.id}, so the saved offsets mean nothing. "
+                    "To keep the models and read it from its start"
                 )
             raise StateError(
-                f"{what} To keep the models and read this topic from its start, pass "
-                "--accept-new-topic. To start afresh, use another --state and --group."
+                f"{what}, pass --accept-new-topic. "
+                "To start afresh, use another --state and --group."
             )
         # A broker that lags may briefly report too few partitions of the same topic.
         moved = (
@@ -111,36 +134,47 @@ class Rules:
             )
         return same
 
-    def bring_within(self, cursor: Cursor, first: int, end: int) -> int:
-        """Move the cursor into the offsets that Kafka holds, if allowed. Returns those skipped."""
-        if first <= cursor.offset <= end:
-            return 0
-        where = f"partition {cursor.partition} of {cursor.topic!r}"
+    def follow_election(self, cursor: Cursor, epoch: int, end: int) -> None:
+        """Move the cursor back to where the leader's log parts from what was read, if allowed.
+
+        `epoch` is that log's latest up to the cursor's, and it ends at `end`.
+        """
+        if end < 0:
+            cursor.leader_epoch = NO_EPOCH
+        elif end < cursor.offset or epoch < cursor.leader_epoch:
+            what = (
+                f"The state has read up to offset {cursor.offset} of {cursor.at}, but the log was "
+                f"truncated to offset {min(end, cursor.offset)}, as by an unclean leader election: "
+                "the broker has lost records that were learned, and others may have their offsets."
+            )
+            self._skip(cursor, min(end, cursor.offset), what)
+
+    def bring_within(self, cursor: Cursor, first: int, end: int) -> None:
+        """Move the cursor into the offsets that Kafka holds, if allowed."""
         if cursor.offset < first:
             what = (
-                f"Retention removed offsets {cursor.offset} to {first - 1} of {where} before they "
-                f"were learned: a gap of {first - cursor.offset}."
+                f"Retention removed offsets {cursor.offset} to {first - 1} of {cursor.at} before "
+                f"they were learned: a gap of {first - cursor.offset}."
             )
-        else:
+            self._skip(cursor, first, what)
+        elif cursor.offset > end:
             what = (
-                f"The state has read up to offset {cursor.offset} of {where}, which now ends at "
-                f"{end}: the broker has lost records."
+                f"The state has read up to offset {cursor.offset} of {cursor.at}, which now ends "
+                f"at {end}: the broker has lost records."
             )
-        return self._skip(cursor, min(max(cursor.offset, first), end), what)
+            self._skip(cursor, end, what)
 
-    def pass_unreadable(self, cursor: Cursor, offset: int, fault: str) -> int:
+    def pass_unreadable(self, cursor: Cursor, offset: int, fault: str) -> None:
         """Move the cursor to `offset`, past what cannot be parsed, if allowed."""
         what = (
-            f"The Kafka client cannot parse offset {cursor.offset} of partition "
-            f"{cursor.partition} of {cursor.topic!r}, or the rest of its batch ({fault})."
+            f"The Kafka client cannot parse offset {cursor.offset} of {cursor.at}, or the rest of "
+            f"its batch ({fault})."
         )
-        return self._skip(cursor, offset, what)
+        self._skip(cursor, offset, what)
 
-    def _skip(self, cursor: Cursor, offset: int, what: str) -> int:
+    def _skip(self, cursor: Cursor, offset: int, what: str) -> None:
         if not self.settings.skip_gaps:
             raise StateError(f"{what} To go on from what can be read, pass --skip-gaps.")
         log.warning("%s Going on at offset %d, as --skip-gaps allows.", what, offset)
-        skipped = max(offset - cursor.offset, 0)
-        cursor.offset = offset
-        cursor.skipped += skipped
-        return skipped
+        cursor.skipped += max(offset - cursor.offset, 0)
+        cursor.offset, cursor.leader_epoch = offset, NO_EPOCH

@@ -1,26 +1,55 @@
 """What the source asks of a client library: records from exactly where its cursors stand."""
 
+from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
+from oml.kafka.cluster import Leader, Partition
 
-class Fetched(NamedTuple):
+
+class Start(NamedTuple):
+    offset: int
+    epoch: int
+    """The leader epoch of the record before the offset."""
+    leader: Leader
+    """The one whose log is known to hold that record."""
+
+
+class Run(NamedTuple):
+    """Consecutive records of one partition. It may hold none, and only pass over markers."""
+
+    partition: Partition
     values: list[bytes | None]
     keys: list[bytes | None]
-    offsets: list[int]
+    offsets: Sequence[int]
     next_offset: int
-    """After these records and any markers. -1 where nothing is known to have moved."""
+    epoch: int
+    """The leader epoch of all of them, and of whatever stands last before `next_offset`."""
 
 
 class Misplaced(Exception):
-    """An offset is not, or no longer, in its partition's log."""
+    """An offset may no longer be in its partition's log, or mean what it did."""
 
 
 class Unreadable(Exception):
-    """The next batch of some partition cannot be parsed."""
+    """A batch is damaged. The partition goes on at `next_offset`."""
+
+    def __init__(self, partition: Partition, next_offset: int, fault: str) -> None:
+        super().__init__(fault)
+        self.partition, self.next_offset = partition, next_offset
+
+
+class Unfit(Exception):
+    """This reader cannot do what the other may."""
 
 
 class Reader(Protocol):
-    """Outside any group. After one of these errors or an OmlError it is closed and made anew."""
+    """Outside any group, and made from a `Start` for each partition.
 
-    def fetch(self, timeout: float, most: int) -> dict[int, Fetched]: ...
+    It reads committed transactions only. After one of the errors above, or an OmlError, it is
+    closed and made anew. Whatever came before the error has been returned by then.
+    """
+
+    def read(self, timeout: float) -> Sequence[Run]:
+        """A little of what is ready. It may return nothing before the timeout is over."""
+
     def close(self) -> None: ...

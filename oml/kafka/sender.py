@@ -1,59 +1,84 @@
-"""Writing to a topic: events for `oml produce`, and dead letters."""
+"""Writing to a topic: events for `oml produce`, dead letters and models."""
 
 import json
 from collections.abc import Iterator
 from contextlib import closing, suppress
 from typing import Any
 
-from kafka import KafkaConsumer, KafkaProducer, TopicPartition
+from kafka import KafkaProducer
 from kafka import errors as kafka_errors
 
 from oml.kafka.client import Clients
 from oml.kafka.cluster import Cluster
+from oml.kafka.scan import Scan
 
-_MAX_UNCONFIRMED_BYTES = 8 << 20
 _ABOUT = "oml-dead-letter"
+_MAX_UNCONFIRMED_BYTES = 8 << 20
+_USUAL_MESSAGE_BYTES = 1 << 20
+_MOST_MESSAGE_BYTES = 100_000_000
+"""A broker hangs up on a request that is larger than 100 MiB, unless it is set otherwise."""
 
 
 class Sender:
-    """Sends in order, in bounded memory. Nothing counts as sent until `flush` has returned."""
+    """Sends in order, in bounded memory. Nothing counts as sent until `flush` has returned.
+
+    Once a broker has refused one message, the idempotent producer fails all that follow. So where
+    the topic's limit cannot be read, a message that is the largest so far goes alone.
+    """
 
     def __init__(
-        self, clients: Clients, topic: str, timeout_seconds: float = 30, *, create: bool = False
+        self,
+        clients: Clients,
+        topic: str,
+        timeout_seconds: float = 30,
+        *,
+        create: bool = False,
+        header: str = _ABOUT,
     ) -> None:
         self.too_large: list[Any] = []
         """The tags of messages that were not sent, being over the topic's limit."""
-        self._clients = clients
-        self._topic = topic
+        self._clients, self._topic, self._header = clients, topic, header
         self._timeout = timeout_seconds
         self._pending: list[Any] = []
         self._pending_bytes = 0
-        # Once a broker has refused one message, the idempotent producer fails all that follow.
-        with closing(Cluster(clients, topic)) as cluster:
+        with closing(Cluster(clients)) as cluster:
             if not create:
-                cluster.describe()
-            self.max_bytes = cluster.max_message_bytes()
-        self._producer = clients.open(
-            KafkaProducer,
-            allow_auto_create_topics=create,
-            linger_ms=10,
-            batch_size=min(256 << 10, self.max_bytes // 2),
-            max_request_size=self.max_bytes,
-            max_block_ms=int(timeout_seconds * 1000),
-        )
+                cluster.describe([topic])
+            limit = cluster.max_message_bytes(topic)
+        self.max_bytes = limit or _USUAL_MESSAGE_BYTES
+        self._largest_taken = _MOST_MESSAGE_BYTES if limit else 0
+        self._config = {
+            "allow_auto_create_topics": create,
+            "linger_ms": 10,
+            "batch_size": min(256 << 10, self.max_bytes // 2),
+            "max_request_size": limit or _MOST_MESSAGE_BYTES,
+            "max_block_ms": int(timeout_seconds * 1000),
+        }
+        self._producer = clients.open(KafkaProducer, **self._config)
 
-    def send(self, value: bytes, key: bytes | None, tag: Any, about: Any = None) -> None:
+    def send(self, value: bytes | None, key: bytes | None, tag: Any, about: Any = None) -> None:
         """`about` travels as JSON in a header, beside the untouched key and value."""
-        headers = None if about is None else [(_ABOUT, json.dumps(about).encode())]
+        note = b"" if about is None else json.dumps(about).encode()
+        size = len(value or b"") + len(key or b"") + len(note)
+        if alone := size > self._largest_taken:
+            self.flush()
         try:
+            headers = [(self._header, note)] if note else None
             future = self._producer.send(self._topic, value, key, headers)
+            if alone:
+                self._producer.flush(self._timeout)
+                future.get(self._timeout)
+                self._largest_taken = size
         except kafka_errors.MessageSizeTooLargeError:
             self.too_large.append(tag)
+            if alone:
+                self.close()
+                self._producer = self._clients.open(KafkaProducer, **self._config)
             return
         except kafka_errors.KafkaError as error:
             raise self._clients.explain(error) from None
         self._pending.append(future)
-        self._pending_bytes += len(value) + 500
+        self._pending_bytes += size + 500
         if self._pending_bytes > _MAX_UNCONFIRMED_BYTES:
             self.flush()
 
@@ -76,17 +101,6 @@ class Sender:
 
 
 def read_with_headers(clients: Clients, topic: str) -> Iterator[tuple[bytes | None, bytes, Any]]:
-    """Key, value and `about` of what `Sender` has put in a topic so far."""
-    with closing(Cluster(clients, topic)) as cluster:
-        partitions = list(range(cluster.describe().partitions))
-        ends = cluster.end_offsets(partitions)
-    try:
-        with clients.open(KafkaConsumer, auto_offset_reset="earliest") as consumer:
-            for partition, end in ends.items():
-                consumer.assign([at := TopicPartition(topic, partition)])
-                while consumer.position(at, 30_000) < end:
-                    for record in consumer.poll(30_000)[at]:
-                        if (about := dict(record.headers).get(_ABOUT)) and record.offset < end:
-                            yield record.key, record.value or b"", json.loads(about)
-    except (kafka_errors.KafkaError, KeyError) as error:
-        raise clients.explain(error) from None
+    """Key, value and `about` of the dead letters in a topic."""
+    with closing(Scan(clients, topic, _ABOUT)) as scan:
+        yield from ((key, value or b"", about) for key, value, about in scan.read() if about)

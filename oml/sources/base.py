@@ -21,9 +21,12 @@ class SourceStatus:
     problem: str | None = None
     """Why nothing can be read now, if so."""
     broker_up: bool | None = None
-    lag: Mapping[int, int] = field(default_factory=dict)
+    lag: Mapping[str, int] = field(default_factory=dict)
+    """By partition: `3`, or `orders:3` where there are several topics."""
     skipped_offsets: int = 0
     commit_failures: int = 0
+    offline_partitions: int = 0
+    """Those that have no leader, or one that does not answer. The others are still read."""
 
 
 class Source(ABC):
@@ -48,6 +51,9 @@ class Source(ABC):
     @abstractmethod
     def poll(self, timeout: float) -> list[Chunk]:
         """Return a bounded amount of what is ready, waiting up to `timeout` seconds for any."""
+
+    def idle(self) -> None:  # noqa: B027
+        """In place of `poll` while the loop is paused: stay in the group, and keep `lag` true."""
 
     def assigned(self) -> frozenset[str]:
         """The shards that this process should own now."""

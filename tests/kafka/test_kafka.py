@@ -6,7 +6,6 @@ import signal
 import subprocess
 import threading
 import time
-from contextlib import closing
 
 import msgspec
 import numpy as np
@@ -17,9 +16,9 @@ from oml import OnlineMetric, load
 from oml.config.settings import Settings
 from oml.errors import TransientError
 from oml.kafka.client import Clients
-from oml.kafka.cluster import Cluster
 from oml.kafka.sender import Sender
 from tests.broker import Broker
+from tests.kafka.reading import READERS
 from tests.streams import encoded, events, target_sum, write_lines
 from tools.harness import OML, wait_for
 
@@ -71,8 +70,8 @@ def test_sigkill_in_mid_stream_loses_and_repeats_nothing(
 ):
     name, good, rng = topic(partitions), events(16_000), random.Random(partitions)
     flags = [*flags, "--snapshot-every-events", 700]
-    for start in range(0, 16_000, 4000):
-        service = oml.run(broker, name, *flags).until_ready()
+    for start, reader in zip(range(0, 16_000, 4000), 2 * READERS, strict=True):
+        service = oml.run(broker, name, *flags, "--reader", reader).until_ready()
         service.until(lambda service=service: service.metric("oml_shards"))
 
         def trickle(start=start):
@@ -141,8 +140,7 @@ def test_an_interrupted_produce_says_how_far_it_got(broker, topic):
     with subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.PIPE) as produce:
         produce.stdin.write(b"\n".join(encoded(events(100))) + b"\n")
         produce.stdin.flush()
-        with closing(Cluster(Clients(Settings(brokers=broker.address)), name)) as cluster:
-            wait_for(lambda: cluster.end_offsets([0]) == {0: 100})
+        wait_for(lambda: broker.end_offset(name) == 100)
         produce.terminate()
         assert produce.wait() == 75
         assert b"Stopped early, after the first 100 records" in produce.stderr.read()

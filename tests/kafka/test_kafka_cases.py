@@ -45,26 +45,6 @@ def test_a_gap_that_opens_under_a_paused_service(oml, broker, topic, allowed):
         assert oml.inspect()["models"]["default"]["events"] in (100, 101)
 
 
-class Latin1(str):
-    def encode(self, *_):
-        return super().encode("latin-1")
-
-
-def test_a_record_that_the_client_cannot_parse_is_named_and_can_be_skipped(oml, broker, topic):
-    name, good = topic(2), encoded(events(303))
-    broker.send(name, good[:100], partition=1)
-    with broker.producer() as producer:
-        producer.send(name, good[100], partition=1, headers=[(Latin1("größe"), b"1")])
-    broker.send(name, good[101:201], partition=1)
-    broker.send(name, good[201:301], partition=0)
-
-    refused = oml.run(broker, name)
-    assert refused.wait() == 3
-    assert "cannot parse offset 100 of partition 1" in refused.log
-    service = oml.run(broker, name, "--skip-gaps").until_events(300)
-    assert service.metric("oml_gap_offsets_total") == 1
-
-
 def recreate(broker, name, values, noticed=lambda: True):
     with broker.admin() as admin:
         admin.delete_topics([name])
@@ -131,14 +111,8 @@ def test_added_partitions_stop_a_model_per_key_until_accepted(oml, broker, topic
 
 def test_aborted_transactions_are_not_learned_and_markers_are_not_lag(oml, broker, topic):
     name, kept = topic(), events(200)
-    with broker.producer(transactional_id=name) as producer:
-        producer.init_transactions()
-        for some, commit in [(kept[:100], True), (events(70, seed=1), False), (kept[100:], True)]:
-            producer.begin_transaction()
-            for value in encoded(some):
-                producer.send(name, value)
-            producer.flush()
-            producer.commit_transaction() if commit else producer.abort_transaction()
+    parts = [(kept[:100], True), (events(70, seed=1), False), (kept[100:], True)]
+    broker.transact(name, [(encoded(some), commit) for some, commit in parts])
     service = oml.run(broker, name, "--snapshot-every-seconds", 0.1).until_events(200)
     service.until(lambda: broker.commits(f"oml-{name}") == {0: 273})
     assert service.metric("oml_lag") == 0

@@ -8,6 +8,7 @@ from oml.config.settings import Settings
 from oml.kafka.source import KafkaSource
 from oml.sources.chunk import WHOLE
 from tests.clock import FakeClock
+from tests.kafka.reading import READERS, numbered, read, values_of
 from tests.sources.memory import MemorySource, MemoryTopic
 from tools.harness import wait_for
 
@@ -27,25 +28,26 @@ class InMemory:
 
 
 class OnKafka:
-    def __init__(self, broker, topic):
-        self._broker, self._topic = broker, topic
+    def __init__(self, broker, topic, reader):
+        self._broker, self._topic, self._reader = broker, topic, reader
 
     def send(self, values, key=None, partition=0):
         self._broker.send(self._topic, values, key, partition)
 
     def source(self, model_per_key):
-        where = {"brokers": self._broker.address, "topic": self._topic}
+        where = {"brokers": self._broker.address, "topic": self._topic, "reader": self._reader}
         return KafkaSource(Settings(**where, model_per_key=model_per_key))
 
     def commits(self):
         return self._broker.commits(f"oml-{self._topic}")
 
 
-@pytest.fixture(params=["memory", "kafka-python"])
+@pytest.fixture(params=["memory", *READERS])
 def log(request):
     if request.param == "memory":
         return InMemory()
-    return OnKafka(request.getfixturevalue("broker"), request.getfixturevalue("topic")(PARTITIONS))
+    broker, topic = map(request.getfixturevalue, ["broker", "topic"])
+    return OnKafka(broker, topic(PARTITIONS), request.param)
 
 
 @pytest.fixture
@@ -59,28 +61,6 @@ def join(log):
             return source
 
         yield joined
-
-
-def read(source, count):
-    """The chunks that hold the next `count` records."""
-    chunks = []
-
-    def enough():
-        polled = source.poll(0.05)
-        assert len(values_of(polled)) <= source.max_records
-        chunks.extend(polled)
-        return len(values_of(chunks)) >= count
-
-    wait_for(enough, f"{count} records")
-    return chunks
-
-
-def values_of(chunks):
-    return [value for chunk in chunks for value in chunk.values]
-
-
-def numbered(start, stop):
-    return [b"%d" % number for number in range(start, stop)]
 
 
 def test_records_arrive_once_and_in_order_with_their_keys_and_offsets(log, join):
@@ -112,7 +92,6 @@ def test_resuming_goes_on_from_the_saved_position_whatever_was_read_since(log, j
     rest = numbered(len(values_of(saved)), 100)
 
     for release in (True, False):
-        read(source, 0)
         if release:
             source.release(WHOLE)
         assert source.resume(WHOLE, positions) == positions

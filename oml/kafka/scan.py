@@ -1,0 +1,62 @@
+"""Reading back what a `Sender` has put in a topic, headers included."""
+
+import json
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+from kafka import KafkaConsumer, TopicPartition
+from kafka import errors as kafka_errors
+
+from oml.errors import TransientError
+from oml.kafka.client import Clients
+from oml.kafka.cluster import Cluster, Partition
+
+_PATIENCE_SECONDS = 10.0
+
+
+class Scan:
+    """From a topic's start at first, and from where the last reading ended after that."""
+
+    def __init__(self, clients: Clients, topic: str, header: str) -> None:
+        self._clients, self._topic, self._header = clients, topic, header
+        self._cluster = Cluster(clients)
+        self._consumer: KafkaConsumer | None = None
+        self._next: dict[Partition, int] = {}
+
+    def read(self) -> Iterator[tuple[bytes | None, bytes | None, Any]]:
+        """Key, value and `about` of each record up to the present end. `about` may be None."""
+        topic = self._cluster.describe([self._topic])[self._topic]
+        ends = self._cluster.end_offsets(topic.leaders)
+        if len(ends) < topic.partitions:
+            raise TransientError(f"A partition of {topic.name!r} has no leader that answers.")
+        try:
+            for partition, end in sorted(ends.items()):
+                if self._next.get(partition, 0) < end:
+                    yield from self._read(partition, end)
+                    self._next[partition] = end
+        except kafka_errors.KafkaError as error:
+            raise self._clients.explain(error) from None
+
+    def close(self) -> None:
+        self._cluster.close()
+        if self._consumer:
+            with suppress(kafka_errors.KafkaError):
+                self._consumer.close(timeout_ms=1000)
+
+    def _read(self, partition: Partition, end: int) -> Iterator[Any]:
+        consumer = self._consumer = self._consumer or self._clients.open(
+            KafkaConsumer, auto_offset_reset="earliest", max_poll_records=20, fetch_max_wait_ms=50
+        )
+        consumer.assign([at := TopicPartition(*partition)])
+        consumer.seek(at, self._next.get(partition, 0))
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        while (consumer.position(at, timeout_ms=1000) or 0) < end:
+            if time.monotonic() > deadline:
+                raise kafka_errors.KafkaTimeoutError(f"no records from {partition}")
+            for record in consumer.poll(timeout_ms=200).get(at, ()):
+                if record.offset < end:
+                    about = dict(record.headers).get(self._header)
+                    yield record.key, record.value, json.loads(about) if about else None
+                deadline = time.monotonic() + _PATIENCE_SECONDS

@@ -1,0 +1,47 @@
+"""Taking batches apart, beside kafka-python's own parser."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from kafka.record import MemoryRecordsBuilder
+
+from oml.kafka.batches import runs_of, split
+from oml.kafka.cluster import Partition
+from oml.kafka.reader import Unreadable
+
+data = st.none() | st.binary(max_size=200)
+records = st.lists(st.tuples(data, data, st.integers(0, 2**45)), min_size=1, max_size=80)
+
+
+def batch_of(some, form=2, codec=0):
+    builder = MemoryRecordsBuilder(form, codec, 1 << 20)
+    for key, value, stamp in some:
+        builder.append(stamp, key, value, [("name", value)] if form == 2 else [])
+    builder.close()
+    return bytes(builder.buffer())
+
+
+def parsed(fetched, offset=0, check_crcs=True):
+    runs = runs_of(Partition("t", 0), offset, split(fetched), (), check_crcs)
+    return [each for run in runs for each in zip(run.offsets, run.keys, run.values, strict=True)]
+
+
+@given(records, st.sampled_from([(0, 0), (1, 0), *((2, c) for c in range(5))]), st.integers(0, 80))
+def test_what_was_built_is_read_back_from_any_offset(some, kind, offset):
+    expected = [(index, key, value) for index, (key, value, _) in enumerate(some)]
+    assert parsed(batch_of(some, *kind), offset) == expected[offset:]
+
+
+@given(records, st.data())
+def test_a_batch_that_the_broker_cut_short_is_left_for_the_next_fetch(some, draw):
+    whole = batch_of(some)
+    assert len(split(whole + whole[: draw.draw(st.integers(0, len(whole) - 1))])) == 1
+
+
+@given(records, st.integers(0, 4), st.data())
+def test_damage_is_noticed_and_the_way_on_lies_ahead(some, codec, draw):
+    damaged = bytearray(batch_of(some, 2, codec))
+    damaged[draw.draw(st.integers(17, len(damaged) - 1))] ^= draw.draw(st.integers(1, 255))
+    with pytest.raises(Unreadable) as caught:
+        parsed(bytes(damaged))
+    assert caught.value.next_offset > 0

@@ -1,0 +1,164 @@
+"""What both readers must do with what a topic can hold, and how one of them is chosen."""
+
+import logging
+import sys
+import time
+
+import psutil
+import pytest
+
+from oml.config.settings import Settings
+from oml.errors import SettingsError, StateError
+from oml.kafka import intake
+from oml.kafka.client import Clients
+from oml.kafka.intake import POLL_BYTES, Intake
+from oml.kafka.librdkafka_reader import LibrdkafkaReader
+from tests.kafka.reading import READERS, numbered, poll_until, positions_of, read, values_of
+from tools.harness import wait_for
+
+
+def test_every_codec_is_read_and_the_other_reader_goes_on_in_mid_batch(
+    broker, topic, source_of, reader
+):
+    name, sent = topic(), numbered(0, 5000)
+    for index, codec in enumerate([None, "gzip", "snappy", "lz4", "zstd"]):
+        broker.send(name, sent[1000 * index :][:1000], compression_type=codec)
+    first = source_of(broker.address, name, reader=reader)
+    first.max_records = 1234
+    before = read(first, 1)
+    (other,) = set(READERS) - {reader}
+    second = source_of(broker.address, name, positions_of(before), reader=other)
+    assert values_of(before + read(second, 5000 - len(values_of(before)))) == sent
+
+
+def test_only_committed_transactions_are_read_and_their_markers_are_passed(
+    broker, topic, source_of, reader
+):
+    name = topic()
+    parts = [(numbered(0, 5), True), ([b"aborted"] * 3, False), (numbered(5, 9), True)]
+    broker.transact(name, [*parts, ([b"aborted"], False)])
+    source, chunks = source_of(broker.address, name, reader=reader), []
+    wait_for(lambda: chunks.extend(source.poll(0.05)) or source.status().lag == {"0": 0})
+
+    assert values_of(chunks) == numbered(0, 9)
+    assert [at for chunk in chunks for at in chunk.offsets] == [0, 1, 2, 3, 4, 10, 11, 12, 13]
+    assert chunks[-1].position["leader_epoch"] == 0
+    wait_for(lambda: chunks.extend(source.poll(0.05)) or chunks[-1].position["offset"] == 17)
+
+
+class Latin1(str):
+    def encode(self, *_):
+        return super().encode("latin-1")
+
+
+def test_a_header_name_that_is_not_utf8_is_no_obstacle(broker, topic, source_of, reader):
+    name = topic()
+    with broker.producer() as producer:
+        for value in numbered(0, 3):
+            producer.send(name, value, headers=[(Latin1("größe"), b"1"), ("empty", b"")])
+    assert values_of(read(source_of(broker.address, name, reader=reader), 3)) == numbered(0, 3)
+
+
+def test_a_damaged_batch_is_named_and_can_be_skipped(broker, topic, source_of, reader):
+    name = topic(2)
+    for values in (numbered(0, 100), [b"to be damaged"], numbered(100, 200)):
+        broker.send(name, values, partition=1)
+    (segment,) = (broker.directory / "data" / f"{name}-1").glob("*.log")
+    with segment.open("r+b") as file:
+        file.seek(file.read().index(b"to be damaged"))
+        file.write(b"it is")
+
+    strict = source_of(broker.address, name, reader=reader)
+    assert values_of(read(strict, 100)) == numbered(0, 100)
+    with pytest.raises(StateError, match=r"cannot parse offset 100 of partition 1.*--skip-gaps"):
+        read(strict, 1)
+    lenient = source_of(broker.address, name, reader=reader, skip_gaps=True)
+    assert values_of(read(lenient, 200)) == numbered(0, 200)
+    assert lenient.status().skipped_offsets == 1
+
+
+def test_a_gap_that_opens_under_a_reader_stops_it(broker, topic, source_of, reader):
+    name = topic()
+    broker.send(name, numbered(0, 100))
+    source = source_of(broker.address, name, reader=reader)
+    broker.delete_before(name, 60)
+    with pytest.raises(StateError, match="Retention removed offsets 0 to 59"):
+        read(source, 1)
+
+
+@pytest.fixture(scope="module")
+def inflating(broker):
+    """Small messages, and then 560 MB that take some 100 kB on the broker."""
+    large = b"[" + b",".join([b'{"x":[1,2,3,4],"y":[4,3,2,1],"d":1}'] * 25_900) + b"]"
+    broker.create_topic("inflating")
+    broker.send("inflating", numbered(0, 3000))
+    broker.send("inflating", [large] * 600, compression_type="zstd")
+    return "inflating"
+
+
+def test_memory_is_bounded_in_decompressed_bytes(broker, inflating, source_of, reader):
+    source, process = source_of(broker.address, inflating, reader=reader), psutil.Process()
+    before, seen = process.memory_info().rss, 0
+    while seen < 3600:
+        sizes = [len(value) for value in values_of(read(source, 1))]
+        seen += len(sizes)
+        assert sum(sizes[:-1]) < POLL_BYTES
+        assert process.memory_info().rss - before < 350 << 20
+
+
+def test_a_paused_source_keeps_its_lag_true_and_its_place_in_the_group(
+    broker, topic, source_of, monkeypatch
+):
+    name = topic()
+    source = source_of(broker.address, name)
+    poll_until(source, lambda: source.status().lag == {"0": 0})
+    monkeypatch.setattr("oml.kafka.group.STALL_SECONDS", 1.5)
+    source.idle()
+    broker.send(name, numbered(0, 29))
+
+    until = time.monotonic() + 2.5
+    wait_for(lambda: source.idle() or not source.assigned() or time.monotonic() > until)
+    assert source.assigned()
+    wait_for(lambda: source.idle() or source.status().lag == {"0": 29})
+    assert values_of(read(source, 29)) == numbered(0, 29)
+
+
+def test_a_static_member_reads_and_a_twin_of_it_is_named(broker, topic, source_of, reader):
+    name = topic()
+    broker.send(name, numbered(0, 3))
+    static = {"reader": reader, "group": name, "kafka_options": ("group_instance_id=pod-0",)}
+    first = source_of(broker.address, name, **static)
+    assert values_of(read(first, 3)) == numbered(0, 3)
+    source_of(broker.address, name, **static)
+    with pytest.raises(SettingsError, match="this one's group_instance_id"):
+        poll_until(first, lambda: first.commit(first.resumed))
+
+
+def chosen(**given):
+    return Intake(Clients(Settings(brokers="127.0.0.1:1", topic="t", **given))).name
+
+
+def test_auto_takes_librdkafka_only_if_it_can_honour_the_settings():
+    assert chosen(kafka_options=("client_rack=a", "linger_ms=5")) == "librdkafka"
+    assert chosen(kafka_options=("api_version=3.0",)) == "kafka-python"
+    with pytest.raises(SettingsError, match="no equal of api_version"):
+        chosen(reader="librdkafka", kafka_options=("api_version=3.0",))
+
+
+def test_without_librdkafka_auto_does_without_and_asking_for_it_names_the_extra(monkeypatch):
+    monkeypatch.setitem(sys.modules, "confluent_kafka", None)
+    assert chosen() == "kafka-python"
+    with pytest.raises(SettingsError, match=r"pip install .*\[librdkafka\]"):
+        chosen(reader="librdkafka")
+
+
+def test_auto_leaves_a_librdkafka_that_keeps_the_loop_waiting(
+    broker, topic, source_of, monkeypatch, caplog
+):
+    name, fast = topic(), LibrdkafkaReader.read
+    broker.send(name, numbered(0, 20_000))
+    monkeypatch.setattr(intake, "_STARVED_SECONDS", 0.2)
+    monkeypatch.setattr(LibrdkafkaReader, "read", lambda *given: time.sleep(0.02) or fast(*given))
+    with caplog.at_level(logging.INFO, "oml"):
+        assert values_of(read(source_of(broker.address, name), 20_000)) == numbered(0, 20_000)
+    assert "kafka-python reads in place of librdkafka" in caplog.text
