@@ -1,5 +1,17 @@
 """The steps from each released form of a learner's state to the next. Pickles take them too."""
 
-from oml.migrations.runner import Step
+import numpy as np
 
-STEPS: list[Step] = []
+from oml.migrations.runner import Step, Tree
+
+
+def _from_1(state: Tree) -> Tree:
+    """Version 2 remembers events, to tell repeats."""
+    tallies = dict.fromkeys(
+        ("entries", "counts", "singles", "last", "recent", "opening", "lap", "lap_left", "owed"), 0
+    )
+    repeats = tallies | {"buckets": 8, "table": np.empty(0, np.int64)}
+    return state | {"scalars": state["scalars"] | {"skipped": 0}, "repeats": repeats}
+
+
+STEPS: list[Step] = [_from_1]

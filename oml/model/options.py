@@ -23,6 +23,8 @@ class ModelOptions:
     rule: str = "auto"
     prior: Any = None
     bounds: tuple[float, float] | None = None
+    pairs_per_point: int | None = None
+    """If given, a model that begins with a labelled point learns each as so many pairs."""
     refit: bool = True
     first_refit_events: int = 256
     """When the first refit is due, unless `refit_every_events` is less."""

@@ -15,7 +15,9 @@ from oml.core.online import ceiling, paper, priors
 from oml.core.online.auto import averaging, revival, screening
 from oml.core.online.auto import rule as auto
 from oml.core.online.auto.warm_up import REHEARSALS, fit_prior
+from oml.core.online.repeats import Repeats
 from oml.core.online.scalars import CHECK
+from oml.core.online.scores import BASELINE, PREDICTED, REPEAT, ROWS, SKIPPED, TARGET
 from oml.core.online.targets import WARM_UP
 from oml.core.online.update import LEARN, PREDICT, RELEARN, compiled_loop
 from oml.core.online.workspace import Workspace
@@ -67,6 +69,7 @@ class Learner:
         _check_dim(dim)
         self.rule, self._prior = rule, _prior_name(rule, prior)
         self._served: Metric | None = None
+        self.repeats = Repeats()
         # The warm-up's events, as rows of (z, d, kind); None once it is over.
         self._held = np.zeros((0, dim + 2)) if rule == "auto" else None
         self._as_printed = rule == "paper" and self._prior == "identity"
@@ -86,6 +89,11 @@ class Learner:
             space.set_prior(priors.root_of(prior, dim) / sqrt(s["share"]))
         self._place_at_prior(0)
 
+    @staticmethod
+    def max_bytes(dim: int, budget: int = 8 * 2**20) -> int:
+        """About the most that it holds with its metric, after `repeats.limit(budget)`."""
+        return 8 * (6 * dim * dim + 128 * dim) + 8192 + Repeats.max_bytes(budget)
+
     @property
     def dim(self) -> int:
         """The number of features."""
@@ -94,29 +102,29 @@ class Learner:
     def learn(
         self, z: np.ndarray, d: np.ndarray, kind: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Score, then learn, each event. Return (predicted, target, baseline).
+        """Score, then learn, each event. Return (predicted, target, baseline)."""
+        out = self.learn_scored(z, d, kind)
+        return out[PREDICTED], out[TARGET], out[BASELINE]
 
-        The target is d, or the bound in force. The baseline is scaled Euclidean distance.
-        """
-        if z.shape != (len(d), self._space.dim) or len(kind) != len(d):
-            raise ValueError(f"z of shape {z.shape} does not fit {len(d)} events of {self.dim}")
-        out = np.empty((3, len(d)))
+    def learn_scored(self, z: np.ndarray, d: np.ndarray, kind: np.ndarray) -> np.ndarray:
+        """`learn`, returning all the rows that `oml.core.online.scores` names."""
+        z, d, kind, out = self._prepared(z, d, kind)
         t = 0
-        while self._held is not None and t < len(d):
-            t = self._warm(z, d, kind, out, t)
+        if self.rule == "auto":
+            self.repeats.mark(z, d, kind, out)
+            while self._held is not None and t < len(d):
+                t = self._warm(z, d, kind, out, t)
         self._run(z, d, kind, out, t, LEARN)
-        return out[0], out[1], out[2]
+        return out
 
     def relearn(self, z: np.ndarray, d: np.ndarray, kind: np.ndarray) -> None:
         """Update again on events that were already counted, as after `adopt`."""
-        if z.shape != (len(d), self.dim) or len(kind) != len(d):
-            raise ValueError(f"z of shape {z.shape} does not fit {len(d)} events of {self.dim}")
         if self._held is not None:
             return  # the warm-up still holds them
         s = self._space.s
         counted = {name: s[name] for name in ("age", "capped_steps", "held_steps")}
         self._as_printed = False
-        self._run(z, d, kind, np.empty((3, len(d))), 0, RELEARN)
+        self._run(*self._prepared(z, d, kind), 0, RELEARN)
         for name, value in counted.items():
             s[name] = value
 
@@ -206,6 +214,7 @@ class Learner:
             "prior": self._prior,
             "as_printed": self._as_printed,
             "held": None if self._held is None else self._held.copy(),
+            "repeats": self.repeats.state(),
             **self._space.state(),
         }
 
@@ -225,6 +234,7 @@ class Learner:
         self._as_printed = state["as_printed"]
         self._held = None if state["held"] is None else np.array(state["held"], dtype=np.float64)
         self._space = Workspace.from_state(state)
+        self.repeats = Repeats.from_state(state["repeats"])
         self._served = None
 
     def _place_at_prior(self, first: int) -> None:
@@ -237,12 +247,21 @@ class Learner:
         if space.basis is not None and (first or self._prior != "matrix"):
             space.basis[new, new] = 1
 
+    def _prepared(
+        self, z: np.ndarray, d: np.ndarray, kind: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        """The events as the compiled loop takes them, and room for their scores."""
+        count = len(d)
+        if z.shape != (count, self._space.dim) or len(kind) != count:
+            raise ValueError(f"z of shape {z.shape} does not fit {count} events of {self.dim}")
+        contiguous = np.ascontiguousarray
+        return contiguous(z), contiguous(d), contiguous(kind), np.zeros((ROWS, count))
+
     def _run(
         self, z: np.ndarray, d: np.ndarray, kind: np.ndarray, out: np.ndarray, t: int, mode: int
     ) -> None:
         """Take the events from t on through the compiled loop, doing its chores."""
         loop, space = compiled_loop(), self._space
-        z, d, kind = np.ascontiguousarray(z), np.ascontiguousarray(d), np.ascontiguousarray(kind)
         printed = self.rule == "paper"
         quiet = printed and not space.s["held_steps"]
         while (t := loop(z, d, kind, out, t, mode, *space.arguments)) < 0:
@@ -263,20 +282,20 @@ class Learner:
     def _warm(self, z: np.ndarray, d: np.ndarray, kind: np.ndarray, out: np.ndarray, t: int) -> int:
         """Score and hold events from t on, until the number held doubles. Return the next index.
 
-        Events with z = 0 tell nothing, and neither does d = 0 before any other target.
+        Repeats and events with z = 0 tell nothing, and neither does d = 0 before any other target.
         """
         assert self._held is not None
         part = slice(t, t + WARM_UP)
         z, kind = z[part], kind[part]
         d = np.where(kind == EXACT, d[part], 0.0)
-        useful = screening.sizes_of(z).any(axis=1)
+        useful = screening.sizes_of(z).any(axis=1) & (out[REPEAT, part] != SKIPPED)
         if not len(self._held):
             useful &= np.cumsum(useful & ((d > MIN_TARGET) | (kind != EXACT))) > 0
         wanted = (1 << len(self._held).bit_length()) - len(self._held)
         rows = np.flatnonzero(useful)[:wanted]
         count = int(rows[-1]) + 1 if len(rows) == wanted else len(d)
 
-        scores = np.empty((3, count))
+        scores = out[:, t : t + count].copy()
         self._run(z[:count], d[:count], kind[:count], scores, 0, PREDICT)
         out[:, t : t + count] = scores
         self._held = np.vstack([self._held, np.column_stack([z[rows], d[rows], kind[rows]])])
@@ -294,7 +313,7 @@ class Learner:
             # Wild events become z = 0, so that the passes end with a block.
             z = z * keep[:, None]
             for _ in range(REHEARSALS):
-                self._run(z, d, kind, np.empty((3, WARM_UP)), 0, RELEARN)
+                self._run(*self._prepared(z, d, kind), 0, RELEARN)
             revival.restart(self._space)
 
 

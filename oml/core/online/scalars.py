@@ -5,7 +5,8 @@ import numpy as np
 _COUNTS = (
     "dim",
     "events",  # events given to `learn`
-    "clock",  # events that went through the update, repeats included; blocks are cut by it
+    "clock",  # events that went through the update, or through it again; blocks are cut by it
+    "skipped",  # the repeats among those of this block
     "next_check",  # the clock at which A and B are next verified
     "capped_steps",
     "held_steps",

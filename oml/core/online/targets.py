@@ -55,13 +55,19 @@ def track_typical(s: Any, d: float, kind: int, norm: float) -> None:
 
 
 @kernel
+def baseline_scale(s: Any) -> float:
+    """The c of the baseline c·‖z‖²."""
+    return s.baseline_product / s.baseline_power if s.baseline_count else 0.0
+
+
+@kernel
 def baseline(s: Any, norm: float, target: float, kind: int) -> float:
     """Predict c·‖z‖², then refit c by least squares over a window, with wild events clipped.
 
     A wild first event leaves nothing to clip against, so the fit starts again when it misses
     many events in a row by a large factor.
     """
-    predicted = norm * (s.baseline_product / s.baseline_power) if s.baseline_count else 0.0
+    predicted = norm * baseline_scale(s)
     if norm < MIN_DIFFERENCE**2:
         return predicted
     goal = target if violation(predicted, target, kind) else predicted

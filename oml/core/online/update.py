@@ -45,7 +45,8 @@ from oml.core.online.auto import rule as auto
 from oml.core.online.auto import scales
 from oml.core.online.auto.step import Event
 from oml.core.online.scalars import CHECK, ROOT, SCALARS
-from oml.core.online.targets import baseline, target_of, track_typical, violation
+from oml.core.online.scores import BASELINE, OWED, PREDICTED, PRIOR, REPEAT, SKIPPED, TARGET
+from oml.core.online.targets import baseline, baseline_scale, target_of, track_typical, violation
 
 PREDICT, LEARN, RELEARN = range(3)
 """Score and count only; also update; or update on events that were counted before."""
@@ -160,7 +161,7 @@ def _run(
 ) -> int:
     """Take events from t on, until they end or a chore is due. Return the next index.
 
-    The rows of `out` get the predictions, the targets and the baseline (‖z‖² until then).
+    `out` gets the scores, and says already which events are repeats.
     """
     s = scalars[0]
     a, b, average = matrices[0], matrices[1], matrices[2]
@@ -175,7 +176,7 @@ def _run(
         for row in range(first, last):
             for i in range(dim):
                 u[row, i] = item(z, offset + row, i)
-            out[2, offset + row] = dot(u, row, u, row)
+            out[BASELINE, offset + row] = dot(u, row, u, row)
         _to_coordinates(rows, matrices, features, first, last, wide)
         if wide and not s.paper:
             multiply_for_forms(spare, u, average, (first, last))
@@ -187,25 +188,33 @@ def _run(
             multiply(w, u, b, (first, last))
         for row in range(first, last):
             t, norm = offset + row, dot(u, row, u, row)
-            out[1, t] = target_of(s, d[t], kind[t])
-            if mode != RELEARN:
-                s.events += 1
-                s.max_squared_norm = max(s.max_squared_norm, out[2, t])
-                out[2, t] = baseline(s, out[2, t], out[1, t], kind[t])
+            out[TARGET, t] = target_of(s, d[t], kind[t])
+            s.age = max(s.age - out[OWED, t], 0.0)
+            out[PRIOR, t], skipped = norm, out[REPEAT, t] == SKIPPED
+            s.events += mode != RELEARN
+            if skipped:
+                out[BASELINE, t] *= baseline_scale(s)
+            elif mode != RELEARN:
+                s.max_squared_norm = max(s.max_squared_norm, out[BASELINE, t])
+                out[BASELINE, t] = baseline(s, out[BASELINE, t], out[TARGET, t], kind[t])
                 track_typical(s, d[t], kind[t], norm)
                 if s.unjoined:
                     scales.note_unjoined(s, features, z, t)
-            if wide:
+            if not wide:
+                _multiply_three(rows, matrices, row)
+            elif not skipped:
                 _catch_up(v, signs, u, row, columns)
                 _catch_up(w, signs, u, row, columns)
-            else:
-                _multiply_three(rows, matrices, row)
             p = dot(v, row, u, row)
             mean = max(p if s.paper else dot(spare, row, u, row), 0.0)
-            out[0, t] = mean * s.gain * s.unit
+            out[PREDICTED, t] = mean * s.gain * s.unit
             if mode == PREDICT:
                 continue
-            target, served = out[1, t] / s.unit, s.gain * mean
+            if skipped:
+                s.skipped += 1
+                signs[row] = 0.0
+                continue
+            target, served = out[TARGET, t] / s.unit, s.gain * mean
             miss = violation(served, target, kind[t])
             event = Event(p, mean, served, target, miss, kind[t], norm, sqrt(s.power))
             sign = _learn_event(s, event, features, rows, row, mode == LEARN)

@@ -170,7 +170,7 @@ def test_copies_are_independent_and_the_state_is_plain_data(dim, count):
 def test_a_state_that_does_not_fit_is_refused():
     state = Learner(3).state()
     with pytest.raises(ValueError, match="version"):
-        Learner.from_state(state | {"version": 2})
+        Learner.from_state(state | {"version": state["version"] + 1})
     with pytest.raises(ValueError, match="shape"):
         Learner.from_state(state | {"b": np.eye(1)})
     with pytest.raises(ValueError, match="does not fit"):

@@ -44,15 +44,15 @@ def lead_of(s: Any) -> float:
 
 
 @kernel
-def hasten(s: Any, lead: float, block: int) -> None:
+def hasten(s: Any, lead: float, events: int) -> None:
     """While A leads there is more to learn, as under a slow drift, so steps lengthen."""
-    s.age = max(s.age - block * lead * lead * (AGE_FALL + s.age / AGE_FALL_TIME), 0.0)
+    s.age = max(s.age - events * lead * lead * (AGE_FALL + s.age / AGE_FALL_TIME), 0.0)
 
 
 @kernel
-def pace(s: Any, lead: float, block: int) -> float:
+def pace(s: Any, lead: float, events: int) -> float:
     """A's share in the next average: small, unless A clearly leads."""
-    return min(block * (SLOW / (s.age + SLOW_AGE) + FAST * lead * lead / (s.age + FAST_AGE)), 1.0)
+    return min(events * (SLOW / (s.age + SLOW_AGE) + FAST * lead * lead / (s.age + FAST_AGE)), 1.0)
 
 
 @kernel
@@ -64,8 +64,9 @@ def fit_gain(s: Any) -> None:
 def refresh(s: Any, average: np.ndarray, a: np.ndarray, block: int, wide: bool) -> None:
     """Move the average towards A, at the end of a block."""
     lead = lead_of(s)
-    hasten(s, lead, block)
-    weight = pace(s, lead, block) * (1 - s.passed_share)
+    events, s.skipped = block - s.skipped, 0
+    hasten(s, lead, events)
+    weight = pace(s, lead, events) * (1 - s.passed_share)
     for i in range(s.dim):
         for j in range(i - i % block if wide else 0, a.shape[1], LANES):
             kept = fma(1 - weight, load(average, i, j), 0.0)
