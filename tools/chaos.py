@@ -1,37 +1,40 @@
-"""Run instances with a model per key through seeded faults on a real broker, then audit them.
+"""Run instances with a model per key through seeded faults, then audit what they left.
 
-    .venv/bin/python -m tools.chaos --faults 30 --seed 0
+    .venv/bin/python -m tools.chaos --faults 150 --store s3 --seed 0
 
-Every model must end with its exact event count and target sum and, with refits off, the matrix
-of a plain replay. The seed fixes the events and the order of the faults, not their timing.
+The broker, the S3 server and the kills are real. Every model must end with its exact event count
+and target sum and, with refits off, the matrix of a plain replay. The model topic must end with the
+saved metrics, and every kept snapshot must load. The seed fixes the events and the order of the
+faults, not their timing.
 """
 
 import argparse
 import itertools
 import json
 import math
+import os
 import random
-import signal
-import subprocess
 import sys
 import tempfile
 import threading
 import time
 from collections import Counter, defaultdict
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
-from kafka import KafkaProducer
+from kafka import KafkaConsumer, KafkaProducer, TopicPartition
 
 import oml
-from tools.harness import OML, BrokerProcess, Instance, clean_environment, wait_for
+from oml.storage.saved import saved_shards
+from tools.chaos_fleet import FAULTS, PARTITIONS, Fleet
+from tools.harness import BrokerProcess, wait_for
+from tools.object_store_harness import ObjectStoreProcess
 
 KEYS = [f"tenant/{number}" for number in range(47)] + ["../up", "<script>", "żółć"]
-PARTITIONS = 6
-SESSION_SECONDS = 3
-FAULTS = ("sigkill", "sigstop", "sigterm", "join", "broker restart")
+FORGOTTEN = KEYS[0]
 
 
 @dataclass(frozen=True)
@@ -44,7 +47,10 @@ class Outcome:
 
 
 class Feeder(threading.Thread):
-    """Sends seeded events, a few of them broken, until told to stop. Keeps a copy for a replay."""
+    """Sends seeded events, a few of them broken, until told to stop. Keeps a copy for a replay.
+
+    Some keys are rare, so that snapshots rest on packs of many ages.
+    """
 
     def __init__(self, address: str, topic: str, copy: Path, seed: int) -> None:
         super().__init__(daemon=True)
@@ -58,13 +64,16 @@ class Feeder(threading.Thread):
         self._roots = [self._rng.normal(size=(2 + n % 7,) * 2) for n in range(len(KEYS))]
 
     def run(self) -> None:
+        numbers = np.arange(len(KEYS))
+        shares = 0.85**numbers
         try:
             with self._copy.open("w") as copy:
                 while not self.enough.is_set():
                     with self.sending:
-                        self._send(lines := [self._event() for _ in range(400)])
+                        self._send(lines := [self._event(number) for number in numbers.tolist()])
                     copy.writelines(line + "\n" for _, line in lines)
-                    time.sleep(0.3)
+                    numbers = self._rng.choice(len(KEYS), 150, p=shares / shares.sum())
+                    time.sleep(0.4)
         except Exception as error:
             self.error = error
 
@@ -74,154 +83,140 @@ class Feeder(threading.Thread):
             for future in sent:
                 future.get(60)
 
-    def _event(self) -> tuple[str, str]:
-        number = int(self._rng.integers(len(KEYS)))
+    def _event(self, number: int) -> tuple[str, str]:
         key, root = KEYS[number], self._roots[number]
         x, y = self._rng.normal(size=(2, len(root)))
         d = float((((x - y) @ root) ** 2).sum() * self._rng.lognormal(0, 0.1))
-        if self._rng.random() < 0.002:
+        if self.targets[key] and self._rng.random() < 0.005:
             d, self.broken = -1.0, self.broken + 1
         else:
             self.targets[key].append(d)
         return key, json.dumps({"key": key, "x": x.tolist(), "y": y.tolist(), "d": d})
 
 
-class Fleet:
-    """Two or three instances, and the faults that befall them."""
-
-    def __init__(self, broker: BrokerProcess, flags: list[object], folder: Path) -> None:
-        self.running: list[Instance] = []
-        self.problems: list[str] = []
-        self._broker, self._flags, self._folder = broker, flags, folder
-        self._numbers = itertools.count()
-
-    def add(self) -> None:
-        log = self._folder / f"instance-{next(self._numbers)}.log"
-        self.running.append(Instance(["run", *self._flags], log))
-        self.running[-1].until(lambda: self.running[-1].get("/livez")[0] == 200, "its start")
-
-    def end(self, instance: Instance, number: int) -> None:
-        self.running.remove(instance)
-        if (status := instance.stop(number)) != (-number if number == signal.SIGKILL else 0):
-            self.problems.append(f"An instance exited with {status}:\n{instance.log[-2000:]}")
-
-    def inflict(self, fault: str, rng: random.Random, feeder: Feeder) -> None:
-        victim = rng.choice(self.running)
-        if fault == "sigstop":
-            with victim.frozen():
-                time.sleep(SESSION_SECONDS + rng.uniform(1, 4))
-        elif fault == "broker restart":
-            with feeder.sending:  # so that what was sent is beyond doubt
-                self._broker.stop()
-                self._broker.start()
-        elif fault == "join":
-            if len(self.running) == 3:
-                self.end(victim, signal.SIGTERM)
-            self.add()
-        else:
-            self.end(victim, signal.SIGKILL if fault == "sigkill" else signal.SIGTERM)
-            if len(self.running) < 2:
-                self.add()
-
-    def total(self, metric: str) -> float:
-        for instance in self.running:
-            if instance.process.poll() is not None:
-                raise RuntimeError(f"An instance stopped by itself:\n{instance.log[-4000:]}")
-        return sum(instance.metric(metric) for instance in self.running)
-
-
 def run_chaos(
-    broker: BrokerProcess, folder: Path, seed: int, faults: int, refit: bool = False
+    broker: BrokerProcess,
+    server: ObjectStoreProcess | None,
+    folder: Path,
+    seed: int,
+    plan: list[str],
+    refit: bool = False,
 ) -> Outcome:
+    """The state is on `server`, or else in the folder."""
     rng, topic = random.Random(seed), f"chaos-{seed}"
-    plan = list(itertools.islice(itertools.cycle(FAULTS), faults))
-    rng.shuffle(plan)
     broker.create_topic(topic, PARTITIONS)
-    learning = ["--model-per-key", "--refit" if refit else "--no-refit"]
-    flags: list[object] = ["--brokers", broker.address, "--topic", topic, *learning]
-    flags += ["--state", folder / "state", "--session-timeout-seconds", SESSION_SECONDS]
-    fleet = Fleet(broker, [*flags, "--snapshot-every-seconds", 1.5], folder)
+    state = f"s3://oml/{topic}" if server else str(folder / "state")
     feeder = Feeder(broker.address, topic, folder / "sent.jsonl", seed)
-    try:
-        feeder.start()
-        fleet.add()
-        fleet.add()
-        for fault in plan:
-            # Most faults meet a group that is learning; some meet one that is still recovering.
-            if rng.random() < 0.7:
-                wait_for(lambda: fleet.total("oml_shards") == PARTITIONS, "a whole group")
-            time.sleep(rng.uniform(0, 2))
-            print(f"{sum(map(len, feeder.targets.values())):9,} events: {fault}", flush=True)
-            fleet.inflict(fault, rng, feeder)
-        feeder.enough.set()
+    with (
+        mock.patch.dict(os.environ, server.env if server else {}),
+        closing(Fleet(broker, server, topic, state, folder, refit)) as fleet,
+    ):
+        try:
+            feeder.start()
+            fleet.fill()
+            for number, fault in enumerate(plan, 1):
+                # Most faults meet a group that is learning; some meet one that is still recovering.
+                if number == 1 or rng.random() < 0.6:
+                    wait_for(lambda: fleet.total("oml_shards") == PARTITIONS, "a whole group", 180)
+                time.sleep(rng.uniform(0, 1))
+                sent = sum(map(len, list(feeder.targets.values())))
+                print(f"{number:4} at {sent:9,} events: {fault}", flush=True)
+                fleet.inflict(fault, rng, feeder.sending)
+        finally:
+            feeder.enough.set()
         feeder.join()
         if feeder.error:
             raise feeder.error
         events = sum(map(len, feeder.targets.values()))
-
-        def settled() -> bool:
-            learned = fleet.total("oml_lifetime_events") >= events
-            whole = fleet.total("oml_shards") == PARTITIONS
-            return (
-                learned and whole and not fleet.total("oml_lag") + fleet.total("oml_unsaved_events")
-            )
-
-        wait_for(settled, "the backlog to be learned and saved", 180)
-        for instance in list(fleet.running):
-            fleet.end(instance, signal.SIGTERM)
-    finally:
-        feeder.enough.set()
-        for instance in fleet.running:
-            instance.stop(signal.SIGKILL)
-    models, worst, problems = audit(folder, feeder, refit)
+        fleet.settle(events + feeder.broken)
+        fleet.command("forget", state, "--model", FORGOTTEN)
+        fleet.stop()
+        models, worst, problems = audit(fleet, feeder, state, folder / "replayed", refit)
+        problems += audit_topic(broker, f"{topic}-models", state) + audit_snapshots(state)
     return Outcome(plan, events, models, worst, fleet.problems + problems)
 
 
-def audit(folder: Path, feeder: Feeder, refit: bool) -> tuple[int, float, list[str]]:
-    def command(*arguments: str) -> str:
-        done = subprocess.run(
-            [*OML, *arguments], cwd=folder, env=clean_environment(), capture_output=True, check=True
-        )
-        return done.stdout.decode()
-
-    report, problems, worst = json.loads(command("inspect", "state", "--json")), [], 0.0
-    letters = len(command("dead-letters", "state").splitlines())
+def audit(
+    fleet: Fleet, feeder: Feeder, state: str, replayed: Path, refit: bool
+) -> tuple[int, float, list[str]]:
+    report, problems, worst = json.loads(fleet.command("inspect", state, "--json")), [], 0.0
+    letters = len(fleet.command("dead-letters", state).splitlines())
     if not report["rejected"] == letters == feeder.broken:
         problems.append(f"{feeder.broken} broken, {report['rejected']} rejected, {letters} kept")
+    if report["models"].keys() != set(KEYS) - {FORGOTTEN}:
+        problems.append(f"Wrong models: {report['models'].keys() ^ (set(KEYS) - {FORGOTTEN})}")
     keyed = "--model-per-key", "--key-field", "key", "--no-refit"
-    command("replay", "sent.jsonl", "--state", "replayed", *keyed)
-    for key, targets in feeder.targets.items():
-        model = report["models"][key]
+    fleet.command("replay", "sent.jsonl", "--state", replayed, *keyed)
+    for key, model in report["models"].items():
+        targets = feeder.targets[key]
         if model["events"] != len(targets):
             problems.append(f"{key}: {model['events']} events, not {len(targets)}")
         if not math.isclose(model["target_sum"], math.fsum(targets), rel_tol=1e-12):
             problems.append(f"{key}: target sum {model['target_sum']}, not {math.fsum(targets)}")
         if not refit:
-            ours, plain = (
-                oml.load(folder / name, key).get_mahalanobis_matrix()
-                for name in ("state", "replayed")
-            )
+            ours, plain = (oml.load(x, key).get_mahalanobis_matrix() for x in (state, replayed))
             worst = max(worst, difference := np.abs(ours - plain).max() / np.abs(plain).max())
             if not difference <= 1e-9:
                 problems.append(f"{key}: the matrix differs from a replay's by {difference:.3g}")
     return len(report["models"]), worst, problems
 
 
+def audit_topic(broker: BrokerProcess, topic: str, state: str) -> list[str]:
+    """As a plain consumer would read it: the last value of each key."""
+    last: dict[str, bytes | None] = {}
+    where = TopicPartition(topic, 0)
+    with KafkaConsumer(bootstrap_servers=broker.address, auto_offset_reset="earliest") as consumer:
+        consumer.assign([where])
+        end = consumer.end_offsets([where])[where]
+        while consumer.position(where) < end:
+            last |= {each.key.decode(): each.value for each in consumer.poll(1000).get(where, ())}
+    problems = [] if last.pop(FORGOTTEN, b"") is None else ["The forgotten model has no tombstone."]
+    with tempfile.TemporaryDirectory() as scratch:
+        for key in set(KEYS) - {FORGOTTEN}:
+            if not (value := last.get(key)):
+                problems.append(f"{key}: not on the model topic")
+                continue
+            (path := Path(scratch, "model.npz")).write_bytes(value)
+            sent, saved = oml.load(path), oml.load(state, key)
+            if sent.version != saved.version or (sent.components_ != saved.components_).any():
+                problems.append(f"{key}: the topic has {sent}, and the state {saved}")
+    return problems
+
+
+def audit_snapshots(state: str) -> list[str]:
+    problems = []
+    for shard in saved_shards(state):
+        for snapshot in shard.snapshots():
+            try:
+                snapshot.state()
+            except Exception as error:
+                problems.append(f"{shard.name} {snapshot.id} is kept but does not load: {error}")
+        if any(entry.name.endswith(".damaged") for entry in shard.entries()):
+            problems.append(f"{shard.name} had to pass over a snapshot")
+    return problems
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--faults", type=int, default=30)
+    parser.add_argument("--store", choices=["folder", "s3"], default="folder")
     parser.add_argument("--refit", action="store_true", help="leave refits on; skip the matrices")
     parser.add_argument("--keep", type=Path, metavar="DIR", help="keep logs and state in a new DIR")
-    arguments = parser.parse_args()
-    with tempfile.TemporaryDirectory(prefix="oml-chaos-") as scratch:
-        folder = (arguments.keep or Path(scratch)).resolve()
-        with BrokerProcess(folder / "kafka") as broker:
-            outcome = run_chaos(broker, folder, arguments.seed, arguments.faults, arguments.refit)
+    given = parser.parse_args()
+    plan = list(itertools.islice(itertools.cycle(FAULTS), given.faults))
+    random.Random(given.seed).shuffle(plan)
+    with ExitStack() as stack:
+        scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="oml-chaos-"))
+        folder, server = (given.keep or Path(scratch)).resolve(), None
+        broker = stack.enter_context(BrokerProcess(folder / "kafka"))
+        if given.store == "s3":
+            server = stack.enter_context(ObjectStoreProcess(folder / "s3"))
+        outcome = run_chaos(broker, server, folder, given.seed, plan, given.refit)
     print(f"{outcome.events:,} events, {outcome.models} models, {dict(Counter(outcome.faults))}")
-    if not arguments.refit:
+    if not given.refit:
         print(f"Largest relative difference from a plain replay: {outcome.worst_difference:.3g}")
-    print("\n".join(outcome.problems) or "Every model is exact.")
+    print("\n".join(outcome.problems) or "Every model is exact, in the state and on the topic.")
     return bool(outcome.problems)
 
 

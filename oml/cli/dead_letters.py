@@ -2,20 +2,26 @@
 
 import hashlib
 import json
+import logging
 from collections.abc import Iterable, Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 from oml.config.settings import Settings
-from oml.errors import InputError, SettingsError
+from oml.errors import InputError, SettingsError, StateError
 from oml.events.faults import REASONS
 from oml.kafka.client import Clients
 from oml.kafka.sender import Sender, read_with_headers
 from oml.storage.dead_letters import DeadLetter, read_dead_letters
+from oml.storage.saved import shards_in
+from oml.storage.snapshot import DamagedSnapshot
+from oml.storage.store import Location, Store, is_url, open_store
+
+log = logging.getLogger(__name__)
 
 
 def handle_dead_letters(
-    path: Path | None, settings: Settings, reason: str | None, resend: bool
+    path: Location | None, settings: Settings, reason: str | None, resend: bool
 ) -> None:
     if reason not in (None, *REASONS):
         raise SettingsError(f"--reason takes one of {', '.join(REASONS)}.")
@@ -29,15 +35,36 @@ def handle_dead_letters(
             print(json.dumps(letter.to_json()))
 
 
-def _letters(path: Path | None, settings: Settings) -> Iterator[DeadLetter]:
-    if path and not path.is_dir():
-        yield from _edited(path)
+def _letters(path: Location | None, settings: Settings) -> Iterator[DeadLetter]:
+    if path and not is_url(path) and not Path(path).is_dir():
+        yield from _edited(Path(path))
         return
     if path:
-        yield from read_dead_letters(path)
+        store = open_store(path)
+        yield from read_dead_letters(store)
+        for topic in _topics_of(store) - {settings.dead_letter_topic}:
+            log.warning(
+                "The service also sent dead letters to the topic %r. To include them, add "
+                "--dead-letter-topic %s --brokers HOST:PORT.",
+                *(topic, topic),
+            )
+    else:
+        log.warning(
+            "Dead letters that the topic did not take, being too large or while it was away, are "
+            "in the state. To include them, name the --state of `oml run` as well."
+        )
     if settings.dead_letter_topic:
         for key, value, about in read_with_headers(Clients(settings), settings.dead_letter_topic):
             yield DeadLetter(**about, key=key, value=value)
+
+
+def _topics_of(store: Store) -> set[str]:
+    topics = set()
+    for shard in shards_in(store):
+        for snapshot in shard.snapshots():
+            with suppress(DamagedSnapshot, StateError, FileNotFoundError):
+                topics.add(snapshot.header.origin.dead_letter_topic or "")
+    return topics - {""}
 
 
 def _edited(path: Path) -> list[DeadLetter]:
@@ -74,6 +101,9 @@ def _resend(letters: Iterable[DeadLetter], settings: Settings) -> None:
     clients, topic, count = Clients(settings), settings.required("topic"), 0
     with closing(Sender(clients, topic)) as sender:
         for letter in letters:
+            if letter.cut_from:
+                log.warning("Not sent, as only its beginning was kept: %s", letter.describe())
+                continue
             sender.send(letter.value, letter.key, letter)
             count += 1
         sender.flush()

@@ -1,15 +1,18 @@
 """`oml rollback`."""
 
+from contextlib import ExitStack
 from datetime import UTC, datetime
-from pathlib import Path
 
 from oml.config.settings import Settings
 from oml.errors import SettingsError
 from oml.service.rollback import Target, plan_rollback
+from oml.storage.presence import VISITOR, announce
+from oml.storage.saved import saved_shards
+from oml.storage.store import Location
 
 
 def roll_back(
-    directory: Path,
+    state: Location,
     settings: Settings,
     to: str | None,
     before: str | None,
@@ -24,12 +27,17 @@ def roll_back(
     then = "All that came after it will be learned again, even if it was skipped before."
     if skip or skip_to:
         then = f"What was read up to {f'snapshot {skip_to}' if skip_to else 'now'} is skipped."
-    for plan in plan_rollback(directory, target, settings):
+    shards = saved_shards(state)
+    with ExitStack() as stack:
         if not dry_run:
-            plan.carry_out()
-        verb = "would return" if dry_run else "returned"
-        undone = f"undoing {plan.undone:,} events"
-        print(f"{plan.shard.name} {verb} to snapshot {plan.snapshot.id}, {undone}. {then}")
+            presence = announce(shards[0].store, VISITOR, shareable=True)
+            stack.callback(presence.close)
+        for plan in plan_rollback(shards, target, settings):
+            if not dry_run:
+                plan.carry_out(presence)
+            verb = "would return" if dry_run else "returned"
+            undone = f"undoing {plan.undone:,} events"
+            print(f"{plan.shard.name} {verb} to snapshot {plan.snapshot.id}, {undone}. {then}")
 
 
 def _moment(text: str) -> float:

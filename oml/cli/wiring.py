@@ -3,33 +3,47 @@
 import gc
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 
+from oml.clock import SYSTEM
 from oml.config.settings import Settings
 from oml.kafka.client import Clients
+from oml.kafka.compacted import CompactedTopic
 from oml.kafka.source import KafkaSource
 from oml.model.model import warm_up
 from oml.service.assembly import assembled
+from oml.service.errands import Errands
 from oml.service.loop import Service
+from oml.service.model_topic import ModelTopic
 from oml.service.publisher import Publisher
 from oml.service.rejects import DeadLetterTopic
 from oml.service.stop import Stop
 from oml.sources.base import Source
+from oml.storage.store import open_store
 
 
 @contextmanager
-def started(
-    settings: Settings, source: Source, stop: Stop, topic: DeadLetterTopic | None = None
-) -> Iterator[Service]:
-    settings.required("state")
-    publisher = Publisher(settings.max_model_labels)
+def started(settings: Settings, source: Source, stop: Stop) -> Iterator[Service]:
+    errands = Errands(open_store(settings.required("state")), stop, SYSTEM)
+    publisher, letters, models = Publisher(settings.max_model_labels), None, None
+    if source.is_shared and settings.dead_letter_topic:
+        letters = DeadLetterTopic(Clients(settings), settings.dead_letter_topic)
+    if source.is_shared and settings.model_topic:
+        connect = partial(CompactedTopic, Clients(settings), settings.model_topic)
+        models = ModelTopic(connect, errands.store, publisher.counts)
     with ExitStack() as stack:
         if source.is_live or settings.listen:
             from oml.service.http.server import serving  # slow to import, and a replay needs none
 
             stack.enter_context(serving(publisher, settings))
-        service = stack.enter_context(assembled(settings, source, publisher, topic=topic))
+        service = stack.enter_context(
+            assembled(settings, source, publisher, errands, dead_letters=letters, models=models)
+        )
         with stop.at_once():
             warm_up()
+        if models:
+            models.start()
+            stack.callback(models.close)
         # A poll makes many short-lived objects; do not scan the libraries' for each batch of them.
         gc.freeze()
         gc.set_threshold(100_000)
@@ -37,7 +51,5 @@ def started(
 
 
 def run_on_kafka(settings: Settings, stop: Stop) -> None:
-    source, name = KafkaSource(settings), settings.dead_letter_topic
-    topic = DeadLetterTopic(Clients(settings), name) if name else None
-    with started(settings, source, stop, topic) as service:
+    with started(settings, KafkaSource(settings), stop) as service:
         service.run(stop)

@@ -8,6 +8,7 @@ from oml.errors import InputError, StateError
 from oml.events.keys import DEFAULT_MODEL
 from oml.export.formats import read_export
 from oml.export.saved import SavedMetric
+from oml.storage.store import Location, is_url
 
 _LISTED = 20
 
@@ -21,7 +22,8 @@ def load(path: str | os.PathLike[str], model: str = DEFAULT_MODEL) -> SavedMetri
     Parameters
     ----------
     path
-        A state directory, whose newest snapshot is read even while the service runs, or an export.
+        A state, whose newest snapshot is read even while the service runs, or an export. A state
+        is a directory, or begins with s3://, gs:// or az://.
     model
         Which model, where there is one for each key. An export holds one model, and needs no name.
 
@@ -30,18 +32,17 @@ def load(path: str | os.PathLike[str], model: str = DEFAULT_MODEL) -> SavedMetri
     oml.errors.OmlError
         If there is no such path or model, or what is there is damaged or of a newer format.
     """
-    where = Path(path)
     try:
-        if where.is_dir():
-            return _from_state(where, model)
-        metric = read_export(where)
+        if is_url(path) or Path(path).is_dir():
+            return _from_state(path, model)
+        metric = read_export(Path(path))
     except OSError as error:
         raise InputError(
-            f"Cannot read {error.filename or where}: {error.strerror}. "
+            f"Cannot read {error.filename or path}: {error.strerror}. "
             "Name a state directory, or a file that `oml export` wrote."
         ) from None
     if model not in (DEFAULT_MODEL, metric.name):
-        raise InputError(f"{where} has no model {model!r}. {available([metric.name])}")
+        raise InputError(f"{path} has no model {model!r}. {available([metric.name])}")
     return metric
 
 
@@ -53,11 +54,11 @@ def available(names: Collection[str]) -> str:
     return f"Choose from: {', '.join(map(repr, sorted(names)[:_LISTED]))}{more}."
 
 
-def _from_state(directory: Path, name: str) -> SavedMetric:
+def _from_state(location: Location, name: str) -> SavedMetric:
     from oml.storage import saved  # imports Numba, which an export does not need
 
-    shards = {shard.name: shard for shard in saved.saved_shards(directory)}
+    shards = {shard.name: shard for shard in saved.saved_shards(location)}
     copies = saved.copies_in(shard.newest() for shard in shards.values())
     if name in copies and (model := shards[saved.served(copies[name])].model(name)[1]):
         return SavedMetric.of(name, model.view())
-    raise StateError(f"{directory} has no model {name!r}. {available(copies.keys() - {name})}")
+    raise StateError(f"{location} has no model {name!r}. {available(copies.keys() - {name})}")

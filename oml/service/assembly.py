@@ -1,27 +1,36 @@
 """Making the loop's parts from the settings, and closing them after it."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
-from pathlib import Path
+from contextlib import ExitStack, closing, contextmanager, suppress
+from functools import partial
+from itertools import islice
 
 from oml.clock import SYSTEM, Clock
 from oml.config.declare import MEGABYTE
 from oml.config.settings import Settings
 from oml.errors import StateError, TransientError
+from oml.service.checkpoint import Checkpoints
+from oml.service.errands import Errands
 from oml.service.factory import ModelFactory
+from oml.service.forgetting import Forgetting
 from oml.service.ingest import Ingest
 from oml.service.jobs import Jobs
 from oml.service.loop import Service
+from oml.service.model_topic import ModelTopic
 from oml.service.ownership import Ownership
 from oml.service.publisher import Publisher
 from oml.service.rejects import DeadLetterTopic, Rejects
+from oml.service.warm_start import Replayed
 from oml.service.worker import Worker
 from oml.sources.base import Source
 from oml.sources.chunk import WHOLE
 from oml.storage.dead_letters import DeadLetterFiles
-from oml.storage.presence import Presence
+from oml.storage.presence import Presence, announce
 from oml.storage.saved import shards_in
-from oml.storage.store import open_store
+from oml.storage.shard import ShardState, Snapshot
+from oml.storage.store import Store
+
+_MODELS_CHECKED = 20
 
 
 @contextmanager
@@ -29,49 +38,73 @@ def assembled(
     settings: Settings,
     source: Source,
     publisher: Publisher,
+    errands: Errands,
     *,
-    topic: DeadLetterTopic | None = None,
+    dead_letters: DeadLetterTopic | None = None,
+    models: ModelTopic | None = None,
     worker: Worker | None = None,
     clock: Clock = SYSTEM,
 ) -> Iterator[Service]:
-    """Holds the state directory while the block runs, and closes the source after it."""
-    directory = Path(settings.required("state"))
+    """Holds the state while the block runs, and closes the source after it."""
+    store, counts = errands.store, publisher.counts
     source.max_records = min(source.max_records, settings.snapshot_every_events)
     with ExitStack() as stack:
         stack.enter_context(closing(source))
         factory = ModelFactory(settings, shared=source.is_shared)
-        presence = stack.enter_context(closing(_announce(directory, settings, source.is_shared)))
-        _check_layout(directory, by_partition=source.is_shared and settings.model_per_key)
-        if source.is_shared:  # a standby should fail now, not when it is needed
-            for shard in shards_in(open_store(directory))[:1]:
-                factory.check(shard.read(lambda snapshot: snapshot.state())[1], directory)
-        files = DeadLetterFiles(directory, int(settings.dead_letter_mb * MEGABYTE))
-        rejects = stack.enter_context(closing(Rejects(publisher.counts, files, topic, clock)))
-        ownership = Ownership(settings, factory, source, presence, rejects, publisher, clock)
+        try:
+            presence = errands.run(partial(_announce, errands, settings, source.is_shared))
+            stack.callback(_withdraw, errands, presence)
+            replayed = errands.run(partial(_look_over, store, factory, source.is_shared))
+        except OSError as error:
+            raise TransientError(f"Cannot start in {store}: {error}") from None
+        files = DeadLetterFiles(store, int(settings.dead_letter_mb * MEGABYTE))
+        rejects = stack.enter_context(closing(Rejects(counts, files, dead_letters, clock)))
+        on_saved = models.saved if models else lambda shard: None
+        checkpoints = Checkpoints(settings, source, rejects, errands, counts, clock, on_saved)
+        ownership = Ownership(
+            settings, factory, source, presence, errands, checkpoints, replayed, publisher, clock
+        )
+        if models:
+            models.owned = ownership.shards.copy
         worker = stack.enter_context(closing(worker or Worker(settings.worker_timeout_seconds)))
         jobs = Jobs(settings, ownership, publisher, worker, clock, repeatable=not source.is_live)
         ingest = Ingest(settings, factory, ownership, jobs, rejects, publisher, clock)
-        yield Service(source, ownership, ingest, jobs, rejects, publisher, clock)
+        idle = settings.forget_idle_hours if source.is_shared else None
+        forgetting = Forgetting(idle and idle * 3600, ownership, errands, publisher, clock)
+        yield Service(
+            source, ownership, ingest, jobs, rejects, forgetting, errands, publisher, clock
+        )
 
 
-def _announce(directory: Path, settings: Settings, shared: bool) -> Presence:
+def _announce(errands: Errands, settings: Settings, shared: bool) -> Presence:
     role = "a replay or a demo"
     if shared:
         role = f"the group {settings.consumer_group!r} on the topic {settings.topic!r}"
         role += ", with a model per key" * settings.model_per_key
-    try:
-        return Presence(directory, role, shareable=shared)
-    except OSError as error:
-        raise TransientError(
-            f"Cannot write in the state directory {directory}: {error.strerror}. "
-            "Check --state, its permissions and its free space."
-        ) from None
+    with errands.store.timed():
+        return announce(errands.store.plain, role, shareable=shared)
 
 
-def _check_layout(directory: Path, *, by_partition: bool) -> None:
-    if any((shard.name == WHOLE) == by_partition for shard in shards_in(open_store(directory))):
+def _withdraw(errands: Errands, presence: Presence) -> None:
+    with suppress(OSError):
+        errands.run(errands.store.timed()(presence.close))
+
+
+def _look_over(store: Store, factory: ModelFactory, shared: bool) -> Replayed | None:
+    """Refuse a state that this command cannot continue. Returns a per-key replay's models."""
+    shards, by_partition = shards_in(store), shared and factory.origin.model_per_key
+    if not by_partition and any(shard.name != WHOLE for shard in shards):
         raise StateError(
-            f"The state in {directory} was {'not ' * by_partition}written by `oml run "
-            "--model-per-key`, which saves each partition apart. Only that command can continue "
-            "such a state, and it can continue no other. Use another --state."
+            f"The state in {store} was written by `oml run --model-per-key`, which saves each "
+            "partition apart. Only that command can continue it. Use another --state."
         )
+    if shared and shards:  # a standby should fail now, not when it is needed
+        factory.check(shards[0].read(_sample)[1], store.location)
+    if by_partition and shards and shards[0].name == WHOLE:
+        return Replayed(shards[0], factory)
+    return None
+
+
+def _sample(snapshot: Snapshot) -> ShardState:
+    models = dict(snapshot.models(islice(snapshot.summaries, _MODELS_CHECKED)))
+    return ShardState(snapshot.header.origin, models)

@@ -1,18 +1,27 @@
 """The loop that `oml run`, `oml replay` and `oml demo` share. It alone changes state."""
 
+import logging
+from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 
 from oml.clock import Clock
 from oml.errors import OmlError, TransientError
+from oml.service.errands import Errands
+from oml.service.forgetting import Forgetting
 from oml.service.ingest import Ingest
 from oml.service.jobs import Jobs
 from oml.service.ownership import Ownership
 from oml.service.publisher import Publisher
 from oml.service.rejects import Rejects
+from oml.service.shard import Shard, ShardDropped
 from oml.service.stop import Stop
 from oml.sources.base import Source
+from oml.sources.chunk import Chunk
 from oml.storage.report import solve_regret
+
+log = logging.getLogger(__name__)
 
 _POLL_SECONDS = 0.1
 _PUBLISH_SECONDS = 0.1
@@ -27,9 +36,18 @@ class Service:
     ingest: Ingest
     jobs: Jobs
     rejects: Rejects
+    forgetting: Forgetting
+    errands: Errands
     publisher: Publisher
     clock: Clock
-    _next_publish: float = 0.0
+
+    def __post_init__(self) -> None:
+        self._held: deque[tuple[Shard, Chunk]] = deque()
+        """Read, and not learned yet."""
+        self._pause: str | None = None
+        self._stopping = False
+        self._next_publish = self._publish_seconds = 0.0
+        self.errands.while_waiting = self._wait_for_store
 
     def run(self, stop: Stop, on_step: Callable[[], None] = lambda: None) -> None:
         """Step until the source ends or a stop is requested, then save.
@@ -38,7 +56,7 @@ class Service:
         After any other error it may not be, and the last snapshot stands.
         """
         try:
-            while not self.source.finished and not stop.requested:
+            while (self._held or not self.source.finished) and not stop.requested:
                 self.step()
                 on_step()
         except OmlError:
@@ -53,36 +71,70 @@ class Service:
     def step(self) -> None:
         self.publisher.heartbeat()
         self.ownership.reconcile()
-        if self.rejects.backed_up:
+        before, self._pause = self._pause, self._learn()
+        if self._pause and self.source.is_live and not before:
+            log.warning("%s", self._pause)
+        if self._pause:
+            self.source.idle()
             self.clock.sleep(_POLL_SECONDS)
-        elif chunks := self.source.poll(_POLL_SECONDS):
-            started, counts = self.clock.monotonic(), self.publisher.counts
-            for chunk in chunks:
-                self.ingest.take(chunk)
-            seconds = self.clock.monotonic() - started
-            counts.batch_seconds = counts.batch_seconds.with_duration(seconds)
         self.jobs.tick()
         self.rejects.tick()
+        self.forgetting.tick(reading=not self.publisher.view.problem)
         self.ownership.save_due()
         if self.clock.monotonic() >= self._next_publish:
             self._publish()
 
+    def _learn(self) -> str | None:
+        """Returns why it cannot, if so."""
+        if self.rejects.backed_up:
+            return "Paused until dead letters can be stored."
+        shards, counts = self.ownership.shards, self.publisher.counts
+        if not self._held:
+            if not (chunks := self.source.poll(_POLL_SECONDS)):
+                return None
+            self._held += [(shards[chunk.shard], chunk) for chunk in chunks]
+        started = self.clock.monotonic()
+        while self._held:
+            shard, chunk = self._held[0]
+            try:
+                if shards.get(shard.name) is shard:  # else it goes on from its snapshot
+                    with suppress(ShardDropped):
+                        self.ingest.take(chunk)
+            except TransientError as error:  # from decoding, before anything has changed
+                if not self.source.is_live:
+                    raise
+                return f"Paused: {error}"
+            self._held.popleft()
+        counts.batch_seconds = counts.batch_seconds.with_duration(self.clock.monotonic() - started)
+        return None
+
+    def _wait_for_store(self) -> None:
+        """A store that hangs gets no heartbeat, so that the shards go to another instance."""
+        if not self.errands.problem():
+            self.publisher.heartbeat()
+            self.source.idle()
+        if self.clock.monotonic() >= self._next_publish:
+            self._publish()
+
     def _finish(self) -> bool:
+        self._stopping = True
         self.jobs.close()
         shards = list(self.ownership.shards.values())
-        if self.source.finished:
-            for shard in shards:
-                for name in solve_regret(shard.state.models):
-                    self.publisher.changed(shard.name, name, shard.state.models[name])
-                    self.ownership.changed(shard)
-        self._publish("Stopping.")
+        for shard in shards if self.source.finished else ():
+            # Not those that this run left alone, or every one of them would be saved again.
+            for name in solve_regret(shard.learned_since_takeover()):
+                self.publisher.changed(shard.name, name, shard.state.models[name])
+                self.ownership.changed(shard)
+        self._publish()
+        self.errands.while_waiting = self.publisher.heartbeat
         return all([self.ownership.give_up(shard) for shard in shards])  # noqa: C419
 
-    def _publish(self, problem: str | None = None) -> None:
+    def _publish(self) -> None:
         started, status = self.clock.monotonic(), self.source.status()
-        if self.rejects.backed_up:
-            problem = "Paused until dead letters can be stored."
-        problem = problem or status.problem or self.ownership.problem
+        problem = self.errands.problem() or self._pause or status.problem or self.ownership.problem
+        problem = "Stopping." if self._stopping else problem
         self.publisher.publish(problem, status, self.ownership.views())
-        spent = self.clock.monotonic() - started
-        self._next_publish = started + max(_PUBLISH_SECONDS, spent / _PUBLISH_SHARE)
+        # The lesser of two times: the process may have been frozen during one of them.
+        before, self._publish_seconds = self._publish_seconds, self.clock.monotonic() - started
+        rest = min(before, self._publish_seconds) / _PUBLISH_SHARE
+        self._next_publish = started + max(_PUBLISH_SECONDS, rest)

@@ -1,47 +1,45 @@
-"""Taking shards over, saving them and giving them up, as the source directs."""
+"""Taking shards over and giving them up, as the source directs."""
 
 import logging
+from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
+from functools import partial
+
+from msgspec.structs import replace
 
 from oml.clock import Clock
 from oml.config.settings import Settings
-from oml.errors import TransientError
+from oml.errors import StateError, TransientError
+from oml.model.model import Model
 from oml.service.checkpoint import Checkpoints
+from oml.service.errands import Errands
 from oml.service.factory import ModelFactory
 from oml.service.publisher import Publisher
-from oml.service.rejects import Rejects
+from oml.service.shard import Shard, ShardDropped, Unsaved
 from oml.service.view import ShardView
+from oml.service.warm_start import Replayed
 from oml.sources.base import Source
 from oml.storage.epochs import Epoch, Fenced, highest_claims, highest_epoch
 from oml.storage.presence import Presence
 from oml.storage.saved import SavedShard
-from oml.storage.shard import ShardState
-from oml.storage.store import open_store
+from oml.storage.shard import ShardState, Snapshot
 
 log = logging.getLogger(__name__)
 
 _HANDOVER_SECONDS = 1.5
 """How long a living former owner gets for its last snapshot. Not waiting only repeats work."""
-_FENCE_CHECK_SECONDS = 0.5
 _CLAIM_RETRY_SECONDS = 0.5
-_SAVE_RETRY_SECONDS = 5.0
 
 
-@dataclass(eq=False)
-class Shard:
-    """A shard that this process owns."""
-
-    name: str
-    state: ShardState
+@dataclass(frozen=True)
+class _Loaded:
     epoch: Epoch
-    saved_at: float
-    unsaved_events: int = 0
-    unsaved_since: float | None = None
-    save_at: float = float("inf")
-    """On the monotonic clock, like `retry_at`."""
-    retry_at: float = 0.0
+    """Chosen before loading, so that the claim fails if anyone makes one meanwhile."""
+    newest: list[Snapshot]
+    """The newest that was listed, if any, whether or not it could be read."""
+    snapshot: Snapshot | None
+    state: ShardState
 
 
 @dataclass
@@ -50,17 +48,19 @@ class Ownership:
     _factory: ModelFactory
     _source: Source
     _presence: Presence
-    _rejects: Rejects
+    _errands: Errands
+    _checkpoints: Checkpoints
+    _replayed: Replayed | None
     _publisher: Publisher
     _clock: Clock
 
     def __post_init__(self) -> None:
         self.shards: dict[str, Shard] = {}
         self.problem: str | None = None
-        self._store = open_store(self._settings.required("state"))
-        self._checkpoints = Checkpoints(self._settings, self._source, self._rejects)
+        self._store = self._errands.store
         self._wanted_since: dict[str, float] = {}
-        self._next_claim = self._next_fence_check = 0.0
+        self._claims: Future[dict[str, int]] | None = None
+        self._next_claim = self._next_look = 0.0
         self._complaint = ""
 
     def reconcile(self) -> None:
@@ -68,59 +68,86 @@ class Ownership:
         now, assigned = self._clock.monotonic(), self._source.assigned()
         for shard in [shard for name, shard in self.shards.items() if name not in assigned]:
             self.give_up(shard)
-        if now >= self._next_fence_check:
-            self._next_fence_check = now + _FENCE_CHECK_SECONDS
-            with suppress(OSError):  # the next save reports it
-                for name, number in highest_claims(self._store).items():
-                    if name in self.shards and number > self.shards[name].epoch.number:
-                        self._drop(self.shards[name], fenced=True)
+        self._notice_successors(now)
         wanted = sorted(self._source.assigned() - self.shards.keys())
         self._wanted_since = {name: self._wanted_since.get(name, now) for name in wanted}
         for name in wanted:
-            if now >= self._next_claim:
+            if now >= self._next_claim and not self._errands.stop.requested:
+                self.problem = f"Taking over shard {name!r}. {self._complaint}".strip()
                 self._try_to_claim(name, waited=now - self._wanted_since[name])
         missing = [name for name in wanted if name not in self.shards]
         self.problem = (
             f"Taking over shard {missing[0]!r}. {self._complaint}".strip() if missing else None
         )
 
-    def changed(self, shard: Shard, events: int = 0) -> None:
-        shard.unsaved_events += events
-        if shard.unsaved_since is None:
-            shard.unsaved_since = self._clock.time()
-            shard.save_at = self._clock.monotonic() + self._settings.snapshot_every_seconds
+    def changed(self, shard: Shard, events: int = 0, *, urgent: bool = False) -> None:
+        due = self._clock.monotonic() + self._settings.snapshot_every_seconds
+        shard.unsaved = shard.unsaved or Unsaved(self._clock.time(), due)
+        shard.unsaved.events += events
+        if urgent:
+            shard.unsaved.due = 0.0
 
     def save_due(self) -> None:
-        for shard in list(self.shards.values()):
-            now = self._clock.monotonic()
-            by_count = shard.unsaved_events >= self._settings.snapshot_every_events
-            if (by_count or now >= shard.save_at) and now >= shard.retry_at:
-                self._save(shard)
+        for shard in self._checkpoints.in_turn(list(self.shards.values())):
+            try:
+                self._checkpoints.tick(shard)
+            except Fenced:
+                self._drop(shard, fenced=True)
 
     def give_up(self, shard: Shard) -> bool:
         """Save and release. False if the save failed, which leaves work for the next owner."""
-        saved = shard.unsaved_since is None or self._save(shard)
-        if shard.name not in self.shards:  # fenced while saving
+        try:
+            saved = self._checkpoints.save(shard)
+        except Fenced:
+            self._drop(shard, fenced=True)
             return True
-        shard.epoch.hand_back()
+        with suppress(OSError):
+            self._errands.run(shard.epoch.hand_back)
         self._drop(shard, fenced=False)
         return saved
 
+    def warm_start(self, shard: Shard, name: str) -> Model | None:
+        """The model that a replay left for a key, the first time that a partition asks."""
+        if not self._replayed or name in shard.state.warmed or not self._replayed.had(name):
+            return None
+        try:
+            model = self._errands.run(partial(self._replayed.model, name))
+        except (OSError, StateError) as error:
+            self._drop(shard, fenced=False)  # half a chunk is learned, so it must not be saved
+            if isinstance(error, StateError):
+                raise
+            log.warning("Cannot read the replayed model %r: %s", name, error)
+            raise ShardDropped from None
+        shard.state.warmed.add(name)
+        return model
+
     def views(self) -> dict[str, ShardView]:
-        return {
-            name: ShardView(s.epoch.number, s.unsaved_events, s.saved_at, s.unsaved_since)
-            for name, s in self.shards.items()
-        }
+        views = {}
+        for name, shard in self.shards.items():
+            unsaved = self._checkpoints.unsaved(shard)
+            events, since = (unsaved.events, unsaved.since) if unsaved else (0, None)
+            keys = dict(shard.state.rejected_keys.keys)
+            views[name] = ShardView(shard.epoch.number, events, shard.saved_at, since, keys)
+        return views
+
+    def _notice_successors(self, now: float) -> None:
+        if not self._claims and self.shards and now >= self._next_look:
+            self._claims = self._errands.start(partial(highest_claims, self._store))
+        if self._claims and self._claims.done():
+            claims, self._claims = self._claims, None
+            self._next_look = now + self._store.poll_seconds
+            with suppress(OSError):  # the next save reports it
+                for name, number in claims.result().items():
+                    if name in self.shards and number > self.shards[name].epoch.number:
+                        self._drop(self.shards[name], fenced=True)
 
     def _try_to_claim(self, name: str, waited: float) -> None:
-        saved = SavedShard(self._store, name)
         try:
-            last = Epoch(saved, highest_epoch(saved))
-            owner = last.owner()
-            if waited < _HANDOVER_SECONDS and owner and self._presence.is_alive(owner):
-                return
-            self._claim(saved, Epoch(saved, last.number + 1))
-            self._complaint = ""
+            if loaded := self._errands.run(partial(self._load, name, waited)):
+                self._claim(loaded)
+                self._complaint = ""
+            else:
+                self._next_claim = self._clock.monotonic() + _HANDOVER_SECONDS / 15
         except Fenced:
             self._source.release(name, fenced=True)
         except (OSError, TransientError) as error:
@@ -132,55 +159,51 @@ class Ownership:
                 log.warning("Cannot take over shard %r yet: %s", name, error)
             self._complaint = str(error)
 
-    def _claim(self, saved: SavedShard, epoch: Epoch) -> None:
-        """The epoch was chosen first, so the claim fails if anyone makes one after this load."""
-        snapshot, state, listed = None, ShardState(), saved.snapshots()
-        if saved.was_saved():
-            snapshot, state = saved.read(lambda found: found.state(self._factory.options))
-            self._factory.check(state, Path(self._store.location))
-        state.origin = self._factory.origin
+    def _load(self, name: str, waited: float) -> _Loaded | None:
+        """None while the former owner may still be saving."""
+        saved = SavedShard(self._store, name)
+        last = Epoch(saved, highest_epoch(saved))
+        if waited < _HANDOVER_SECONDS and (owner := last.owner()):
+            with self._store.timed():
+                if owner in self._presence.others():
+                    return None
+        epoch, newest = Epoch(saved, last.number + 1), saved.snapshots()[-1:]
+        if not saved.was_saved():
+            return _Loaded(epoch, newest, None, ShardState())
+        return _Loaded(epoch, newest, *saved.read(lambda found: found.state(self._factory.options)))
+
+    def _claim(self, loaded: _Loaded) -> None:
+        epoch, state, saved = loaded.epoch, loaded.state, loaded.epoch.shard
+        if loaded.snapshot:
+            self._factory.check(state, self._store.location)
+            epoch.inherit(loaded.snapshot, state.models)
+        topic = self._settings.dead_letter_topic if self._source.is_shared else None
+        state.origin = replace(self._factory.origin, dead_letter_topic=topic)
         # The source's checks come before any write: a refused start must be refused again.
         state.positions = self._source.resume(saved.name, state.positions)
-        epoch.claim(self._presence.id)
-        if saved.snapshots()[-1:] != listed[-1:]:
-            raise TransientError("Its former owner has just saved it.")
-        epoch.set_aside_damaged()
-        self._checkpoints.commit(epoch, state)
-        self.shards[saved.name] = Shard(saved.name, state, epoch, self._clock.time())
+        self._errands.run(partial(self._fence, loaded))
+        shard = Shard(saved.name, state, epoch, self._clock.time())
+        self._checkpoints.save_first(shard)
+        self.shards[saved.name] = shard
+        self._checkpoints.on_saved(saved.name)
         self._publisher.counts.takeovers += 1
+        self._publisher.counts.damaged_snapshots += len(saved.damaged)
         for name, model in state.models.items():
             self._publisher.add(saved.name, name, model)
-        if snapshot:
-            self._publisher.counts.damaged_snapshots += len(saved.damaged)
-            said = saved.name, snapshot.id, sum(m.events for m in state.models.values())
+        if loaded.snapshot:
+            said = saved.name, loaded.snapshot.id, loaded.snapshot.header.events
             log.info("Resumed shard %r from snapshot %s: %d events.", *said)
         else:
             log.info("Started shard %r with no saved state.", saved.name)
 
-    def _save(self, shard: Shard) -> bool:
-        counts, started = self._publisher.counts, self._clock.monotonic()
-        try:
-            self._checkpoints.commit(shard.epoch, shard.state)
-        except Fenced:
-            self._drop(shard, fenced=True)
-            return False
-        except OSError as error:
-            counts.snapshots["failed"] += 1
-            pause = min(_SAVE_RETRY_SECONDS, self._settings.snapshot_every_seconds)
-            shard.retry_at = self._clock.monotonic() + pause
-            log.error(
-                "Cannot save shard %r in %s: %s. The older snapshots stand and learning goes on; "
-                "free space or mend the directory.",
-                *(shard.name, self._store, error),
-            )
-            return False
-        counts.snapshots["ok"] += 1
-        seconds = self._clock.monotonic() - started
-        counts.snapshot_seconds = counts.snapshot_seconds.with_duration(seconds)
-        shard.saved_at, shard.unsaved_events = self._clock.time(), 0
-        shard.unsaved_since, shard.save_at = None, float("inf")
-        log.debug("Saved a snapshot of %s in epoch %d.", shard.name, shard.epoch.number)
-        return True
+    def _fence(self, loaded: _Loaded) -> None:
+        epoch = loaded.epoch
+        epoch.claim(self._presence.id)
+        listed = epoch.shard.snapshots()
+        if listed[-1:] != loaded.newest or loaded.snapshot not in [None, *listed]:
+            raise TransientError("Its former owner has just saved it.")
+        epoch.set_aside_damaged()
+        epoch.remove_earlier_claims()
 
     def _drop(self, shard: Shard, *, fenced: bool) -> None:
         if fenced:
@@ -191,6 +214,6 @@ class Ownership:
         elif self._source.is_live:
             log.info("Released shard %r.", shard.name)
         del self.shards[shard.name]
-        self._rejects.forget(shard.name)
+        self._checkpoints.abandon(shard)
         self._publisher.remove(shard.name)
         self._source.release(shard.name, fenced=fenced)

@@ -1,6 +1,7 @@
 """What happens to a rejected event: it is counted, logged at a limited rate, and kept."""
 
 import logging
+import threading
 import time
 from collections import Counter
 from collections.abc import Sequence
@@ -59,7 +60,7 @@ class Rejects:
         self._counts, self._files, self._topic, self._clock = counts, files, topic, clock
         self._pending: dict[str, list[DeadLetter]] = {}
         self._pending_bytes: Counter[str] = Counter()
-        self._next_flush = 0.0
+        self._topic_lock = threading.Lock()
         self._window: Counter[str] = Counter()
         self._examples: dict[str, DeadLetter] = {}
         self._window_start, self._events_before = self._clock.monotonic(), 0
@@ -72,7 +73,7 @@ class Rejects:
     def add(self, shard: str, letters: list[DeadLetter]) -> None:
         self._pending.setdefault(shard, []).extend(letters)
         for letter in letters:
-            self._pending_bytes[shard] += len(letter.value) + 300
+            self._pending_bytes[shard] += _size(letter)
             self._counts.rejected[letter.reason] += 1
             self._window[letter.reason] += 1
             if self._window[letter.reason] <= _LINES_PER_REASON:
@@ -81,19 +82,30 @@ class Rejects:
         short = [replace(letter, value=letter.value[:200]) for letter in letters[-_RECENT:]]
         self._counts.recent_rejects = (*self._counts.recent_rejects, *short)[-_RECENT:]
 
-    def flush(self, shard: str) -> None:
-        """Make a shard's letters durable, or raise OSError and keep them."""
-        letters: Sequence[DeadLetter] = self._pending.get(shard, ())
+    def waiting(self, shard: str) -> bool:
+        return bool(self._pending.get(shard))
+
+    def take(self, shard: str) -> list[DeadLetter]:
+        """For `store`. They count towards `backed_up` until `put_back` is called."""
+        return self._pending.pop(shard, [])
+
+    def store(self, shard: str, letters: list[DeadLetter]) -> None:
+        """For any thread. Make letters durable, or raise OSError and leave those that are not."""
         if letters and self._topic:
-            letters = self._pending[shard] = list(self._topic.send(letters))
-            self._counts.dead_letter_failures += bool(letters)
+            with self._topic_lock:
+                letters[:] = self._topic.send(letters)
+                self._counts.dead_letter_failures += bool(letters)
         try:
             if letters:
                 self._files.store(shard, letters)
+                letters.clear()
         except OSError:
             self._counts.dead_letter_failures += 1
             raise
-        self.forget(shard)
+
+    def put_back(self, shard: str, letters: list[DeadLetter]) -> None:
+        self._pending[shard] = letters + self._pending.get(shard, [])
+        self._pending_bytes[shard] = sum(map(_size, self._pending[shard]))
 
     def forget(self, shard: str) -> None:
         """The shard's next owner reads the same records, and rejects them again."""
@@ -101,16 +113,7 @@ class Rejects:
         del self._pending_bytes[shard]
 
     def tick(self) -> None:
-        now = self._clock.monotonic()
-        if now >= self._next_flush:
-            self._next_flush = now + 1
-            for shard in list(self._pending):
-                try:
-                    self.flush(shard)
-                except OSError as error:
-                    log.error("Cannot store dead letters yet: %s", error)
-                    self._next_flush = now + _LOG_SECONDS
-        if now - self._window_start >= _LOG_SECONDS:
+        if self._clock.monotonic() - self._window_start >= _LOG_SECONDS:
             self._report()
 
     def close(self) -> None:
@@ -133,3 +136,7 @@ class Rejects:
             log.warning("Rejected lately, logged or not: %s.", counts)
         self._window.clear()
         self._window_start, self._events_before = self._clock.monotonic(), self._counts.events
+
+
+def _size(letter: DeadLetter) -> int:
+    return len(letter.value) + 300

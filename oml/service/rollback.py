@@ -3,19 +3,19 @@
 Running instances need not stop: each sees the later epoch, drops its copy and loads this one.
 """
 
+from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from oml.config.settings import Settings
-from oml.errors import SettingsError, StateError, TransientError
+from oml.errors import SettingsError, StateError
 from oml.kafka.positions import cursors_in, lost_since, shard_of
 from oml.sources.chunk import Position
-from oml.storage.epochs import Epoch, Fenced, highest_epoch
-from oml.storage.presence import in_use, live_writers
-from oml.storage.saved import SavedShard, saved_shards
-from oml.storage.shard import Header, ShardState, Snapshot
+from oml.storage.epochs import amend
+from oml.storage.presence import Presence
+from oml.storage.saved import WHOLE, SavedShard
+from oml.storage.shard import Cut, Header, Snapshot
 from oml.storage.snapshot import DamagedSnapshot
 
 
@@ -34,27 +34,27 @@ class Target:
 class Plan:
     shard: SavedShard
     snapshot: Snapshot
-    state: ShardState
+    positions: dict[str, Position]
     undone: int
     """Events that the newest snapshot has beyond this one."""
     brokers: str | None
 
-    def carry_out(self) -> None:
-        for _ in range(10):
-            with suppress(Fenced):
-                epoch = Epoch(self.shard, highest_epoch(self.shard) + 1)
-                epoch.claim("")
-                epoch.save(self.state)
-                return
-        raise TransientError(f"{self.shard.name} keeps changing hands. Try again.")
+    def carry_out(self, presence: Presence) -> None:
+        amend(self.shard, presence.id, self._cut)
+
+    def _cut(self, shard: SavedShard) -> Cut:
+        if self.snapshot not in shard.snapshots():
+            raise StateError(f"Snapshot {self.snapshot.id} has just been pruned. Choose another.")
+        cut = self.snapshot.cut()
+        cut.rest.positions = self.positions
+        return cut
 
 
-def plan_rollback(directory: Path, target: Target, settings: Settings) -> list[Plan]:
+def plan_rollback(shards: list[SavedShard], target: Target, settings: Settings) -> list[Plan]:
     """Check everything and change nothing, so that a refusal leaves all shards as they were."""
-    for writer in live_writers(directory).values():
-        if not writer["shareable"]:
-            raise in_use(directory, writer)
-    shards = saved_shards(directory)
+    directory = shards[0].store
+    if len(shards) > 1:  # a replay's models, which the partitions go on from, stay as they are
+        shards = [shard for shard in shards if shard.name != WHOLE]
     if target.partition is not None:
         shards = [s for s in shards if s.name == shard_of(target.partition, model_per_key=True)]
         if not shards:
@@ -91,19 +91,20 @@ def _plan(shard: SavedShard, target: Target) -> Plan | None:
             return None
         chosen = earlier[-1]
     try:
-        state, header = chosen.state(), chosen.header
-    except DamagedSnapshot as error:
+        deque(chosen.models(), maxlen=0)  # each must load
+    except (DamagedSnapshot, FileNotFoundError) as error:
         raise StateError(
             f"Snapshot {chosen.id} is damaged ({error}). Choose another --to."
         ) from None
+    header, positions = chosen.header, chosen.header.positions
     if target.skip or target.skip_to:
         later = _find(known, target.skip_to).header if target.skip_to else newest
         if later.records < header.records:
             raise SettingsError(f"The snapshot to skip to has read less than {chosen.id}.")
-        state.positions = later.positions
-    if not cursors_in(state.positions):
-        state.positions |= _topic_start([each.header for each in known], header)
-    return Plan(shard, chosen, state, newest.events - header.events, newest.origin.brokers)
+        positions = later.positions
+    if not cursors_in(positions):
+        positions = positions | _topic_start([each.header for each in known], header)
+    return Plan(shard, chosen, positions, newest.events - header.events, newest.origin.brokers)
 
 
 def _topic_start(known: list[Header], replayed: Header) -> dict[str, Position]:
@@ -133,7 +134,7 @@ def _find(known: list[Snapshot], wanted: str) -> Snapshot:
 
 
 def _check_kafka(plan: Plan, settings: Settings) -> None:
-    cursors = cursors_in(plan.state.positions)
+    cursors = cursors_in(plan.positions)
     brokers = settings.brokers or plan.brokers
     if not cursors or not brokers:
         return

@@ -2,14 +2,17 @@
 
 import base64
 import json
-import os
+import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
-from oml.storage.durable import make_directory, sync_directory
+from oml.storage.store import Entry, Store
+
+_PART_BYTES = 256 << 10
+"""A stored file never changes, so the last one is written again with each addition."""
+_CUT_BYTES = 64 << 10
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,13 +26,16 @@ class DeadLetter:
     detail: str
     key: bytes | None
     value: bytes
+    cut_from: int | None = None
+    """The value's length, if only its beginning was kept."""
 
     def about(self) -> dict[str, Any]:
         """Everything but the record itself."""
         return {name: getattr(self, name) for name in _PLAIN_FIELDS}
 
     def describe(self) -> str:
-        return f"{self.origin} {self.offset} ({self.reason}): {self.detail}"
+        key = f", key {self.key[:100].decode(errors='backslashreplace')!r}" if self.key else ""
+        return f"{self.origin} {self.offset}{key} ({self.reason}): {self.detail}"
 
     def to_json(self) -> dict[str, Any]:
         """Key and value stay readable where they are text, and are base64 otherwise."""
@@ -39,7 +45,7 @@ class DeadLetter:
                 fields[name] = None if data is None else data.decode()
             except UnicodeDecodeError:
                 fields[f"{name}_base64"] = base64.b64encode(data or b"").decode()
-        return fields
+        return fields | ({"cut_from": self.cut_from} if self.cut_from else {})
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> Self:
@@ -49,46 +55,75 @@ class DeadLetter:
             return None if fields[name] is None else fields[name].encode()
 
         plain = {name: fields[name] for name in _PLAIN_FIELDS}
-        return cls(**plain, key=data("key"), value=data("value") or b"")
+        value = data("value") or b""
+        return cls(**plain, key=data("key"), value=value, cut_from=fields.get("cut_from"))
 
 
 _PLAIN_FIELDS = ("time", "origin", "offset", "element", "reason", "detail")
 
 
 class DeadLetterFiles:
-    """JSON Lines in STATE/dead-letters: two files a shard, each about half of the cap."""
+    """JSON Lines in STATE/dead-letters, in parts of which the oldest give way at a shard's cap."""
 
-    def __init__(self, directory: Path, max_bytes: int) -> None:
-        self._folder = directory / "dead-letters"
-        self._half = max_bytes // 2
+    def __init__(self, store: Store, max_bytes: int) -> None:
+        self._store, self._max_bytes = store, max_bytes
+        self._part_bytes = min(_PART_BYTES, max_bytes // 8)
 
     def store(self, shard: str, letters: Sequence[DeadLetter]) -> None:
         """Returns once they are durable."""
-        make_directory(self._folder)
-        path = self._folder / f"{shard}.jsonl"
-        lines = [json.dumps(letter.to_json()).encode() + b"\n" for letter in reversed(letters)]
-        while lines:
-            with path.open("a+b") as file:
-                if size := file.tell():
-                    file.seek(-1, os.SEEK_END)
-                    if file.read(1) != b"\n":  # a crash or a full disk cut the last line short
-                        file.write(b"\n")
-                while lines and (not size or size + len(lines[-1]) <= self._half):
-                    size += file.write(lines.pop())
-                file.flush()
-                os.fsync(file.fileno())
-            if lines:
-                path.replace(path.with_suffix(".1.jsonl"))
-        sync_directory(self._folder)
+        stem = f"dead-letters/{shard}."
+        parts = [entry for entry in _parts(self._store) if entry.name.startswith(stem)]
+        newest = parts[-1].name.removeprefix(stem) if parts else ""
+        number = int(newest.split("-")[1]) if newest.startswith("part-") else 0
+        lines, old = [self._line(letter) for letter in letters], []
+        if number and parts[-1].size < self._part_bytes:
+            old.append(parts.pop().name)
+            with suppress(FileNotFoundError):
+                lines.insert(0, self._store.get(old[0]))
+        for data in self._joined(lines):
+            number += 1
+            name = f"{stem}part-{number:010}-{uuid.uuid4().hex[:8]}.jsonl"
+            self._store.create(name, data)
+            parts.append(Entry(name, len(data), 0))
+            while len(parts) > 1 and sum(part.size for part in parts) > self._max_bytes:
+                old.append(parts.pop(0).name)
+        self._store.delete(old)
+
+    def _line(self, letter: DeadLetter) -> bytes:
+        """One letter may take half of the cap, or else it would push all the others out."""
+        room, size = self._max_bytes // 2, len(letter.value)
+        if size > room or len(line := json.dumps(letter.to_json())) > room:
+            kept = min(_CUT_BYTES, room // 16)  # JSON takes up to six bytes for one
+            key = letter.key and letter.key[:kept]
+            cut = replace(letter, key=key, value=letter.value[:kept], cut_from=size)
+            line = json.dumps(cut.to_json())
+        return line.encode() + b"\n"
+
+    def _joined(self, lines: list[bytes]) -> Iterator[bytes]:
+        part = bytearray()
+        for line in lines:
+            part += line
+            if len(part) >= self._part_bytes:
+                yield bytes(part)
+                part.clear()
+        if part:
+            yield bytes(part)
 
 
-def read_dead_letters(directory: Path) -> Iterator[DeadLetter]:
-    """Each shard's letters as they stand now, oldest first, without a crash's torn lines."""
-    sizes = {path: path.stat().st_size for path in directory.glob("dead-letters/*.jsonl")}
-    for path, size in sorted(sizes.items()):
-        with suppress(FileNotFoundError), path.open("rb") as file:
-            while file.tell() < size and (line := file.readline()):
-                try:
-                    yield DeadLetter.from_json(json.loads(line))
-                except (ValueError, KeyError, TypeError):
-                    continue
+def read_dead_letters(store: Store) -> Iterator[DeadLetter]:
+    """Each shard's letters as they stand now, oldest first. One may come twice."""
+    waiting = [entry.name for entry in _parts(store)]
+    while waiting:
+        name = waiting.pop(0)
+        try:
+            lines = store.get(name).splitlines()
+        except FileNotFoundError:  # a running service has moved them to a later part
+            waiting = [entry.name for entry in _parts(store) if entry.name > name]
+            continue
+        for line in lines:
+            with suppress(ValueError, KeyError, TypeError):  # format 1 could end in a torn line
+                yield DeadLetter.from_json(json.loads(line))
+
+
+def _parts(store: Store) -> list[Entry]:
+    return [entry for entry in store.entries("dead-letters") if entry.name.endswith(".jsonl")]

@@ -37,6 +37,8 @@ def make_directory(path: Path) -> None:
 
 
 def sync_directory(path: Path) -> None:
+    if os.name == "nt":  # Windows cannot open a directory
+        return
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)

@@ -1,25 +1,35 @@
 """Writing a shard's snapshots, and the epochs that keep a former owner from undoing a later one.
 
-    STATE/epochs/SHARD.EPOCH                   the claim, which only one process can create
-    STATE/shards/SHARD/EPOCH/SEQUENCE.snapshot
+    STATE/epochs/SHARD.EPOCH                      the claim, which only one process can create
+    STATE/shards/SHARD/EPOCH/SEQUENCE.snapshot    positions, totals, and where each model is
+    STATE/shards/SHARD/EPOCH/SEQUENCE-N.models    the models that had changed
 
 The newest state is the highest (epoch, sequence). An owner writes only into the epoch that it
 claimed, so whatever it writes after losing the shard sorts below its successor's work.
 """
 
+import errno
 import logging
 import re
 import time
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 
+import msgspec
+
+from oml import __version__
+from oml.errors import TransientError
+from oml.model.model import Model
+from oml.storage.packs import Packed, Summary, read_packs, worth_moving, write_packs
 from oml.storage.saved import SavedShard
-from oml.storage.shard import ShardState
-from oml.storage.store import Store
+from oml.storage.shard import Cut, ShardState, Snapshot, summary_of
+from oml.storage.snapshot import DamagedSnapshot, encode_snapshot
+from oml.storage.store import Entry, Store
 
 log = logging.getLogger(__name__)
 
 _CLAIM = re.compile(r"epochs/([^/.]+)\.([0-9]+)")
-_IN_EPOCH = re.compile(r"shards/[^/]+/([0-9]+)/.*(\.tmp|owner)")
+_IN_EPOCH = re.compile(r"([0-9]+)/.*(\.models|\.tmp|owner)")
 
 
 class Fenced(Exception):
@@ -39,13 +49,22 @@ def highest_epoch(shard: SavedShard) -> int:
 
 
 class Epoch:
-    """The right to write a shard's snapshots, from `claim` until a later epoch is claimed."""
+    """The right to write a shard's snapshots, from `claim` until a later epoch is claimed.
+
+    One thread at a time uses it. Only `cut` touches the live models.
+    """
 
     def __init__(self, shard: SavedShard, number: int) -> None:
         self.shard, self.number, self.sequence = shard, number, -1
         self._store, self._claim = shard.store, f"epochs/{shard.name}.{number:08}"
         self._begun = f"shards/{shard.name}/begun"
         """Tells a shard whose snapshots were deleted from one that never had any."""
+        self.summaries: dict[str, Summary] = {}
+        """Of the newest snapshot."""
+        self._saved: dict[str, tuple[Model, int]] = {}
+        self._in_cut: dict[str, tuple[Model, int]] = {}
+        self._pack_sizes: dict[str, int] = {}
+        self._packs_of: dict[str, list[str]] = {}
 
     def claim(self, owner: str) -> None:
         """From here on, nothing that an earlier owner saves will count."""
@@ -69,17 +88,49 @@ class Epoch:
             self._store.create(f"{self._claim}.ended", b"")
 
     def check(self) -> None:
-        if highest_claims(self._store).get(self.shard.name, 0) > self.number:
+        highest = highest_claims(self._store).get(self.shard.name, 0)
+        if highest > self.number:
             raise Fenced
+        if highest < self.number:
+            raise OSError(errno.ENOENT, "The claim on the shard has been removed", self._claim)
+
+    def inherit(self, snapshot: Snapshot, models: Mapping[str, Model]) -> None:
+        """These were loaded from a snapshot that was still there after the claim."""
+        self.summaries = {name: each for name, each in snapshot.summaries.items() if each.pack}
+        self._saved = {name: (model, model.changes) for name, model in models.items()}
+
+    def cut(self, state: ShardState, now: float) -> Cut:
+        """Copy what has changed since the last snapshot."""
+        cut = Cut(state.without_models(), {}, {})
+        self._in_cut = {name: (model, model.changes) for name, model in state.models.items()}
+        for name, model in state.models.items():
+            if name in self.summaries and self._saved.get(name) == self._in_cut[name]:
+                cut.kept[name] = self.summaries[name]
+            else:
+                cut.changed[name] = summary_of(model, now), model.state()
+        return cut
 
     def save(self, state: ShardState) -> None:
+        self.write(self.cut(state, time.time()))
+
+    def write(self, cut: Cut) -> None:
+        """Packs first: the snapshot counts once its own file appears. This uses the cut up."""
         self.check()
         self.sequence += 1
-        name = f"shards/{self.shard.name}/{self.number:08}/{self.sequence:08}.snapshot"
+        stem = f"{self.number:08}/{self.sequence:08}"
+        name = f"{self.shard.folder}/{stem}.snapshot"
         try:
-            self._store.create(name, state.encode())
+            models = cut.kept | write_packs(self._store, self.shard.folder, stem, self._packed(cut))
+            self._store.create(name, _encoded(cut.rest, models))
         finally:
-            self.check()  # a successor may have appeared meanwhile, and even removed this folder
+            try:
+                self.check()
+            except Fenced:  # a successor appeared meanwhile, and may have pruned these packs
+                with suppress(OSError):
+                    self._store.delete([name])
+                raise
+        self.summaries, self._saved = models, self._in_cut
+        self._packs_of[name] = _packs(models)
 
     def set_aside_damaged(self) -> None:
         for snapshot, why in self.shard.damaged:
@@ -93,19 +144,100 @@ class Epoch:
                 self._store.delete([name])
 
     def prune(self, keep: int, keep_hours: int) -> None:
-        """Keep the newest snapshots, and the first of each recent hour for rollbacks."""
-        entries, hours, old = self.shard.entries(), set(), []
-        own = [each.entry for each in self.shard.snapshots(entries) if each.epoch <= self.number]
-        for name, _, written in own[:-keep]:
-            recent = keep_hours and time.time() - written < keep_hours * 3600
-            if not recent or written // 3600 in hours:
-                old.append(name)
-            hours.add(written // 3600)
-        for name, _, _ in entries:
-            if (match := _IN_EPOCH.fullmatch(name)) and int(match[1]) < self.number:
-                old.append(name)
-        claims = [entry.name for entry in self._store.entries("epochs")]
-        old += [name for name in claims if f"epochs/{self.shard.name}." < name < self._claim]
-        self._store.delete(old)
-        if not any(entry.name == self._begun for entry in entries):
+        """Keep the newest snapshots, the first of each recent hour, and the packs of all those.
+
+        Snapshots go first, then the claim is checked, and only then do packs go. So whatever
+        snapshot a successor finds after its claim keeps its packs, however late this carries on.
+        """
+        entries, start = self.shard.entries(), len(self.shard.folder) + 1
+        sizes = {entry.name[start:]: entry.size for entry in entries}
+        earlier = [each for each in self.shard.snapshots(entries) if each.epoch <= self.number]
+        packs = {each.entry.name: self._packs_needed(each) for each in earlier}
+        whole = [x.entry for x in earlier if sizes.keys() >= set(packs[x.entry.name])]
+        kept = _kept(whole, keep, keep_hours) | {each.entry.name for each in earlier[-1:]}
+        self._store.delete(name for name in packs if name not in kept)
+        self.check()
+        self._packs_of, self._pack_sizes = {name: packs[name] for name in kept}, sizes
+        needed = {pack for name in kept for pack in packs[name]} | set(_packs(self.summaries))
+        self._store.delete(
+            f"{self.shard.folder}/{name}"
+            for name in sizes
+            if (match := _IN_EPOCH.fullmatch(name)) and name not in needed
+            if int(match[1]) <= self.number
+        )
+        # A model whose pack somebody else has removed is written again with the next snapshot.
+        self.summaries = {name: x for name, x in self.summaries.items() if x.pack in sizes}
+        if "begun" not in sizes:
             self._store.create(self._begun, b"")
+
+    def remove_earlier_claims(self) -> None:
+        claims = [entry.name for entry in self._store.entries("epochs")]
+        self._store.delete(x for x in claims if f"epochs/{self.shard.name}." < x < self._claim)
+
+    def _packed(self, cut: Cut) -> Iterator[Packed]:
+        changed_bytes = 0
+        for name in list(cut.changed):
+            summary, tree = cut.changed.pop(name)
+            data = encode_snapshot({"model": name}, tree)
+            changed_bytes += len(data)
+            yield name, summary, data
+        with suppress(FileNotFoundError):  # pruning will notice
+            moved = worth_moving(cut.kept, self._pack_sizes, changed_bytes)
+            yield from read_packs(self._store, self.shard.folder, moved)
+
+    def _packs_needed(self, snapshot: Snapshot) -> list[str]:
+        if snapshot.entry.name in self._packs_of:
+            return self._packs_of[snapshot.entry.name]
+        try:
+            return snapshot.header.packs
+        except (DamagedSnapshot, FileNotFoundError):
+            return []
+
+
+def _kept(snapshots: list[Entry], keep: int, keep_hours: int) -> set[str]:
+    first_by_hour: dict[float, str] = {}
+    for name, _, written in snapshots[:-keep]:
+        if keep_hours and time.time() - written < keep_hours * 3600:
+            first_by_hour.setdefault(written // 3600, name)
+    return {*first_by_hour.values(), *(entry.name for entry in snapshots[-keep:])}
+
+
+def _packs(models: Mapping[str, Summary]) -> list[str]:
+    return sorted({summary.pack for summary in models.values()})
+
+
+def _encoded(rest: ShardState, models: Mapping[str, Summary]) -> bytes:
+    header = {
+        "written_by": __version__,
+        "saved_at": time.time(),
+        "origin": msgspec.to_builtins(rest.origin),
+        "records": rest.records,
+        "skipped": rest.skipped,
+        "rejected": rest.rejected,
+        "events": sum(summary.events for summary in models.values()),
+        "models": len(models),
+        "positions": rest.positions,
+        "packs": _packs(models),
+        "packed_bytes": sum(summary.length for summary in models.values()),
+        "rejected_keys": rest.rejected_keys.state(),
+    }
+    # Lists, so that no user's key is ever a key of the tree.
+    listed = [(name, *summary) for name, summary in models.items()]
+    return encode_snapshot(header, {"models": listed, "warmed": sorted(rest.warmed)})
+
+
+def amend(shard: SavedShard, owner: str, change: Callable[[SavedShard], Cut]) -> None:
+    """Take a shard from whoever has it, save what `change` then makes of it, and hand it back.
+
+    `change` runs after the claim, so the packs of any snapshot that it finds are safe.
+    """
+    for _ in range(10):
+        with suppress(Fenced):
+            epoch = Epoch(shard, highest_epoch(shard) + 1)
+            epoch.claim(owner)
+            try:
+                epoch.write(change(shard))
+            finally:
+                epoch.hand_back()
+            return
+    raise TransientError(f"{shard.name} keeps changing hands. Try again.")

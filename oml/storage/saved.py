@@ -7,10 +7,13 @@ from typing import TypeVar
 from oml.errors import StateError
 from oml.model.model import Model
 from oml.model.view import ModelView
-from oml.storage.shard import Snapshot, Summary
+from oml.storage.packs import Summary
+from oml.storage.shard import Snapshot
 from oml.storage.snapshot import DamagedSnapshot
 from oml.storage.store import Entry, Location, Store, open_store
 
+WHOLE = "all"
+"""The shard of a replay, and of a service with one model."""
 _SNAPSHOT = re.compile(r"shards/[^/]+/([0-9]+)/([0-9]+)\.snapshot")
 
 
@@ -19,13 +22,13 @@ T = TypeVar("T")
 
 class SavedShard:
     def __init__(self, store: Store, name: str) -> None:
-        self.store, self.name = store, name
+        self.store, self.name, self.folder = store, name, f"shards/{name}"
         self.damaged: list[tuple[Snapshot, str]] = []
         """The newer snapshots that the last reading had to pass over, and why."""
         self._last_read: Snapshot | None = None
 
     def entries(self) -> list[Entry]:
-        return self.store.entries(f"shards/{self.name}")
+        return self.store.entries(self.folder)
 
     def was_saved(self) -> bool:
         return any("/." not in entry.name for entry in self.entries())
@@ -67,9 +70,10 @@ class SavedShard:
     def _nothing_readable(self) -> StateError:
         why = [f"{snapshot.id} is damaged: {fault}" for snapshot, fault in self.damaged]
         return StateError(
-            f"No snapshot in {self.store}/shards/{self.name} can be read "
-            f"({why[0] if why else 'none left'}). Restore that folder from a backup, "
-            "or move it away to learn from the start (`oml run` then needs --start-empty)."
+            f"No snapshot in {self.store}/{self.folder} can be read "
+            f"({why[0] if why else 'none left'}). Restore that folder from a backup, give up a "
+            "damaged model with `oml forget`, or move the folder away to learn from the start "
+            "(`oml run` then needs --start-empty)."
         )
 
 
@@ -89,11 +93,17 @@ def saved_shards(location: Location) -> list[SavedShard]:
 
 
 def copies_in(snapshots: Iterable[Snapshot]) -> dict[str, dict[str, Summary]]:
-    """By model and then by shard. A key that came in several partitions has a model in each."""
+    """By model and then by shard. A key that came in several partitions has a model in each.
+
+    A replay's model no longer counts once a partition has gone on from it.
+    """
+    snapshots = list(snapshots)
+    warmed = {name for snapshot in snapshots for name in snapshot.warmed}
     copies: dict[str, dict[str, Summary]] = {}
     for snapshot in snapshots:
         for name, summary in snapshot.summaries.items():
-            copies.setdefault(name, {})[snapshot.shard] = summary
+            if snapshot.shard != WHOLE or name not in warmed:
+                copies.setdefault(name, {})[snapshot.shard] = summary
     return copies
 
 

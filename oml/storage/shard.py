@@ -1,21 +1,23 @@
 """What one snapshot holds: models, and the source positions that produced them."""
 
-import time
+import io
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 
-from oml import __version__
 from oml.errors import StateError
-from oml.migrations.runner import OtherVersion
+from oml.migrations.runner import OtherVersion, Tree, upgraded
+from oml.migrations.snapshot import BODY_STEPS
+from oml.model.health import RejectedKeys
 from oml.model.model import Model
 from oml.model.options import ModelOptions
-from oml.storage.snapshot import encode_snapshot, read_header, read_snapshot
+from oml.storage.packs import Summary, read_packs
+from oml.storage.snapshot import DamagedSnapshot, read_header, read_snapshot
 from oml.storage.store import Entry, Store
 
 
@@ -26,6 +28,7 @@ class Origin(msgspec.Struct, frozen=True):
     plain_distances: bool = False
     group: str | None = None
     brokers: str | None = None
+    dead_letter_topic: str | None = None
 
 
 class Header(msgspec.Struct, frozen=True):
@@ -39,14 +42,9 @@ class Header(msgspec.Struct, frozen=True):
     events: int
     models: int
     positions: dict[str, dict[str, Any]]
-
-
-class Summary(NamedTuple):
-    """What is known of a saved model without loading it."""
-
-    events: int
-    version: int
-    dim: int
+    packs: list[str]
+    packed_bytes: int
+    rejected_keys: dict[str, Any] | None
 
 
 @dataclass
@@ -58,22 +56,35 @@ class ShardState:
     """Messages or lines, whatever became of them."""
     skipped: int = 0
     rejected: Counter[str] = field(default_factory=Counter)
+    rejected_keys: RejectedKeys = field(default_factory=RejectedKeys)
+    warmed: set[str] = field(default_factory=set)
+    """The models that a partition has taken from a replay's shard. Each is taken only once."""
 
-    def encode(self) -> bytes:
-        header = {
-            "written_by": __version__,
-            "saved_at": time.time(),
-            "origin": msgspec.to_builtins(self.origin),
-            "records": self.records,
-            "skipped": self.skipped,
-            "rejected": self.rejected,
-            "events": sum(model.events for model in self.models.values()),
-            "models": len(self.models),
-            "positions": self.positions,
-        }
-        # A list, so that no user's key is ever a key of the tree.
-        models = [{"name": name, "state": model.state()} for name, model in self.models.items()]
-        return encode_snapshot(header, {"models": models})
+    def without_models(self) -> "ShardState":
+        """A copy that shares nothing."""
+        return replace(
+            self,
+            models={},
+            positions=msgspec.to_builtins(self.positions),
+            rejected=self.rejected.copy(),
+            rejected_keys=RejectedKeys.from_state(self.rejected_keys.state()),
+            warmed=self.warmed.copy(),
+        )
+
+
+@dataclass
+class Cut:
+    """One moment of a shard, which can be written while the shard learns on."""
+
+    rest: ShardState
+    """All but the models."""
+    kept: dict[str, Summary]
+    """The models that are in packs already."""
+    changed: dict[str, tuple[Summary, Tree]]
+
+
+def summary_of(model: Model, now: float) -> Summary:
+    return Summary(model.events, model.version, model.dim, now)
 
 
 @dataclass(frozen=True, order=True)
@@ -90,6 +101,11 @@ class Snapshot:
     def id(self) -> str:
         return f"{self.epoch}-{self.sequence}"
 
+    @property
+    def size(self) -> int:
+        """The bytes that it needs, including those that it shares with other snapshots."""
+        return self.entry.size + self.header.packed_bytes
+
     @cached_property
     def header(self) -> Header:
         with self._understood(), self.store.open(self.entry.name) as file:
@@ -97,26 +113,69 @@ class Snapshot:
 
     @cached_property
     def summaries(self) -> dict[str, Summary]:
-        views = {name: self.model(name).view() for name in self._trees}
-        return {name: Summary(view.events, view.version, view.dim) for name, view in views.items()}
+        with self._understood():
+            found = {name: Summary(*summary) for name, *summary in self._body["models"]}
+        for name, tree in self._body.get("unpacked", {}).items():
+            found[name] = summary_of(self._restored(tree, None), self.header.saved_at)
+        return found
+
+    @property
+    def warmed(self) -> list[str]:
+        with self._understood():
+            return self._body["warmed"]
+
+    @property
+    def rejected_keys(self) -> RejectedKeys:
+        with self._understood():
+            saved = self.header.rejected_keys
+            return RejectedKeys() if saved is None else RejectedKeys.from_state(saved)
+
+    def models(
+        self, names: Iterable[str] | None = None, options: ModelOptions | None = None
+    ) -> Iterator[tuple[str, Model]]:
+        """One at a time, in no order. Without `options`, they keep those they were saved with."""
+        wanted = self.summaries if names is None else {name: self.summaries[name] for name in names}
+        if unpacked := self._body.get("unpacked"):
+            yield from ((name, self._restored(unpacked[name], options)) for name in wanted)
+            return
+        for name, summary, data in read_packs(self.store, f"shards/{self.shard}", wanted):
+            try:
+                with self._understood():
+                    header, tree = read_snapshot(io.BytesIO(data))
+                if header.get("model") != name:
+                    raise DamagedSnapshot("another is in its place")
+            except DamagedSnapshot as error:
+                raise DamagedSnapshot(f"model {name!r} in {summary.pack}: {error}") from None
+            yield name, self._restored(tree, options)
 
     def model(self, name: str, options: ModelOptions | None = None) -> Model:
-        """Without `options`, it keeps those that it was saved with."""
-        tree = self._trees[name]
+        return next(self.models([name], options))[1]
+
+    def state(self, options: ModelOptions | None = None) -> ShardState:
+        models = dict(self.models(options=options))
+        return replace(self._rest(), models={name: models[name] for name in self.summaries})
+
+    def cut(self) -> Cut:
+        """To save it again in a later epoch, without reading its packs."""
+        unpacked = self._body.get("unpacked", {})
+        changed = {name: (self.summaries[name], tree) for name, tree in unpacked.items()}
+        return Cut(self._rest(), {} if unpacked else dict(self.summaries), changed)
+
+    def _rest(self) -> ShardState:
+        header = self.header
+        totals = header.records, header.skipped, Counter(header.rejected), self.rejected_keys
+        return ShardState(header.origin, {}, dict(header.positions), *totals, set(self.warmed))
+
+    def _restored(self, tree: Tree, options: ModelOptions | None) -> Model:
         with self._understood():
             return Model.from_state(tree, options)
 
-    def state(self, options: ModelOptions | None = None) -> ShardState:
-        header, models = self.header, {name: self.model(name, options) for name in self._trees}
-        totals = header.records, header.skipped, Counter(header.rejected)
-        return ShardState(header.origin, models, dict(header.positions), *totals)
-
     @cached_property
-    def _trees(self) -> dict[str, Any]:
+    def _body(self) -> Tree:
         with self._understood(), self.store.open(self.entry.name) as file:
             header, body = read_snapshot(file)
-            vars(self)["header"] = msgspec.convert(header, Header)  # the file may be pruned later
-            return {model["name"]: model["state"] for model in body["models"]}
+            vars(self)["header"] = msgspec.convert(header, Header)  # spares a second request
+            return upgraded(body | {"format": header["format"]}, "snapshot", BODY_STEPS, "format")
 
     @contextmanager
     def _understood(self) -> Iterator[None]:
@@ -125,6 +184,8 @@ class Snapshot:
         try:
             yield
         except OtherVersion as error:
+            if where in str(error):
+                raise
             raise OtherVersion(f"Cannot read {where}: {error}") from None
         except (ValueError, LookupError, TypeError, AttributeError) as error:
             raise StateError(

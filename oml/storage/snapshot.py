@@ -1,10 +1,8 @@
-"""The snapshot format: an uncompressed ZIP, whose CRCs cover every byte that is read.
+"""How a snapshot or a model is stored: an uncompressed ZIP, whose CRCs cover all that is read.
 
-    header.json   the format version and a summary, small enough to read for a listing
-    body.json     a tree in which {"$array": [dtype, shape, offset]} stands for an array
-    arrays.bin    those arrays' bytes, little-endian and in C order
-
-One member holds all arrays, since a member for each would make a thousand models slow to save.
+header.json   the format version and a summary, small enough to read for a listing
+body.json     a tree in which {"$array": [dtype, shape, offset]} stands for an array
+arrays.bin    those arrays' bytes, little-endian and in C order
 """
 
 import io
@@ -19,8 +17,9 @@ from typing import IO
 import numpy as np
 
 from oml.migrations.runner import OtherVersion, Tree, upgraded
+from oml.migrations.snapshot import HEADER_STEPS
 
-FORMAT = 1
+FORMAT = len(HEADER_STEPS) + 1
 _DTYPES = frozenset(["<f8", "<f4", "<i8", "<i4", "<i2", "|i1", "<u8", "<u4", "<u2", "|u1", "|b1"])
 _ARRAY = "$array"
 
@@ -87,7 +86,7 @@ def read_snapshot(file: IO[bytes]) -> tuple[Tree, Tree]:
 
 def _header(archive: zipfile.ZipFile) -> Tree:
     header = json.loads(archive.read("header.json"))
-    return upgraded(header, "snapshot", [], "format")
+    return upgraded(header, "snapshot", HEADER_STEPS, "format") | {"format": header["format"]}
 
 
 @contextmanager

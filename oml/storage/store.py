@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
@@ -9,9 +10,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO, NamedTuple
 
+from oml.errors import SettingsError
 from oml.storage.durable import make_directory, sync_directory, write_new
 
 Location = str | os.PathLike[str]
+_SCHEMES = ("s3", "gs", "az")
 
 
 class Entry(NamedTuple):
@@ -24,6 +27,8 @@ class Store(ABC):
     """Named bytes that never change. Any thread may call it, and every failure is an OSError."""
 
     location: str
+    poll_seconds = 0.5
+    """How often it is cheap to look for news."""
 
     @abstractmethod
     def get(self, name: str, start: int = 0, length: int | None = None) -> bytes:
@@ -95,5 +100,35 @@ class Folder(Store):
                     (self.path / name).parent.rmdir()
 
 
+def is_url(location: Location) -> bool:
+    """One slash counts too: `Path` and some shells fold the two."""
+    return bool(re.match(r"[A-Za-z][A-Za-z0-9+.-]+:/", os.fspath(location)))
+
+
 def open_store(location: Location) -> Store:
-    return Folder(location)
+    if not is_url(location):
+        return Folder(location)
+    scheme, _, rest = os.fspath(location).partition(":")
+    if scheme.lower() not in _SCHEMES or not rest.strip("/"):
+        raise SettingsError(
+            f"A state is a folder, or BUCKET/PREFIX after s3://, gs:// or az://, not {location}."
+        )
+    from oml.storage.objects import ObjectStore
+
+    return ObjectStore(f"{scheme.lower()}://{rest.lstrip('/')}")
+
+
+def check_fencing(store: Store) -> None:
+    """Some stores accept the condition on a write, and ignore it."""
+    name = f"owners/{uuid.uuid4().hex}.probe"
+    store.create(name, b"first")
+    try:
+        store.create(name, b"second")
+    except FileExistsError:
+        return
+    finally:
+        store.delete([name])
+    raise SettingsError(
+        f"{store} let one name be created twice, so two owners could overwrite each other's work. "
+        "Use a store that honours conditional writes (If-None-Match), or a folder."
+    )

@@ -5,8 +5,11 @@ from contextlib import ExitStack
 
 from oml.config.settings import Settings
 from oml.service.assembly import assembled
+from oml.service.errands import Errands
+from oml.service.model_topic import ModelTopic
 from oml.service.publisher import Publisher
 from oml.service.stop import Stop
+from oml.storage.store import open_store
 from tests.clock import FakeClock
 from tests.sources.memory import MemorySource, MemoryTopic
 
@@ -33,14 +36,42 @@ class InlineWorker:
         pass
 
 
+class InlineErrands(Errands):
+    """Does each at once; or, while `held`, when `finish` is called or the loop waits for it."""
+
+    held, _waiting = False, ()
+
+    def start(self, work):
+        future = Future()
+        self._waiting = [*self._waiting, (future, work)]
+        if not self.held:
+            self.finish()
+        return future
+
+    def result(self, future):
+        self.finish()
+        return future.result()
+
+    def finish(self):
+        waiting, self._waiting = self._waiting, []
+        for future, work in waiting:
+            try:
+                future.set_result(work())
+            except Exception as error:
+                future.set_exception(error)
+
+
 class Instance(ExitStack):
     """Closing it without `stop` is a crash."""
 
-    def __init__(self, source, clock, settings, worker=None):
+    def __init__(self, source, clock, settings, worker=None, errands=None, topic=None):
         super().__init__()
         self.source, self.clock, self.worker = source, clock, worker or InlineWorker()
         self.publisher = Publisher(settings.max_model_labels, clock)
-        parts = assembled(settings, source, self.publisher, worker=self.worker, clock=clock)
+        self.errands = errands or InlineErrands(open_store(settings.state), Stop(), clock)
+        self.models = topic and ModelTopic(topic, self.errands.store, self.publisher.counts)
+        given = {"worker": self.worker, "models": self.models, "clock": clock}
+        parts = assembled(settings, source, self.publisher, self.errands, **given)
         self.service = self.enter_context(parts)
 
     @property
@@ -53,9 +84,8 @@ class Instance(ExitStack):
             self.service.step()
 
     def stop(self):
-        stop = Stop()
-        stop.request()
-        self.service.run(stop)
+        self.errands.stop.request()
+        self.service.run(self.errands.stop)
         self.close()
 
 
@@ -66,7 +96,8 @@ class Site(ExitStack):
         super().__init__()
         self.state, self.topic, self.clock = directory, MemoryTopic(partitions), FakeClock()
 
-    def start(self, **settings):
+    def start(self, errands=None, models=None, shared=True, **settings):
         chosen = Settings(state=str(self.state), **settings)
-        source = MemorySource(self.topic, self.clock, chosen.model_per_key)
-        return self.enter_context(Instance(source, self.clock, chosen))
+        source = MemorySource(self.topic, self.clock, shared and chosen.model_per_key)
+        source.is_shared = shared
+        return self.enter_context(Instance(source, self.clock, chosen, None, errands, models))

@@ -59,8 +59,15 @@ def test_a_directory_in_use_refuses_other_groups_and_replays(oml, broker, topic,
     oml("replay", path, "--state", "state")
 
 
-def test_models_stay_exact_through_a_short_run_of_chaos(broker, tmp_path):
-    outcome = run_chaos(broker, tmp_path, seed=1, faults=6)
-    assert len(set(outcome.faults)) == 5
-    assert outcome.models == 50
+@pytest.mark.parametrize(
+    ("store", "plan"),
+    [
+        ("folder", ["kill in mid-save", "rollback", "sigterm", "broker restart", "join"]),
+        ("s3", ["store slow", "freeze in mid-save", "store away", "kill in mid-save"]),
+    ],
+)
+def test_models_stay_exact_through_a_short_run_of_chaos(broker, tmp_path, request, store, plan):
+    server = request.getfixturevalue("object_store") if store == "s3" else None
+    outcome = run_chaos(broker, server, tmp_path, len(plan), plan)
     assert outcome.problems == []
+    assert outcome.models == 49

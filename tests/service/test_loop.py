@@ -8,12 +8,6 @@ from tests.service.inline import Site
 from tests.streams import encoded, events, target_sum
 
 
-@pytest.fixture
-def site(tmp_path):
-    with Site(tmp_path / "state") as made:
-        yield made
-
-
 def test_it_saves_by_the_clock_and_commits_only_what_is_saved(site):
     instance = site.start(snapshot_every_seconds=30)
     site.topic.send(encoded(events(100)))

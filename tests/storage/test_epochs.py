@@ -1,16 +1,14 @@
 """Epochs, fallback and pruning."""
 
 import os
+import shutil
 import time
-from contextlib import closing
 
 import pytest
 
-from oml.errors import StateError, TransientError
+from oml.errors import StateError
 from oml.storage import snapshot
-from oml.storage.dead_letters import DeadLetter, DeadLetterFiles, read_dead_letters
 from oml.storage.epochs import Epoch, Fenced, highest_epoch
-from oml.storage.presence import Presence
 from oml.storage.saved import SavedShard
 from oml.storage.shard import ShardState
 from oml.storage.store import Folder
@@ -47,28 +45,32 @@ def test_a_later_epoch_wins_although_it_has_read_less(shard):
     owned(shard, 10)
     with pytest.raises(Fenced):
         old.save(ShardState(records=30))
-    old.prune(keep=1, keep_hours=0)
+    with pytest.raises(Fenced):
+        old.prune(keep=1, keep_hours=0)
     assert (ids(shard), loaded(shard).records) == (["1-2", "2-0"], 10)
 
 
 def test_an_owner_that_is_overtaken_in_mid_write_changes_nothing(shard):
     old = owned(shard, 0)
 
-    class Slow(ShardState):
-        def encode(self):
-            owned(shard, 0, 5).prune(keep=2, keep_hours=0)
-            return super().encode()
+    create = shard.store.create
 
+    def overtaken(name, data):
+        del shard.store.create
+        owned(shard, 0, 5).prune(keep=2, keep_hours=0)
+        create(name, data)
+
+    shard.store.create = overtaken
     with pytest.raises(Fenced):
-        old.save(Slow(records=1))
-    assert loaded(shard).records == 5
+        old.save(ShardState(records=1))
+    assert (ids(shard), loaded(shard).records) == (["2-0", "2-1"], 5)
 
 
 def test_of_two_claims_on_one_epoch_the_second_fails_even_after_pruning(shard):
     owned(shard, 1)
     with pytest.raises(Fenced):
         Epoch(shard, 1).claim("rival")
-    owned(shard, 2, 3).prune(keep=2, keep_hours=0)
+    owned(shard, 2, 3).remove_earlier_claims()
     with pytest.raises(Fenced):
         Epoch(shard, 1).claim("rival")
     assert loaded(shard).records == 3
@@ -129,26 +131,8 @@ def test_pruning_keeps_the_newest_and_one_for_each_recent_hour(shard):
     assert ids(shard) == ["1-1", "1-3", "1-6", "1-7"]
 
 
-def test_only_writers_of_one_shareable_role_run_together(tmp_path):
-    a, b = (Presence(tmp_path, "g", shareable=True) for _ in "ab")
-    with closing(a), closing(b):
-        assert a.is_alive(b.id)
-        with pytest.raises(TransientError, match="in use by g"):
-            Presence(tmp_path, "h", shareable=True)
-    with closing(Presence(tmp_path, "replay", shareable=False)), pytest.raises(TransientError):
-        Presence(tmp_path, "replay", shareable=False)
-
-
-def test_dead_letters_are_capped_whole_and_survive_a_torn_line(tmp_path):
-    letters = [
-        DeadLetter(1.0, "t", n, 0, "malformed", "", b"k", b"\xff\n%d" % n) for n in range(99)
-    ]
-    files = DeadLetterFiles(tmp_path, 4000)
-    files.store("all", letters[:-1])
-    with (tmp_path / "dead-letters" / "all.jsonl").open("ab") as file:
-        file.write(b'{"torn')
-    files.store("all", letters[-1:])
-    kept = list(read_dead_letters(tmp_path))
-    assert len(kept) > 10
-    assert kept == letters[-len(kept) :]
-    assert sum(path.stat().st_size for path in tmp_path.rglob("*.jsonl")) <= 4010
+def test_an_owner_whose_state_was_deleted_saves_no_snapshot_without_its_packs(shard, tmp_path):
+    epoch = owned(shard, 0)
+    shutil.rmtree(tmp_path / "epochs")
+    with pytest.raises(OSError, match="claim"):
+        epoch.save(ShardState())

@@ -1,0 +1,151 @@
+"""Keeping a compacted topic equal to the saved metrics, for services that do not want to poll.
+
+Nothing records what has been published. A thread compares the topic with the newest snapshots,
+whenever either changes, and sends the difference. That one rule covers a kill between saving and
+sending, a rollback, a forgotten model, and a stale message from a former owner that wakes up.
+"""
+
+import io
+import logging
+import threading
+from collections.abc import Callable, Collection
+from typing import Any, Protocol
+
+from oml.errors import OmlError
+from oml.export.formats import export_fields, write_npz
+from oml.export.saved import SavedMetric
+from oml.service.view import Counts
+from oml.storage.packs import Summary
+from oml.storage.saved import SavedShard
+from oml.storage.shard import Snapshot
+from oml.storage.store import Store
+
+log = logging.getLogger(__name__)
+
+_LOOK_SECONDS = 1.0
+_RETRY_SECONDS = 3.0
+_CLOSE_SECONDS = 15.0
+
+About = dict[str, Any]
+
+
+class Topic(Protocol):
+    def read_new(self) -> list[tuple[bytes, About | None]]: ...
+    def send(self, key: bytes, value: bytes | None, about: About) -> None: ...
+    def flush(self) -> list[bytes]: ...
+    def close(self) -> None: ...
+
+
+class ModelTopic:
+    """`saved` and `close` are the loop's. The rest runs in a thread of its own."""
+
+    def __init__(self, connect: Callable[[], Topic], store: Store, counts: Counts) -> None:
+        self.owned: Callable[[], Collection[str]] = tuple
+        self._connect, self._store, self._counts = connect, store, counts
+        self._topic: Topic | None = None
+        self._published: dict[str, About] = {}
+        self._too_large: dict[str, About] = {}
+        self._shards: dict[str, SavedShard] = {}
+        self._to_compare: set[str] = set()
+        self._wake, self._closing = threading.Event(), False
+        self._thread = threading.Thread(target=self._run, name="model-topic", daemon=True)
+
+    def start(self) -> None:
+        self._thread.start()
+
+    def saved(self, shard: str) -> None:
+        self._to_compare.add(shard)
+        self._wake.set()
+
+    def close(self) -> None:
+        self._closing = True
+        self._wake.set()
+        self._thread.join(_CLOSE_SECONDS)
+        if self._to_compare or self._thread.is_alive():
+            log.warning("The model topic is behind. The shards' next owners will bring it up.")
+
+    def reconcile(self) -> None:
+        """A shard that was sent for is compared once more, even if it has been lost meanwhile."""
+        topic = self._topic = self._topic or self._connect()
+        if news := topic.read_new():
+            self._to_compare.update(self.owned())
+        for key, about in news:
+            name = key.decode(errors="replace")
+            if about is None:
+                self._published.pop(name, None)
+            else:
+                self._published[name] = about
+        for name in self._to_compare.copy():
+            self._to_compare.discard(name)
+            shard = self._shards.setdefault(name, SavedShard(self._store, name))
+            unsettled = True
+            try:
+                unsettled = shard.read(lambda snapshot: self._send(topic, snapshot))[1]
+            finally:
+                if unsettled:
+                    self._to_compare.add(name)
+
+    def _run(self) -> None:
+        complaint, last_rounds = None, 3
+        while last_rounds and not (self._closing and not self._to_compare):
+            last_rounds -= self._closing
+            self._wake.clear()
+            try:
+                self.reconcile()
+                complaint = None
+            except (OmlError, OSError) as error:
+                self._counts.model_topic_failures += 1
+                if not complaint:
+                    log.error("Cannot publish to --model-topic yet; learning goes on. %s", error)
+                complaint = error
+                self._disconnect()
+                if self._closing:
+                    break
+            if not self._closing:
+                self._wake.wait(_RETRY_SECONDS if complaint else _LOOK_SECONDS)
+        self._disconnect()
+
+    def _disconnect(self) -> None:
+        if self._topic:
+            self._topic.close()
+        self._topic, self._published = None, {}
+        self._to_compare.update(self.owned())
+
+    def _send(self, topic: Topic, snapshot: Snapshot) -> bool:
+        """Whether there was a difference."""
+        wanted = {name: _about(snapshot.shard, x) for name, x in snapshot.summaries.items()}
+        stale = [name for name, about in wanted.items() if self._is_stale(name, about)]
+        gone = [
+            name
+            for name, about in self._published.items()
+            if about.get("shard") == snapshot.shard and name not in wanted
+        ]
+        for name, model in snapshot.models(stale):
+            write_npz(export_fields(SavedMetric.of(name, model.view())), file := io.BytesIO())
+            topic.send(name.encode(), file.getvalue(), wanted[name])
+        for name in gone:
+            topic.send(name.encode(), None, {"shard": snapshot.shard})
+        for name in map(bytes.decode, topic.flush()):
+            if name not in self._too_large:
+                log.error(
+                    "Model %r is over the max.message.bytes of --model-topic, so consumers do not "
+                    "get its changes. Raise that limit; it is offered again when it changes.",
+                    name,
+                )
+            self._too_large[name] = wanted.get(name, {})
+            self._counts.model_topic_failures += 1
+        return bool(stale or gone)
+
+    def _is_stale(self, name: str, about: About) -> bool:
+        found = self._published.get(name, {})
+        if about in (found, self._too_large.get(name)):
+            return False
+        if found.get("shard", about["shard"]) == about["shard"]:
+            return True
+        # The key has a model in two partitions. As in `served`: most events, or else the first.
+        return (-about["events"], about["shard"]) < (-found["events"], found["shard"])
+
+
+def _about(shard: str, summary: Summary) -> About:
+    shown = "version", "events", "changed_at"
+    return {"shard": shard} | {name: getattr(summary, name) for name in shown}

@@ -1,0 +1,1 @@
+from tests.object_store import bucket, object_store  # noqa: F401
