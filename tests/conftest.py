@@ -8,6 +8,7 @@ import pytest
 from hypothesis import settings
 
 from tests.broker import Broker
+from tests.object_store import bucket, object_store  # noqa: F401
 from tests.processes import Processes
 
 settings.register_profile("oml", derandomize=True, deadline=None, database=None)

@@ -9,7 +9,7 @@ from oml.export.movement import NEIGHBOURS
 from oml.export.saved import SavedMetric
 
 
-def export_model(directory: Path, out: Path | None, model: str, since: Path | None) -> None:
+def export_model(directory: str, out: Path | None, model: str, since: Path | None) -> None:
     if out is None and since is None:
         raise SettingsError(
             "Give --out FILE.json or --out FILE.npz to write an export, "

@@ -3,7 +3,6 @@
 import json
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
-from pathlib import Path
 from typing import Any
 
 from oml.cli.logs import printable
@@ -11,7 +10,7 @@ from oml.kafka.positions import is_kafka
 from oml.storage.report import describe
 
 
-def show_state(directory: Path, as_json: bool) -> None:
+def show_state(directory: str, as_json: bool) -> None:
     report = describe(directory)
     if as_json:
         print(json.dumps(report, indent=2))

@@ -20,7 +20,9 @@ log = logging.getLogger(__name__)
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 
-Directory = Annotated[Path, typer.Argument(metavar="DIR", help="A state directory.")]
+Directory = Annotated[
+    str, typer.Argument(metavar="STATE", help="A directory, or s3://, gs:// or az://BUCKET/PREFIX.")
+]
 File = Annotated[
     str,
     typer.Argument(
@@ -180,15 +182,23 @@ def rollback(
     roll_back(directory, settings, to, before, partition, skip, skip_to, dry_run)
 
 
+@app.command()
+def forget(
+    directory: Directory, model: Annotated[str, typer.Option(metavar="KEY", help="Which model.")]
+) -> None:
+    """Remove one model, even while the service runs. Its next event starts it afresh."""
+    from oml.cli.forget import forget_model
+
+    forget_model(directory, model)
+
+
 @app.command("dead-letters")
 @takes_settings(KAFKA, SECURITY, "dead_letter_topic")
 def dead_letters(
     settings: Settings,
     path: Annotated[
-        Path | None,
-        typer.Argument(
-            metavar="[PATH]", help="A state directory, or a file of this command's output."
-        ),
+        str | None,
+        typer.Argument(metavar="[PATH]", help="A state, or a file of this command's output."),
     ] = None,
     reason: Annotated[str | None, typer.Option(help="Only those with this reason.")] = None,
     resend: Annotated[

@@ -2,7 +2,6 @@
 
 import time
 from dataclasses import replace
-from pathlib import Path
 
 from oml.config.settings import Settings
 from oml.service.http.server import serving
@@ -12,7 +11,7 @@ from oml.sources.base import SourceStatus
 from oml.storage.saved import saved_shards
 
 
-def serve_saved(directory: Path, settings: Settings) -> None:
+def serve_saved(directory: str, settings: Settings) -> None:
     saved_shards(directory)
     stop, publisher = Stop().on_signals(), Publisher(settings.max_model_labels)
     publisher.publish(None, SourceStatus(), {})
