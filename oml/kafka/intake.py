@@ -129,7 +129,8 @@ class Intake:
         self._use_kafka_python(why)
 
     def _use_kafka_python(self, why: object) -> None:
-        log.info("kafka-python reads in place of librdkafka: %s.", why)
+        level = logging.INFO if self._clients.settings.reader == "auto" else logging.WARNING
+        log.log(level, "kafka-python reads in place of librdkafka: %s.", why)
         self.close()
         self._open, self.name = PythonReader, "kafka-python"
 

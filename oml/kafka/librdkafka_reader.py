@@ -88,6 +88,7 @@ class LibrdkafkaReader:
     def __init__(self, clients: Clients, starts: Mapping[Partition, Start]) -> None:
         self._partitions = sorted(starts)
         self._error: Exception | None = None
+        self._has_read = False
         log = logging.getLogger("kafka.librdkafka")
         try:
             self._consumer = Consumer(configuration(clients), error_cb=self._hear, logger=log)
@@ -101,6 +102,7 @@ class LibrdkafkaReader:
         if self._error:
             raise self._error
         messages = self._consumer.consume(_SLICE, timeout)
+        self._has_read |= bool(messages)
         if any(map(Message.error, messages)):
             good = next(index for index, message in enumerate(messages) if message.error())
             self._fail(messages[good].error())
@@ -136,8 +138,9 @@ class LibrdkafkaReader:
         ]
 
     def _hear(self, error: KafkaError) -> None:
-        """It mends its connections by itself, but for these faults."""
-        if error.fatal() or error.code() in (KafkaError._AUTHENTICATION, KafkaError._SSL):
+        """It mends its connections by itself, unless it has never been let in."""
+        shut_out = error.code() in (KafkaError._AUTHENTICATION, KafkaError._SSL)
+        if error.fatal() or (shut_out and not self._has_read):
             self._fail(error)
 
     def _fail(self, error: Any) -> None:

@@ -1,6 +1,7 @@
 """Writing to a topic: events for `oml produce`, dead letters and models."""
 
 import json
+import time
 from collections.abc import Iterator
 from contextlib import closing, suppress
 from typing import Any
@@ -54,6 +55,8 @@ class Sender:
             "max_request_size": limit or _MOST_MESSAGE_BYTES,
             "max_block_ms": int(timeout_seconds * 1000),
         }
+        if not limit:  # a batch that is split must not be overtaken
+            self._config["max_in_flight_requests_per_connection"] = 1
         self._producer = clients.open(KafkaProducer, **self._config)
 
     def send(self, value: bytes | None, key: bytes | None, tag: Any, about: Any = None) -> None:
@@ -66,7 +69,6 @@ class Sender:
             headers = [(self._header, note)] if note else None
             future = self._producer.send(self._topic, value, key, headers)
             if alone:
-                self._producer.flush(self._timeout)
                 future.get(self._timeout)
                 self._largest_taken = size
         except kafka_errors.MessageSizeTooLargeError:
@@ -84,13 +86,12 @@ class Sender:
 
     def flush(self) -> None:
         pending, self._pending, self._pending_bytes = self._pending, [], 0
+        deadline = time.monotonic() + self._timeout
         try:
-            self._producer.flush(self._timeout)
+            for future in pending:  # the library's flush() fails when it has to split a batch
+                future.get(max(deadline - time.monotonic(), 0))
         except kafka_errors.KafkaError as error:
             raise self._clients.explain(error) from None
-        for future in pending:
-            if not future.is_done or future.exception:
-                raise self._clients.explain(future.exception or kafka_errors.KafkaTimeoutError())
 
     def close(self) -> None:
         """Drop whatever has not been confirmed."""

@@ -41,7 +41,8 @@ class KafkaSource(Source):
         self._offline: list[Partition] = []
         self._problem: str | None = "Connecting to Kafka."
         self._broker_up = False
-        self._next_probe = self._next_reminder = self._next_look = 0.0
+        self._next_probe = self._next_look = 0.0
+        self._warned_at: dict[str, float] = {}
         self._backoff = _MIN_BACKOFF_SECONDS
 
     def assigned(self) -> frozenset[str]:
@@ -167,8 +168,7 @@ class KafkaSource(Source):
             log.info("Reading %s from %s with %s.", names, brokers, self._intake.name)
         self._topics, self._problem, self._broker_up = topics, None, True
         self._backoff, self._next_probe = _MIN_BACKOFF_SECONDS, time.monotonic() + _PROBE_SECONDS
-        if not self._offline:
-            self._next_reminder = 0.0
+        self._warned_at.pop("problem", None)
         return moved
 
     def _join(self, partitions: int) -> Member:
@@ -185,8 +185,11 @@ class KafkaSource(Source):
         led = {at: leaders[at] for at in partitions if at in leaders}
         self._ends = self._cluster.end_offsets(led, committed=True)
         offline = [at for at in partitions if at not in self._ends]
-        if offline and self._offline:  # an ordinary election is over by the second look
-            self._warn(_leaderless(offline) + " Any others are still read." * bool(self._ends))
+        if not offline:
+            self._warned_at.pop("offline", None)
+        elif self._offline:  # an ordinary election is over by the second look
+            others = " The other partitions are still read." * bool(self._ends)
+            self._warn("offline", _leaderless(offline) + others)
         self._offline = offline
 
     def _describe(self) -> Topics:
@@ -203,15 +206,16 @@ class KafkaSource(Source):
 
     def _note_problem(self, error: TransientError) -> None:
         self._problem, self._broker_up = str(error), isinstance(error, TopicMissing)
-        self._warn(f"{error} Trying again until it works.")
+        self._warn("problem", f"{error} Trying again until it works.")
         self._backoff = min(2 * self._backoff, _MAX_BACKOFF_SECONDS)
         self._next_probe = time.monotonic() + self._backoff
         self._intake.close()  # it may be ahead of the cursors
 
-    def _warn(self, message: str) -> None:
-        if time.monotonic() >= self._next_reminder:
+    def _warn(self, kind: str, message: str) -> None:
+        now = time.monotonic()
+        if kind not in self._warned_at or now > self._warned_at[kind] + _REMINDER_SECONDS:
             log.warning("%s", message)
-            self._next_reminder = time.monotonic() + _REMINDER_SECONDS
+            self._warned_at[kind] = now
 
     def _shard(self, partition: int) -> str:
         return shard_of(partition, self._settings.model_per_key)

@@ -1,5 +1,6 @@
 """A partition whose leaders come and go, on two further nodes beside the shared broker."""
 
+import uuid
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
@@ -12,7 +13,7 @@ from tests.broker import Broker
 from tests.kafka.reading import READERS, numbered, poll_until, positions_of, read, values_of
 from tools.harness import wait_for
 
-NAME = "elections"
+NAME = f"elections-{uuid.uuid4().hex[:6]}"
 
 
 @pytest.fixture
@@ -43,7 +44,7 @@ def test_a_lost_leader_stops_only_its_partition_and_an_unclean_election_is_notic
 
     with broker.admin() as admin:
         shape = {
-            "assignments": {0: [1], 1: [follower.node, leader.node]},
+            "assignments": {0: [1, leader.node], 1: [follower.node, leader.node]},
             "configs": {"unclean.leader.election.enable": "true"},
         }
         admin.create_topics({NAME: shape}, wait_for_metadata=True)

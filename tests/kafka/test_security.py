@@ -2,20 +2,35 @@
 
 import socket
 import subprocess
+import time
 from types import SimpleNamespace
 
 import pytest
-from kafka.admin import ScramMechanism, UserScramCredentialUpsertion
+from kafka.admin import (
+    ACL,
+    ACLOperation,
+    ACLPermissionType,
+    ResourcePattern,
+    ResourceType,
+    ScramMechanism,
+    UserScramCredentialUpsertion,
+)
 from kafka.net import KafkaTCPTransport
 
+from oml.config.settings import Settings
+from oml.errors import SettingsError
+from oml.kafka.client import Clients
 from oml.kafka.transport import keep_last_bytes
 from tests.broker import Broker
+from tests.kafka.reading import poll_until, read, values_of
+from tests.kafka.tokens import unsigned
 from tests.needs import program
 from tests.streams import events, write_lines
 
 PASSWORD = "s3cret-horse"
 PLAIN = "org.apache.kafka.common.security.plain.PlainLoginModule"
 SCRAM = "org.apache.kafka.common.security.scram.ScramLoginModule"
+OAUTH = "org.apache.kafka.common.security.oauthbearer.OAuthBearerLoginModule"
 
 
 def certificate(folder, name):
@@ -37,18 +52,30 @@ def certificate(folder, name):
 
 @pytest.fixture(scope="module")
 def secure(tmp_path_factory):
-    """One broker, with a SASL_SSL listener and one that demands a client certificate."""
+    """One broker, with a SASL_SSL listener and one that demands a client certificate.
+
+    A third takes unsigned tokens, and hangs up on a client whose token has expired.
+    """
     folder = tmp_path_factory.mktemp("secure")
     key, cert = certificate(folder, "broker")
     certificate(folder, "client")
     (folder / "keystore.pem").write_text(key.read_text() + cert.read_text())
     with socket.create_server(("127.0.0.1", 0)) as a, socket.create_server(("127.0.0.1", 0)) as b:
         sasl, mutual = (f"127.0.0.1:{each.getsockname()[1]}" for each in (a, b))
+        with socket.create_server(("127.0.0.1", 0)) as c:
+            oauth = f"127.0.0.1:{c.getsockname()[1]}"
     properties = [
         "listeners=PLAINTEXT://127.0.0.1:{port},CONTROLLER://127.0.0.1:{controller},"
-        f"SASL_SSL://{sasl},SSL://{mutual}",
+        f"SASL_SSL://{sasl},SSL://{mutual},SASL_PLAINTEXT://{oauth}",
         "listener.security.protocol.map=PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,"
-        "SASL_SSL:SASL_SSL,SSL:SSL",
+        "SASL_SSL:SASL_SSL,SSL:SSL,SASL_PLAINTEXT:SASL_PLAINTEXT",
+        "listener.name.sasl_plaintext.sasl.enabled.mechanisms=OAUTHBEARER",
+        "listener.name.sasl_plaintext.oauthbearer.connections.max.reauth.ms=3600000",
+        f"listener.name.sasl_plaintext.oauthbearer.sasl.jaas.config={OAUTH} required "
+        'unsecuredLoginStringClaim_sub="broker";',
+        "authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+        "allow.everyone.if.no.acl.found=true",
+        "super.users=User:ANONYMOUS",
         "ssl.keystore.type=PEM",
         f"ssl.keystore.location={folder / 'keystore.pem'}",
         "ssl.truststore.type=PEM",
@@ -62,7 +89,7 @@ def secure(tmp_path_factory):
         with broker.admin() as admin:
             user = UserScramCredentialUpsertion("app", ScramMechanism.SCRAM_SHA_512, PASSWORD)
             admin.alter_user_scram_credentials([user])
-        broker.folder, broker.sasl, broker.mutual = folder, sasl, mutual
+        broker.folder, broker.sasl, broker.mutual, broker.oauth = folder, sasl, mutual, oauth
         yield broker
 
 
@@ -94,6 +121,8 @@ def test_events_go_in_and_out_and_the_secret_stays_secret(oml, secure, tmp_path,
         assert "Passed-Through" in str(admin.describe_groups([f"oml-{way}"]))
     assert service.stop() == 0
 
+    assert "with librdkafka" in service.log
+    assert "in place of librdkafka" not in service.log
     assert PASSWORD not in produced.stderr + service.log
     for snapshot in (tmp_path / "state").rglob("*.snapshot"):
         assert PASSWORD.encode() not in snapshot.read_bytes()
@@ -114,6 +143,84 @@ def test_wrong_credentials_are_a_settings_error(oml, secure, options, password, 
     assert service.wait() == 2
     assert message in service.log
     assert password not in service.log
+
+
+def with_token(path):
+    return {
+        "security_protocol": "SASL_PLAINTEXT",
+        "sasl_mechanism": "OAUTHBEARER",
+        "sasl_token_file": str(path),
+    }
+
+
+def test_tokens_are_renewed_in_time_and_an_expired_one_is_named(
+    secure, source_of, reader, tmp_path, caplog
+):
+    name, path, life = f"tokens-{reader}", tmp_path / "token", 4
+    secure.create_topic(name)
+
+    def renew():
+        (tmp_path / "next").write_text(unsigned(time.time() + life) + "\n")
+        (tmp_path / "next").replace(path)
+
+    renew()
+    caplog.set_level("INFO", "oml")
+    source = source_of(secure.oauth, name, reader=reader, **with_token(path))
+    until = time.monotonic() + life + 1
+    while time.monotonic() < until:
+        renew()
+        secure.send(name, [b"in time"])
+        assert values_of(read(source, 1)) == [b"in time"]
+    assert "expired" not in caplog.text
+    assert "in place of librdkafka" not in caplog.text
+
+    poll_until(source, lambda: "--sasl-token-file expired at" in (source.status().problem or ""))
+    with pytest.raises(SettingsError, match="--sasl-token-file expired at"):
+        source_of(secure.oauth, name, reader=reader, **with_token(path))
+    life = 600
+    renew()
+    secure.send(name, [b"again"])
+    assert values_of(read(source, 1)) == [b"again"]
+
+
+def test_a_token_that_the_broker_refuses_is_a_settings_error(secure, tmp_path):
+    (tmp_path / "token").write_text("not-a-web-token")
+    clients = Clients(Settings(brokers=secure.oauth, **with_token(tmp_path / "token")))
+    with pytest.raises(SettingsError, match="refused the OAUTHBEARER token") as caught:
+        clients.wire()
+    assert "not-a-web-token" not in str(caught.value)
+
+
+def allow_only_writing(secure, name, **configs):
+    secure.create_topic(name, **configs)
+    resource = ResourcePattern(ResourceType.TOPIC, name)
+    with secure.admin() as admin:
+        cluster = ResourcePattern(ResourceType.CLUSTER, "kafka-cluster")
+        allowed = ACLPermissionType.ALLOW
+        rights = [
+            ACL("User:nobody", "*", ACLOperation.DESCRIBE, allowed, cluster),
+            ACL("User:app", "*", ACLOperation.WRITE, allowed, resource),
+        ]
+        assert not admin.create_acls(rights)["failed"]
+
+
+def test_produce_needs_only_the_right_to_write(oml, secure, tmp_path):
+    allow_only_writing(secure, "write-only", max_message_bytes="10000")
+    good = events(2000)
+    large = good[0] | {"note": "x" * 12_000}
+    path = write_lines(tmp_path / "events.jsonl", [*good[:10], large, *good[10:]])
+    flags = *login(secure), "--topic", "write-only", "--partitions", 3
+    done = oml("produce", path, *flags, env={"OML_SASL_PASSWORD": PASSWORD}, status=4)
+    assert "1 messages were too large, first events.jsonl line 11" in done.stderr
+    assert secure.end_offset("write-only") == 2000
+
+
+def test_a_topic_that_may_not_be_read_is_a_settings_error(secure, source_of, reader, tmp_path):
+    allow_only_writing(secure, name := f"unreadable-{reader}")
+    (tmp_path / "token").write_text(unsigned(time.time() + 600))
+    source = source_of(secure.oauth, name, reader=reader, **with_token(tmp_path / "token"))
+    with pytest.raises(SettingsError, match="needs Read and Describe"):
+        read(source, 1)
 
 
 def test_a_refusal_is_heard_although_the_broker_hangs_up_with_it():
