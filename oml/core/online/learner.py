@@ -16,7 +16,7 @@ from oml.core.online.auto import averaging, revival, screening
 from oml.core.online.auto import rule as auto
 from oml.core.online.auto.warm_up import REHEARSALS, fit_prior
 from oml.core.online.repeats import Repeats
-from oml.core.online.scalars import CHECK
+from oml.core.online.scalars import CHECK, MILESTONE
 from oml.core.online.scores import BASELINE, PREDICTED, REPEAT, ROWS, SKIPPED, TARGET
 from oml.core.online.targets import WARM_UP
 from oml.core.online.update import LEARN, PREDICT, RELEARN, compiled_loop
@@ -25,6 +25,10 @@ from oml.migrations.learner import STEPS
 from oml.migrations.runner import upgraded
 
 log = logging.getLogger(__name__)
+_LEAST_GAP, _GAPS = (
+    256,
+    4,
+)  # the mean takes the served matrix after each quarter of the events so far
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,7 +73,9 @@ class Learner:
         _check_dim(dim)
         self.rule, self._prior = rule, _prior_name(rule, prior)
         self._served: Metric | None = None
-        self.repeats = Repeats()
+        self.repeats = Repeats() if rule == "auto" else None
+        """Set it to None to learn every event, however often it comes."""
+        self._mean: np.ndarray | None = None
         # The warm-up's events, as rows of (z, d, kind); None once it is over.
         self._held = np.zeros((0, dim + 2)) if rule == "auto" else None
         self._as_printed = rule == "paper" and self._prior == "identity"
@@ -80,6 +86,7 @@ class Learner:
         s["near"], s["far"] = (0.5, 2.0) if bounds is None else _checked_bounds(bounds)
         s["fixed_bounds"] = bounds is not None
         s["next_check"] = ceiling.check_period(dim)
+        s["next_milestone"] = _LEAST_GAP
         s["ceiling"] = ceiling.HEADROOM
         if rule == "paper":
             s["paper"], s["ceiling"], s["eta"], s["eta_min"] = 1, 1, paper.ETA_0, paper.ETA_0
@@ -92,7 +99,7 @@ class Learner:
     @staticmethod
     def max_bytes(dim: int, budget: int = 8 * 2**20) -> int:
         """About the most that it holds with its metric, after `repeats.limit(budget)`."""
-        return 8 * (6 * dim * dim + 128 * dim) + 8192 + Repeats.max_bytes(budget)
+        return 8 * (7 * dim * dim + 128 * dim) + 8192 + Repeats.max_bytes(budget)
 
     @property
     def dim(self) -> int:
@@ -110,10 +117,10 @@ class Learner:
         """`learn`, returning all the rows that `oml.core.online.scores` names."""
         z, d, kind, out = self._prepared(z, d, kind)
         t = 0
-        if self.rule == "auto":
+        if self.repeats:
             self.repeats.mark(z, d, kind, out)
-            while self._held is not None and t < len(d):
-                t = self._warm(z, d, kind, out, t)
+        while self._held is not None and t < len(d):
+            t = self._warm(z, d, kind, out, t)
         self._run(z, d, kind, out, t, LEARN)
         return out
 
@@ -163,6 +170,8 @@ class Learner:
         self._space.settle()
         self._space = space = Workspace.from_state(self._space.state(), count)
         self._place_at_prior(old)
+        if self._mean is not None:
+            self._mean = np.pad(self._mean, (0, count))
         if self.rule == "paper":
             space.root[old:] = 1
         elif self._prior == "identity":
@@ -183,6 +192,10 @@ class Learner:
                 matrix, size = space.average * s["gain"], s["unit"]
             self._served = Metric(matrix, space.full_root() * sqrt(size), blank=not s["events"])
         return self._served
+
+    def mean_matrix(self) -> np.ndarray:
+        """The mean over all events of the matrix that was served, in the user's units."""
+        return self.metric().get_mahalanobis_matrix() if self._mean is None else self._mean
 
     def stats(self) -> Stats:
         """How learning is going."""
@@ -206,7 +219,7 @@ class Learner:
         )
 
     def state(self) -> dict[str, Any]:
-        """Everything that `from_state` needs to resume bit for bit, as copies."""
+        """Everything that `from_state` needs to resume bit for bit. None of it will change."""
         return {
             "version": len(STEPS) + 1,
             "dim": self.dim,
@@ -214,7 +227,8 @@ class Learner:
             "prior": self._prior,
             "as_printed": self._as_printed,
             "held": None if self._held is None else self._held.copy(),
-            "repeats": self.repeats.state(),
+            "repeats": self.repeats and self.repeats.state(),
+            "mean": self._mean,
             **self._space.state(),
         }
 
@@ -234,7 +248,8 @@ class Learner:
         self._as_printed = state["as_printed"]
         self._held = None if state["held"] is None else np.array(state["held"], dtype=np.float64)
         self._space = Workspace.from_state(state)
-        self.repeats = Repeats.from_state(state["repeats"])
+        self.repeats = state["repeats"] and Repeats.from_state(state["repeats"])
+        self._mean = None if state["mean"] is None else np.array(state["mean"])
         self._served = None
 
     def _place_at_prior(self, first: int) -> None:
@@ -266,9 +281,11 @@ class Learner:
         quiet = printed and not space.s["held_steps"]
         while (t := loop(z, d, kind, out, t, mode, *space.arguments)) < 0:
             due, space.s["due"] = int(space.s["due"]), 0
-            auto.do_chores(space, due)
+            auto.do_chores(space, due & ~MILESTONE)
             if due & CHECK:
                 ceiling.check(space)
+            if due & MILESTONE:
+                self._add_to_mean()
             t = -t
         # Under `auto` the served matrix changes only at the end of a block.
         if self._served is not None and (printed or space.s["clock"] % space.block < len(d)):
@@ -278,6 +295,18 @@ class Learner:
                 'rule="paper" is holding steps to keep its matrix between 0 and the identity: '
                 'rescale so that |x - y| <= 1 and d < |x - y|^2, or use rule="auto"'
             )
+
+    def _add_to_mean(self) -> None:
+        """The served matrix stands for those up to the next milestone."""
+        s, self._served = self._space.s, None
+        gap = max(int(s["events"]) // _GAPS, _LEAST_GAP)
+        s["next_milestone"] = s["events"] + gap
+        s["mean_events"] += gap
+        mean = self.mean_matrix()
+        self._mean = mean + (self.metric().get_mahalanobis_matrix() - mean) * (
+            gap / s["mean_events"]
+        )
+        self._served = None
 
     def _warm(self, z: np.ndarray, d: np.ndarray, kind: np.ndarray, out: np.ndarray, t: int) -> int:
         """Score and hold events from t on, until the number held doubles. Return the next index.

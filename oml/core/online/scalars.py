@@ -8,6 +8,8 @@ _COUNTS = (
     "clock",  # events that went through the update, or through it again; blocks are cut by it
     "skipped",  # the repeats among those of this block
     "next_check",  # the clock at which A and B are next verified
+    "next_milestone",  # the events at which the served matrix is next added to its mean
+    "mean_events",  # events behind that mean
     "capped_steps",
     "held_steps",
     "drift_resets",
@@ -68,7 +70,7 @@ SCALARS = np.dtype(
 )
 
 # Chores need a factorisation or are rare, so the compiled loop leaves them to Python.
-CHECK, REBUILD, JOIN, DRIFT, RESCALE, REVIVE, SHRINK = (1 << bit for bit in range(7))
+CHECK, REBUILD, JOIN, DRIFT, RESCALE, REVIVE, SHRINK, MILESTONE = (1 << bit for bit in range(8))
 
 # The rows of the array that holds one value a feature.
 FEATURE_ROWS = (

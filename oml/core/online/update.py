@@ -44,7 +44,7 @@ from oml.core.online import paper
 from oml.core.online.auto import rule as auto
 from oml.core.online.auto import scales
 from oml.core.online.auto.step import Event
-from oml.core.online.scalars import CHECK, ROOT, SCALARS
+from oml.core.online.scalars import CHECK, MILESTONE, ROOT, SCALARS
 from oml.core.online.scores import BASELINE, OWED, PREDICTED, PRIOR, REPEAT, SKIPPED, TARGET
 from oml.core.online.targets import baseline, baseline_scale, target_of, track_typical, violation
 
@@ -238,6 +238,8 @@ def _run(
             auto.end_block(s, matrices, features, block, wide)
         if s.clock >= s.next_check:
             s.due |= CHECK
+        if s.events >= s.next_milestone:
+            s.due |= MILESTONE
         due = s.due != 0
     if upper_only:
         mirror(a)

@@ -248,3 +248,10 @@ np.save(sys.argv[1], taught(z, z[:, 0] ** 2)[1])
     subprocess.run([sys.executable, "-c", script, tmp_path / "out.npy"], env=plain, check=True)
     z = np.random.default_rng(0).normal(size=(500, 50))
     np.testing.assert_allclose(np.load(tmp_path / "out.npy"), taught(z, z[:, 0] ** 2)[1], rtol=1e-9)
+
+
+def test_the_mean_matrix_weighs_each_stretch_of_the_stream_by_its_length():
+    z = np.random.default_rng(0).normal(size=(40_000, 2))
+    weights = np.where(np.arange(40_000)[:, None] < 10_000, [1.0, 5.0], [5.0, 1.0])
+    learner, _ = taught(z, (z**2 * weights).sum(axis=1))
+    np.testing.assert_allclose(learner.mean_matrix(), np.diag([4.0, 2.0]), atol=0.3)

@@ -119,3 +119,9 @@ def test_the_table_keeps_to_its_budget(budget):
     learner.repeats.limit(budget)
     marks(stream_of(count=50_000), np.arange(50_000), learner)
     assert learner.state()["repeats"]["table"].nbytes == Repeats.max_bytes(budget) <= 2**16
+
+
+def test_it_can_be_switched_off_for_good():
+    learner = Learner(5)
+    learner.repeats = None
+    assert not marks(stream_of(), np.zeros(100, int), Learner.from_state(learner.state())).any()
