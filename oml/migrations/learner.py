@@ -7,10 +7,7 @@ from oml.migrations.runner import Step, Tree
 
 def _from_1(state: Tree) -> Tree:
     """Version 2 remembers events, to tell repeats, and the mean of the served matrices."""
-    tallies = dict.fromkeys(
-        ("entries", "counts", "singles", "last", "recent", "opening", "lap", "lap_left", "owed"), 0
-    )
-    repeats = tallies | {"buckets": 8, "table": np.empty(0, np.int64)}
+    repeats = {"tallies": {}, "buckets": 8, "table": np.empty(0, np.int64)}
     return state | {
         "scalars": state["scalars"] | {"skipped": 0, "next_milestone": 0, "mean_events": 0},
         "repeats": repeats if state["rule"] == "auto" else None,

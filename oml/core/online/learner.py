@@ -8,16 +8,15 @@ from typing import Any, Self
 
 import numpy as np
 
-from oml.core.kinds import EXACT
 from oml.core.limits import MAX_DIM, MAX_TARGET, MIN_TARGET
 from oml.core.metric import Metric, as_numbers
 from oml.core.online import ceiling, paper, priors
-from oml.core.online.auto import averaging, revival, screening
+from oml.core.online.auto import averaging, revival
 from oml.core.online.auto import rule as auto
-from oml.core.online.auto.warm_up import REHEARSALS, fit_prior
+from oml.core.online.auto.warm_up import REHEARSALS, fit_prior, hold
 from oml.core.online.repeats import Repeats
 from oml.core.online.scalars import CHECK, MILESTONE
-from oml.core.online.scores import BASELINE, PREDICTED, REPEAT, ROWS, SKIPPED, TARGET
+from oml.core.online.scores import BASELINE, PREDICTED, ROWS, TARGET
 from oml.core.online.targets import WARM_UP
 from oml.core.online.update import LEARN, PREDICT, RELEARN, compiled_loop
 from oml.core.online.workspace import Workspace
@@ -309,28 +308,17 @@ class Learner:
         self._served = None
 
     def _warm(self, z: np.ndarray, d: np.ndarray, kind: np.ndarray, out: np.ndarray, t: int) -> int:
-        """Score and hold events from t on, until the number held doubles. Return the next index.
-
-        Repeats and events with z = 0 tell nothing, and neither does d = 0 before any other target.
-        """
+        """Score and hold events from t on, until the number held doubles. Return the next index."""
         assert self._held is not None
-        part = slice(t, t + WARM_UP)
-        z, kind = z[part], kind[part]
-        d = np.where(kind == EXACT, d[part], 0.0)
-        useful = screening.sizes_of(z).any(axis=1) & (out[REPEAT, part] != SKIPPED)
-        if not len(self._held):
-            useful &= np.cumsum(useful & ((d > MIN_TARGET) | (kind != EXACT))) > 0
-        wanted = (1 << len(self._held).bit_length()) - len(self._held)
-        rows = np.flatnonzero(useful)[:wanted]
-        count = int(rows[-1]) + 1 if len(rows) == wanted else len(d)
-
-        scores = out[:, t : t + count].copy()
-        self._run(z[:count], d[:count], kind[:count], scores, 0, PREDICT)
-        out[:, t : t + count] = scores
-        self._held = np.vstack([self._held, np.column_stack([z[rows], d[rows], kind[rows]])])
-        if len(rows) == wanted:
-            self._fit_prior(self._held)
-        return t + count
+        count = len(self._held)
+        rows = np.empty((1 << count.bit_length(), z.shape[1] + 2))
+        rows[:count] = self._held
+        end, count = hold(z, d, kind, out, t, rows, count)
+        self._run(z, d[:end], kind, out, t, PREDICT)
+        self._held = rows[:count]
+        if count == len(rows):
+            self._fit_prior(rows)
+        return end
 
     def _fit_prior(self, held: np.ndarray) -> None:
         z, d, kind = held[:, :-2], held[:, -2], held[:, -1].astype(np.int8)
@@ -348,7 +336,7 @@ class Learner:
 
 def warm_up() -> None:
     """Load or compile the kernels now, so that the first event does not wait for them."""
-    compiled_loop()
+    Learner(1).learn(np.ones((1, 1)), np.ones(1), np.zeros(1, np.int8))
 
 
 def _check_dim(dim: int) -> None:

@@ -1,5 +1,6 @@
 """Priors: the coordinates u = Rz in which the starting matrix RᵀR is the identity."""
 
+from statistics import median
 from typing import Any
 
 import numpy as np
@@ -48,7 +49,7 @@ def diagonal_root(sizes: np.ndarray) -> np.ndarray:
     A feature with much heavier tails than the others starts with far less weight. Too little
     weight costs a bounded loss and is soon revived; too much costs the square of a huge value.
     """
-    count = np.count_nonzero(sizes, axis=0)
+    count = (sizes > 0).sum(axis=0)
     top = np.where(count > 0, sizes.max(axis=0), 1.0)
     squares = (sizes / top) ** 2
     power = np.where(count > 0, squares.sum(axis=0) / np.maximum(count, 1), 1.0)
@@ -58,8 +59,8 @@ def diagonal_root(sizes: np.ndarray) -> np.ndarray:
         kurtosis = (squares**2).sum(axis=0) / np.maximum(count, 1) / power**2
         reach = top / np.where(count > 0, median_of_positive(sizes), 1.0)
         heaviness = np.minimum(
-            kurtosis / (KURTOSIS * np.median(kurtosis[known])),
-            reach / max(LEAST_REACH, REACH * np.median(reach[known])),
+            kurtosis / (KURTOSIS * median(kurtosis[known].tolist())),
+            reach / max(LEAST_REACH, REACH * median(reach[known].tolist())),
         )
         root /= np.clip(heaviness, 1.0, HEAVIEST) ** STEEPNESS
     return root

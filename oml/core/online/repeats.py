@@ -28,17 +28,28 @@ COMMON, PROVEN = (
 OPENING = 8  # the events by which a new pass over the stream is known; hot pairs could mimic two
 WAYS = 8  # events in a bucket, which is one cache line; the one longest unseen makes room
 FIRST_BUCKETS, FEW_BUCKETS, MOST_BUCKETS = 8, 128, 1024
+_ENDLESS = 2**62
 _BUDGET_SHARE = 8  # of the bytes for past events, from FEW_BUCKETS up
 
 # An entry holds bits of the difference's hash, the target's, the earlier event's, and a count.
 _PAIR, _EVENT, _BEFORE = 40, 28, 16  # where each begins
 _PAIR_MASK, _TAG_MASK, _COUNT_MASK = 2**23 - 1, 2**12 - 1, 2**16 - 1
 _ODD = 0x2545F4914F6CDD1D
-# The entries, their counts, and those with a count of 1; the hashes of the last event, of the
-# last few and of the first few; the events since those first ones, and those left of this pass;
-# and the events that were learned though well known.
-_TALLIES = ("entries", "counts", "singles", "last", "recent", "opening", "lap", "lap_left", "owed")
-_ENTRIES, _COUNTS, _SINGLES, _LAST, _RECENT, _OPENING, _LAP, _LAP_LEFT, _OWED = range(len(_TALLIES))
+_TALLIES = (
+    "entries",
+    "counts",  # their sum over the entries
+    "singles",  # entries with a count of 1
+    "last",  # the hash of the last event,
+    "recent",  # of the last few,
+    "opening",  # and of the first few
+    "strangers",  # unknown events in a row
+    "lap",  # events since the opening
+    "lap_left",  # events that are left of a new pass
+    "owed",  # events that were learned though well known
+)
+_ENTRIES, _COUNTS, _SINGLES, _LAST, _RECENT, _OPENING, _STRANGERS, _LAP, _LAP_LEFT, _OWED = range(
+    10
+)
 
 
 @kernel
@@ -92,11 +103,12 @@ def _in_lap(tally: np.ndarray, event: int, known: bool) -> bool:
     """Whether the stream has begun again with its first events, and is still in that pass."""
     if event != tally[_LAST]:
         tally[_RECENT] = tally[_RECENT] << 64 // OPENING | event & 2 ** (64 // OPENING) - 1
+        tally[_STRANGERS] = 0 if known else tally[_STRANGERS] + 1
         tally[_LAP] += 1
         tally[_LAP_LEFT] = max(tally[_LAP_LEFT] - 1, 0)
         if tally[_LAP] == OPENING and not tally[_OPENING]:
             tally[_OPENING], tally[_LAP] = tally[_RECENT], 0
-        elif known and tally[_RECENT] == tally[_OPENING]:
+        elif tally[_RECENT] == tally[_OPENING] and tally[_STRANGERS] < OPENING:
             tally[_LAP_LEFT], tally[_LAP] = tally[_LAP], 0
     return bool(tally[_LAP_LEFT] > 0)
 
@@ -132,7 +144,7 @@ class Repeats:
 
     def __init__(self) -> None:
         self._tally = np.zeros(len(_TALLIES), np.int64)
-        self._most = MOST_BUCKETS
+        self._most, self._room = MOST_BUCKETS, 0
         self._fill(FIRST_BUCKETS, np.empty(0, np.int64))
 
     @staticmethod
@@ -144,30 +156,33 @@ class Repeats:
     def limit(self, budget: int) -> None:
         """Grow no further than `max_bytes`."""
         self._most = self.max_bytes(budget) // (8 * WAYS)
-        self._fill(len(self._table), self._table[self._table != 0])
+        self._room = self._room if len(self._table) < self._most else _ENDLESS
 
     def mark(self, z: np.ndarray, d: np.ndarray, kind: np.ndarray, scores: np.ndarray) -> None:
         """Mark the repeats in the scores, where every event is fresh so far."""
         t = 0
         while (t := _mark(z, d, kind, scores, t, self._table, self._tally, self._room)) < len(d):
-            self._fill(2 * len(self._table), self._table[self._table != 0])
+            self._fill(2 * len(self._table), self._entries())
 
     def state(self) -> dict[str, Any]:
         """What `from_state` takes."""
         tallies = dict(zip(_TALLIES, self._tally.tolist(), strict=True))
-        return tallies | {"buckets": len(self._table), "table": self._table[self._table != 0]}
+        return {"tallies": tallies, "buckets": len(self._table), "table": self._entries()}
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
         repeats = cls()
-        repeats._tally[:] = [state[name] for name in _TALLIES]
+        repeats._tally[:] = [state["tallies"].get(name, 0) for name in _TALLIES]
         repeats._fill(state["buckets"], state["table"])
         return repeats
+
+    def _entries(self) -> np.ndarray:
+        return self._table[self._table != 0]
 
     def _fill(self, buckets: int, entries: np.ndarray) -> None:
         """Put the entries in a new table, in their order. It is doubled when a quarter full."""
         self._table = np.zeros((buckets, WAYS), np.int64)
-        self._room = buckets * WAYS // 4 if buckets < self._most else 2**62
+        self._room = buckets * WAYS // 4 if buckets < self._most else _ENDLESS
         if len(entries):
             bucket = entries >> _PAIR & (buckets - 1)
             order = np.argsort(bucket, kind="stable")

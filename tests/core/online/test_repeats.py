@@ -73,7 +73,7 @@ def test_flags_are_known_by_their_kind_whatever_their_d():
     assert found.tolist() == [FRESH, SKIPPED, FRESH, SKIPPED]
 
 
-@pytest.mark.parametrize("count", [30, 300, 3000])
+@pytest.mark.parametrize("count", [30, 300, 7000])
 def test_passes_over_all_the_data_are_learned_but_are_no_evidence(count):
     found = marks(stream_of(count=count), np.tile(np.arange(count), 4))
     assert (found[count + OPENING :] == LAPPED).all()

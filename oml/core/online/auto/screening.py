@@ -48,7 +48,7 @@ def no_spikes(sizes: np.ndarray, ordered: np.ndarray, medians: np.ndarray) -> np
 
 def median_of_positive(values: np.ndarray) -> np.ndarray:
     """Each column's lower median, leaving out zeros; zero if there is nothing else."""
-    place = len(values) - 1 - np.count_nonzero(values, axis=0) // 2
+    place = len(values) - 1 - (values > 0).sum(axis=0) // 2
     return np.sort(values, axis=0)[place, np.arange(values.shape[1])]
 
 

@@ -5,11 +5,14 @@ from math import sqrt
 import numpy as np
 
 from oml.core.kinds import EXACT, SIMILAR
-from oml.core.limits import MAX_TARGET, MIN_TARGET
+from oml.core.limits import MAX_TARGET, MIN_DIFFERENCE, MIN_TARGET
+from oml.core.native.jit import cached_jit
+from oml.core.native.simd import OPTIONS
 from oml.core.online import priors
 from oml.core.online.auto import drift, screening
 from oml.core.online.auto.scales import JOIN_VALUES
 from oml.core.online.scalars import JOIN_COUNT, JOIN_POWER
+from oml.core.online.scores import REPEAT, SKIPPED
 from oml.core.online.workspace import Workspace
 
 REHEARSALS = 2  # passes over the warm-up's events once it ends, which make up for the wait
@@ -20,6 +23,31 @@ LEAST_SIZE = 1e-3  # in mean targets: the prior stays positive where it fits the
 MAX_RATIO = 1e12  # to the typical target, which keeps the running means finite
 
 
+@cached_jit(**OPTIONS)
+def hold(
+    z: np.ndarray,
+    d: np.ndarray,
+    kind: np.ndarray,
+    scores: np.ndarray,
+    t: int,
+    rows: np.ndarray,
+    count: int,
+) -> tuple[int, int]:
+    """Fill `rows` from `count` on with (z, d, kind), from event t on. Return where both ended.
+
+    Repeats and events with z = 0 tell nothing, and neither does d = 0 before any other target.
+    """
+    while t < len(d) and count < len(rows):
+        largest = 0.0
+        for i in range(z.shape[1]):
+            rows[count, i], largest = z[t, i], max(largest, abs(z[t, i]))
+        rows[count, -2], rows[count, -1] = d[t] if kind[t] == EXACT else 0.0, kind[t]
+        has_target = count > 0 or kind[t] != EXACT or d[t] > MIN_TARGET
+        count += largest > MIN_DIFFERENCE and has_target and scores[REPEAT, t] != SKIPPED
+        t += 1
+    return t, count
+
+
 def fit_prior(
     space: Workspace, prior: str, z: np.ndarray, d: np.ndarray, kind: np.ndarray, final: bool
 ) -> np.ndarray:
@@ -28,7 +56,7 @@ def fit_prior(
     sizes = screening.sizes_of(z)
     keep = screening.ordinary(sizes, d)
     z, d, kind, sizes = z[keep], d[keep], kind[keep], sizes[keep]
-    count = np.count_nonzero(sizes, axis=0)
+    count = (sizes > 0).sum(axis=0)
 
     if prior == "matrix":
         root = space.root * sqrt(s["unit"])
