@@ -5,14 +5,17 @@ gives up on a batch in which one header's name is not UTF-8. Headers are not loo
 """
 
 import struct
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
 from kafka import codec
 from kafka.record.default_records import DefaultRecordBatch
 from kafka.record.legacy_records import LegacyRecordBatch
-from kafka.record.util import calc_crc32c, decode_varint
+from kafka.record.util import calc_crc32c
+from numba import types
 
+from oml.core.native.jit import cached_jit
 from oml.kafka.cluster import NO_EPOCH, Partition
 from oml.kafka.reader import Run, Unreadable
 
@@ -31,7 +34,7 @@ _DECOMPRESS = {
 _ABORT = b"\0\0"
 """How the key of the marker ends that closes an aborted transaction."""
 
-Records = tuple[list[bytes | None], list[bytes | None], list[int]]
+Records = tuple[list[bytes | None], list[bytes | None], Sequence[int]]
 
 
 class Batch(NamedTuple):
@@ -113,26 +116,59 @@ def _records(batch: memoryview, aborting: set[int], check_crcs: bool) -> Records
 
 
 def _walk(data: bytes, count: int, base: int) -> Records:
-    """A record is its length, attributes, time, offset, key, value and headers."""
-    values: list[bytes | None] = []
-    keys: list[bytes | None] = []
-    offsets = []
-    end = 0
-    for _ in range(count):
-        length, at = decode_varint(data, end)
+    if not 0 <= count <= len(data):
+        raise ValueError("it cannot hold as many records as it says")
+    places = np.empty((5, count), np.int64)
+    keyed = _locate(np.frombuffer(data, np.uint8), places)
+    values = _slices(data, places[3:])
+    keys = _slices(data, places[1:3]) if keyed else [None] * count
+    offsets = range(base, base + count)
+    if count and places[0, -1] != count - 1:  # compaction has left holes
+        return values, keys, (places[0] + base).tolist()
+    return values, keys, offsets
+
+
+def _slices(data: bytes, bounds: np.ndarray) -> list[Any]:
+    return [data[a:b] if a <= b else None for a, b in zip(*bounds.tolist(), strict=True)]
+
+
+@cached_jit()
+def _varint(data: np.ndarray, at: int) -> tuple[int, int]:
+    """A zigzag number in groups of seven bits, and the place after it."""
+    number = 0
+    for shift in range(0, 64, 7):
+        if not 0 <= at < len(data):
+            break
+        byte = int(data[at])
+        number |= (byte & 0x7F) << shift
+        at += 1
+        if byte < 0x80:
+            return (number >> 1) ^ -(number & 1), at
+    raise ValueError("a record is cut short")
+
+
+@cached_jit((types.Array(types.uint8, 1, "C", readonly=True), types.int64[:, ::1]))
+def _locate(data: np.ndarray, places: np.ndarray) -> bool:
+    """Note each record's offset and the bounds of its key and value. True if any has a key.
+
+    A record is its length, attributes, time, offset, key, value and headers. Null has the size -1.
+    """
+    end, keyed = 0, False
+    for record in range(places.shape[1]):
+        length, at = _varint(data, end)
         end = at + length
-        _, at = decode_varint(data, at + 1)
-        delta, at = decode_varint(data, at)
-        offsets.append(base + delta)
-        size, at = decode_varint(data, at)
-        keys.append(None if size < 0 else data[at : (at := at + size)])
-        size, at = decode_varint(data, at)
-        values.append(None if size < 0 else data[at : (at := at + size)])
-        if at >= end:
+        _, at = _varint(data, at + 1)
+        places[0, record], at = _varint(data, at)
+        for row in (1, 3):
+            size, at = _varint(data, at)
+            places[row, record], places[row + 1, record] = at, at + size
+            at += max(size, 0)
+            keyed |= row == 1 and size >= 0
+        if not 0 <= at < end:
             raise ValueError("a record is longer than it says")
     if end != len(data):
         raise ValueError("its records do not fill it")
-    return values, keys, offsets
+    return keyed
 
 
 def _legacy_records(batch: Batch, check_crcs: bool) -> Records:

@@ -136,7 +136,7 @@ class Intake:
 
 
 def _size(run: Run) -> int:
-    return sum(map(len, filter(None, chain(run.values, run.keys))))
+    return sum(map(len, filter(None, run.values))) + sum(map(len, filter(None, run.keys)))
 
 
 def _joined(runs: list[Run]) -> Run:

@@ -12,13 +12,13 @@ from oml.kafka.client import Clients
 from oml.kafka.cluster import NO_EPOCH, Partition
 from oml.kafka.reader import Misplaced, Run, Start, Unfit
 
-_FETCH_BYTES = 32 << 10
+_FETCH_BYTES = 16 << 10
 """librdkafka decompresses all of a fetch as it arrives, and zstd can expand 5,000 times.
 
 A broker sends the first batch whatever its size.
 """
-_SLICE = 64
-"""Messages taken at a time, before their sizes are known."""
+_SLICE = 256
+"""Messages taken at a time, before their sizes are known. It never waits for so many."""
 
 _DEFAULTS = {
     "client.id": "oml",
@@ -101,13 +101,13 @@ class LibrdkafkaReader:
     def read(self, timeout: float) -> list[Run]:
         if self._error:
             raise self._error
-        messages = self._consumer.consume(_SLICE, timeout)
+        messages = self._consumer.consume(_SLICE, 0) or self._consumer.consume(1, timeout)
         self._has_read |= bool(messages)
         if any(map(Message.error, messages)):
             good = next(index for index, message in enumerate(messages) if message.error())
             self._fail(messages[good].error())
             return self._runs(messages[:good])
-        return self._runs(messages) + (self._markers() if len(messages) < _SLICE else [])
+        return self._runs(messages) or self._markers()
 
     def close(self) -> None:
         self._consumer.close()

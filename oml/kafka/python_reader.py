@@ -19,8 +19,8 @@ from oml.kafka.cluster import Partition, by_topic
 from oml.kafka.reader import Misplaced, Run, Start, Unreadable
 
 _DEFAULTS: dict[str, Any] = {
-    "max_partition_fetch_bytes": 4 << 20,
-    "fetch_max_bytes": 16 << 20,
+    "max_partition_fetch_bytes": 2 << 20,
+    "fetch_max_bytes": 8 << 20,
     "fetch_min_bytes": 1,
     "fetch_max_wait_ms": 200,
     "check_crcs": True,

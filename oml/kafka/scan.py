@@ -23,11 +23,15 @@ class Scan:
         self._clients, self._topic, self._header = clients, topic, header
         self._cluster = Cluster(clients)
         self._consumer: KafkaConsumer | None = None
+        self._topic_id: str | None = None
         self._next: dict[Partition, int] = {}
 
     def read(self) -> Iterator[tuple[bytes | None, bytes | None, Any]]:
         """Key, value and `about` of each record up to the present end. `about` may be None."""
         topic = self._cluster.describe([self._topic])[self._topic]
+        if self._next and topic.id != self._topic_id:
+            raise TransientError(f"The topic {topic.name!r} was created again.")
+        self._topic_id = topic.id
         ends = self._cluster.end_offsets(topic.leaders)
         if len(ends) < topic.partitions:
             raise TransientError(f"A partition of {topic.name!r} has no leader that answers.")

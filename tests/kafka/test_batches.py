@@ -1,5 +1,7 @@
 """Taking batches apart, beside kafka-python's own parser."""
 
+from contextlib import suppress
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -45,3 +47,11 @@ def test_damage_is_noticed_and_the_way_on_lies_ahead(some, codec, draw):
     with pytest.raises(Unreadable) as caught:
         parsed(bytes(damaged))
     assert caught.value.next_offset > 0
+
+
+@given(records, st.data())
+def test_without_checksums_damage_still_raises_nothing_else(some, draw):
+    damaged = bytearray(batch_of(some))
+    damaged[draw.draw(st.integers(57, len(damaged) - 1))] ^= draw.draw(st.integers(1, 255))
+    with suppress(Unreadable):
+        assert len(parsed(bytes(damaged), check_crcs=False)) <= len(some)

@@ -3,6 +3,7 @@
 import logging
 import sys
 import time
+import uuid
 
 import psutil
 import pytest
@@ -90,10 +91,10 @@ def test_a_gap_that_opens_under_a_reader_stops_it(broker, topic, source_of, read
 def inflating(broker):
     """Small messages, and then 560 MB that take some 100 kB on the broker."""
     large = b"[" + b",".join([b'{"x":[1,2,3,4],"y":[4,3,2,1],"d":1}'] * 25_900) + b"]"
-    broker.create_topic("inflating")
-    broker.send("inflating", numbered(0, 3000))
-    broker.send("inflating", [large] * 600, compression_type="zstd")
-    return "inflating"
+    broker.create_topic(name := uuid.uuid4().hex)
+    broker.send(name, numbered(0, 3000))
+    broker.send(name, [large] * 600, compression_type="zstd")
+    return name
 
 
 def test_memory_is_bounded_in_decompressed_bytes(broker, inflating, source_of, reader):
