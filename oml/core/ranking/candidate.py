@@ -4,11 +4,11 @@ from math import sqrt
 
 import numpy as np
 
-from oml.core.kinds import SIMILAR, TRIPLET
+from oml.core.kinds import DISSIMILAR, SIMILAR, TRIPLET
 from oml.core.ranking.block import FLOOR, Block
 from oml.core.ranking.saved import Saved
 
-SHARPNESS = 4.5
+SHARPNESS = 5.0
 """A point is picked with odds in proportion to its squared distance to the power −SHARPNESS."""
 FAR_ODDS = 15.0
 """A triplet's own far point counts as this many strangers."""
@@ -19,8 +19,12 @@ PULL = 0.1
 EVENNESS = 3.0
 """The weight on keeping points equally far from their mean, from `WIDE` features on."""
 WIDE = 384
-PAIR_WEIGHT, PAIR_SHARPNESS = 1.5, 3.0
-"""The weight on the order of pairs, and its log odds for each standard deviation between two."""
+CLOSE = (0.75, 0.95)
+"""Partners begin to count as close, and do so fully, when these shares of strangers are further."""
+CONTEST = 3.0
+"""The log odds that a typical margin gives, where two distances are compared."""
+PAIR_WEIGHT = 1.5
+"""The weight on the order of pairs."""
 RATE = 0.5
 """The first η/2, from 64 features on."""
 SETTLING, OLDEST = 2000, 30_000
@@ -70,16 +74,37 @@ class Candidate(Saved):
 def _slopes(block: Block, mapped: np.ndarray) -> np.ndarray:
     """The loss's derivative by each mapped point, up to a constant."""
     k, dim = len(block), mapped.shape[1]
-    close = (block.kind == SIMILAR) | (block.kind == TRIPLET)
     distances = block.distances(mapped)
+    close = _closeness(block, distances)
     by_log = _picking(block, distances) * close[:, None]
     by_log.flat[:: by_log.shape[1] + 1] += PULL * close + _ordering(block, distances.diagonal())
+    if len(near := block.triplets):
+        far = k + np.arange(len(near))
+        margins = np.log(distances[near, far] / distances[near, near])
+        slopes = (1 - close[near]) * _contest(margins, np.sqrt(np.mean(margins**2)))
+        by_log[near, near] += slopes
+        by_log[near, far] -= slopes
+
     weights = by_log / distances
     slopes = np.concatenate([-weights @ mapped[k:], -weights.T @ mapped[:k]])
     pulls = np.concatenate([weights.sum(axis=1), weights.sum(axis=0)])
-    pulls += EVENNESS * min(dim / WIDE, 1) * int(close.sum()) * _unevenness(mapped)
+    pulls += EVENNESS * min(dim / WIDE, 1) * float(close.sum()) * _unevenness(mapped)
     slopes += pulls[:, None] * mapped
     return slopes
+
+
+def _closeness(block: Block, distances: np.ndarray) -> np.ndarray:
+    """From 0 to 1, how far each row's partner should be taken as closer than strangers are.
+
+    A result that was shown is. The nearer of two random points is not, and it is learned only
+    against the other. A match with nothing to set against it can mean nothing else.
+    """
+    close = (block.kind == SIMILAR) | (block.kind == TRIPLET)
+    rivals = block.strangers & close[:, None]
+    beyond = np.count_nonzero(rivals & (distances > distances.diagonal()[:, None]))
+    share = np.interp(beyond / max(np.count_nonzero(rivals), 1), CLOSE, (0, 1))
+    bare = (block.kind == SIMILAR) & (DISSIMILAR not in block.kind)
+    return np.maximum(share * close, bare).astype(np.float32)
 
 
 def _picking(block: Block, distances: np.ndarray) -> np.ndarray:
@@ -99,13 +124,17 @@ def _picking(block: Block, distances: np.ndarray) -> np.ndarray:
 
 def _ordering(block: Block, own: np.ndarray) -> np.ndarray | float:
     """The same by each pair's log distance, for the chance that two pairs are in their order."""
-    if not (most := np.abs(block.order).sum(axis=1).max()):
+    if not block.order.any():
         return 0.0
-    logs = np.log(own)
-    margins = block.order * (logs - logs[:, None]) * (PAIR_SHARPNESS / (logs.std() + 1e-3))
-    chance = 1 / (1 + np.exp(-margins))
-    slopes = block.order * (1 - chance) * chance / (chance + HOPELESS)
-    return PAIR_WEIGHT / most * slopes.sum(axis=1)
+    logs, rivals = np.log(own), int(np.abs(block.order).sum(axis=1).max())
+    slopes = block.order * _contest(block.order * (logs - logs[:, None]), logs.std())
+    return PAIR_WEIGHT / rivals * slopes.sum(axis=1)
+
+
+def _contest(margins: np.ndarray, typical: float) -> np.ndarray:
+    """The derivative of log(p + HOPELESS) by the log odds of p, which are the scaled margins."""
+    chance = 1 / (1 + np.exp(margins * (-CONTEST / (typical + 1e-3))))
+    return (1 - chance) * chance / (chance + HOPELESS)
 
 
 def _unevenness(mapped: np.ndarray) -> np.ndarray:

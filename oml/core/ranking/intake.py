@@ -13,7 +13,9 @@ from oml.core.ranking.repeats import SeenPairs, fingerprints, first_sightings
 from oml.core.ranking.rows import Rows, rows_of
 
 BLOCK = 64
-"""The most rows that are scored and learned together."""
+"""How many rows are scored and learned together."""
+WIDE, SETTLED = 64, 2048
+"""From this many features and rows on, blocks are twice as large, which halves the O(n³) work."""
 RECENT = 256
 """A row that equals one of this many before it is dropped."""
 REHEARSED = 2000
@@ -50,7 +52,7 @@ class Intake:
     @staticmethod
     def max_bytes(dim: int, budget: int) -> int:
         """The most that it holds between calls."""
-        waiting = BLOCK * (24 * dim + 41) + 8 * RECENT
+        waiting = _largest(dim) * (24 * dim + 41) + 8 * RECENT
         return waiting + SeenPairs.max_bytes(dim) + Pool.max_bytes(dim, budget)
 
     def take(self, feedback: Feedback) -> Iterator[tuple[int, Arrival]]:
@@ -106,9 +108,10 @@ class Intake:
 
     def _make_room(self) -> int:
         """How many more rows the block takes."""
-        size = min(max(self._passed // 4, 4), BLOCK)
+        dim = self._waiting.points.shape[2]
+        size = _largest(dim) if self._passed >= SETTLED else min(max(self._passed // 4, 4), BLOCK)
         if len(self._waiting) != size:
-            self._waiting = Rows.zeros(size, self._waiting.points.shape[2])
+            self._waiting = Rows.zeros(size, dim)
         return size - self._count
 
     def _drop_repeats(self) -> None:
@@ -147,3 +150,7 @@ class Intake:
         kept = rows.kind != LABEL
         new_pairs, new_rows = arrival.new_pairs[kept], arrival.new_rows[kept]
         return Arrival(arrival.queries, rows[kept], new_pairs, new_rows, drawn[~own])
+
+
+def _largest(dim: int) -> int:
+    return BLOCK if dim < WIDE else 2 * BLOCK

@@ -16,6 +16,8 @@ while a long stream of useless feedback gives it many chances to be lucky."""
 MOST_DOUBT = 4.0
 RAMP = 2.0
 """Trust is complete at a score this much higher."""
+MOST_SPARE = 6.0
+"""A score is kept within this of where trust begins, so that an old lead soon fades."""
 TRIAL = 0.25
 """The candidate is tried this far from the base, where even one that overshoots shows a gain."""
 
@@ -43,8 +45,10 @@ class Trust(Saved):
             gains, _, variances = comparisons.gains(leads, among)
             kept = exp(-len(gains) / MEMORY)
             sums[:] = kept * sums[0] + gains.sum(), kept**2 * sums[1] + variances.sum()
-        self.rows += int((new_pairs & comparisons.scored).sum())
+        self.rows += len(new_pairs)
         needed = min(DOUBT * sqrt(log(1 + self.rows / PATIENCE)), MOST_DOUBT)
+        most = (needed + MOST_SPARE) * np.sqrt(self.sums[:, 1])
+        np.minimum(self.sums[:, 0], most, out=self.sums[:, 0])
         self.share = min(max((self.score - needed) / RAMP, 0.0), 1.0)
 
 

@@ -23,11 +23,12 @@ def loss(points, matrix):
 
 
 def test_a_short_step_is_the_logdet_step_on_the_loss(monkeypatch):
-    for name, value in {"RATE": 0.01, "RETURN": 0, "FLOOR": 0}.items():
+    for name, value in {"RATE": 0.01, "RETURN": 0, "FLOOR": 0, "CLOSE": (0, 0.1)}.items():
         monkeypatch.setattr(candidate, name, value)
     monkeypatch.setattr(blocks, "FLOOR", 0)
     rng, learner = np.random.default_rng(0), candidate.Candidate(4)
     points = rng.normal(size=(18, 4)).astype("f4")
+    points[6:] = np.tile(points[:6], (2, 1)) + 0.4 * points[6:]
     learner.latest += 0.2 * rng.normal(size=(4, 4)).astype("f4")
     before = learner.latest.astype(float) @ learner.latest.T
     nudges = 1e-6 * np.eye(16).reshape(16, 4, 4)
