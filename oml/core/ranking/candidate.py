@@ -102,7 +102,7 @@ def _closeness(block: Block, distances: np.ndarray) -> np.ndarray:
     close = (block.kind == SIMILAR) | (block.kind == TRIPLET)
     rivals = block.strangers & close[:, None]
     beyond = np.count_nonzero(rivals & (distances > distances.diagonal()[:, None]))
-    share = np.interp(beyond / max(np.count_nonzero(rivals), 1), CLOSE, (0, 1))
+    share = np.interp(beyond / (np.count_nonzero(rivals) or 1), CLOSE, (0, 1))
     bare = (block.kind == SIMILAR) & (DISSIMILAR not in block.kind)
     return np.maximum(share * close, bare).astype(np.float32)
 
