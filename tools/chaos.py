@@ -67,23 +67,21 @@ class Feeder(threading.Thread):
         numbers = np.arange(len(KEYS))
         shares = 0.85**numbers
         try:
-            with self._copy.open("w") as copy:
+            producer = KafkaProducer(bootstrap_servers=self._address, linger_ms=20)
+            with closing(producer), self._copy.open("w") as copy:
                 while not self.enough.is_set():
+                    lines = [self._event(number) for number in numbers.tolist()]
                     with self.sending:
-                        self._send(lines := [self._event(number) for number in numbers.tolist()])
+                        sent = [producer.send(self._topic, v.encode(), k) for k, v in lines]
+                        for future in sent:
+                            future.get(120)
                     copy.writelines(line + "\n" for _, line in lines)
-                    numbers = self._rng.choice(len(KEYS), 150, p=shares / shares.sum())
+                    numbers = self._rng.choice(len(KEYS), 100, p=shares / shares.sum())
                     time.sleep(0.4)
         except Exception as error:
             self.error = error
 
-    def _send(self, lines: list[tuple[str, str]]) -> None:
-        with closing(KafkaProducer(bootstrap_servers=self._address, linger_ms=20)) as producer:
-            sent = [producer.send(self._topic, line.encode(), key.encode()) for key, line in lines]
-            for future in sent:
-                future.get(60)
-
-    def _event(self, number: int) -> tuple[str, str]:
+    def _event(self, number: int) -> tuple[bytes, str]:
         key, root = KEYS[number], self._roots[number]
         x, y = self._rng.normal(size=(2, len(root)))
         d = float((((x - y) @ root) ** 2).sum() * self._rng.lognormal(0, 0.1))
@@ -91,7 +89,7 @@ class Feeder(threading.Thread):
             d, self.broken = -1.0, self.broken + 1
         else:
             self.targets[key].append(d)
-        return key, json.dumps({"key": key, "x": x.tolist(), "y": y.tolist(), "d": d})
+        return key.encode(), json.dumps({"key": key, "x": x.tolist(), "y": y.tolist(), "d": d})
 
 
 def run_chaos(

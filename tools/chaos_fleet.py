@@ -97,6 +97,7 @@ class Fleet:
         for instance in self.running:
             if instance.process.poll() is not None:
                 raise RuntimeError(f"An instance stopped by itself:\n{instance.log[-4000:]}")
+        time.sleep(0.2)  # scraping without a break would take the instances' time
         return sum(instance.metric(metric) for instance in self.running)
 
     def settle(self, records: int) -> None:

@@ -31,6 +31,8 @@ class Summary(NamedTuple):
     """Within the shard's folder."""
     start: int = 0
     length: int = 0
+    standing: str = "{}"
+    """The model's verdict and problems, as JSON."""
 
 
 Packed = tuple[str, Summary, bytes]
