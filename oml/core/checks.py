@@ -1,13 +1,16 @@
 """Checks of what callers of the library pass. Each error names the value that is wrong."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Iterable
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from oml.core.arrays import Floats
+from oml.core.kinds import DISSIMILAR, EXACT, SCORE, SIMILAR
+from oml.core.limits import MAX_TARGET
+from oml.core.metric import as_numbers
 
 
 def number(value: Any, what: str, least: float, most: float) -> float:
@@ -35,3 +38,59 @@ def positive_integer(value: Any, name: str) -> Any:
     if not isinstance(value, Integral) or value < 1:
         raise ValueError(f"{name} must be a positive integer, not {value!r}.")
     return value
+
+
+def targets(d: Any, similar: Any, score: Any, shape: tuple[int, ...]) -> tuple[np.ndarray, Floats]:
+    """The kinds and values of pairs, as flat arrays."""
+    given = {"d": d, "similar": similar, "score": score}
+    names = [name for name, values in given.items() if values is not None]
+    if len(names) != 1:
+        raise ValueError(
+            "give either d, the target squared distance, or similar, or score"
+            + f", but not both {' and '.join(names[:2])}" * bool(names)
+        )
+    values = as_numbers(given[name := names[0]], name)
+    if values.shape != shape:
+        raise ValueError(f"{name} must have one value a pair: shape {shape}, not {values.shape}")
+    values = values.flatten()
+    if name == "similar":
+        if not ((values == 1) | (values == 0) | (values == -1)).all():
+            raise ValueError("similar must be true or 1 for similar, and false, 0 or -1 otherwise")
+        return np.where(values == 1, SIMILAR, DISSIMILAR).astype(np.int8), np.zeros(len(values))
+    if name == "d" and np.asarray(d).dtype == bool:
+        raise ValueError("d is a squared distance; pass true and false as similar=")
+    kind, least = (EXACT, 0) if name == "d" else (SCORE, -MAX_TARGET)
+    within(values, f"{name} of pair {{}}".format, least, MAX_TARGET)
+    return np.full(len(values), kind, np.int8), values
+
+
+def clicks(clicked: Any, count: int) -> np.ndarray:
+    """Which of `count` results were clicked, from their places."""
+    places = np.asarray(clicked).reshape(-1)
+    if not count:
+        raise ValueError("shown is empty; a page needs at least one result")
+    if len(places) and not (
+        places.dtype.kind in "iu" and 0 <= places.min() <= places.max() < count
+    ):
+        raise ValueError(
+            f"clicked must list places in shown, from 0 to {count - 1}, not {clicked!r:.80}; "
+            "for a mask, pass np.flatnonzero(mask)"
+        )
+    mask = np.zeros(count, bool)
+    mask[places.astype(int)] = True
+    return mask
+
+
+def label(value: Any, what: str) -> Hashable:
+    """`value`, if it can name a class. None, NaN and pandas' NA mark a missing label."""
+    if value is None or not isinstance(value, Hashable) or str(value == value) != "True":
+        raise ValueError(f"{what} is {value!r}; it must be a class, such as a str or an int.")
+    return value
+
+
+def labels(values: Iterable[Any], count: int) -> list[Hashable]:
+    """A label for each of `count` points."""
+    listed = list(values) if isinstance(values, Iterable) and not isinstance(values, str) else None
+    if listed is None or len(listed) != count:
+        raise ValueError(f"labels must hold one label for each of the {count} points")
+    return [label(value, f"The label of point {at}") for at, value in enumerate(listed)]

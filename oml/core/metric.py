@@ -1,7 +1,7 @@
 """A learned Mahalanobis distance, frozen. Reading one needs NumPy only."""
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -38,6 +38,15 @@ class Metric:
     ) -> None:
         self._matrix, self._blank = matrix, blank
         self._root = np.ones(len(matrix)) if root is None else root
+
+    @staticmethod
+    def plain(root: np.ndarray) -> "Metric":
+        """Euclidean distance in the coordinates u = Rz."""
+        return Metric(_identity(len(root)), root)
+
+    def prior(self) -> "Metric":
+        """Where it started."""
+        return Metric.plain(self._root)
 
     @property
     def dim(self) -> int:
@@ -155,6 +164,13 @@ def as_points(values: ArrayLike, dim: int, name: str) -> np.ndarray:
     if points.ndim not in (1, 2) or points.shape[-1] != dim:
         raise ValueError(f"{name} must have shape ({dim},) or (rows, {dim}), not {points.shape}")
     return points
+
+
+@lru_cache(maxsize=4)
+def _identity(dim: int) -> np.ndarray:
+    identity = np.eye(dim)
+    identity.flags.writeable = False
+    return identity
 
 
 def _floored(eigenvalues: np.ndarray) -> np.ndarray:

@@ -1,23 +1,32 @@
-"""The public online learner: checks its input, then hands arrays to `Learner`."""
+"""The public online learner: checks its input, then hands arrays to `FeedbackLearner`."""
 
+import logging
+from collections.abc import Hashable, Iterable
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from oml.core.checks import within
-from oml.core.kinds import DISSIMILAR, SIMILAR
-from oml.core.limits import MAX_TARGET, MAX_VALUE
+from oml.core import checks
+from oml.core.feedback import Feedback
+from oml.core.feedback_learner import FeedbackLearner
+from oml.core.limits import MAX_VALUE
 from oml.core.metric import as_numbers, check_order, labels_of
 from oml.core.online.learner import Learner
+from oml.core.ordering import REVERSED
+from oml.core.verdict import Verdict
+from oml.migrations.model import around_pair_learner
+
+log = logging.getLogger(__name__)
 
 
 class OnlineMetric:
-    """Learn a Mahalanobis distance from pairs, one event at a time.
+    """Learn a Mahalanobis distance from feedback, one event at a time.
 
-    Each event is a pair of points with either a target **squared** distance `d`, or a flag that
-    says whether the two are similar. The update is the LogDet step of Davis, Kulis, Jain, Sra and
-    Dhillon, "Information-Theoretic Metric Learning" (ICML 2007), at O(dim²) an event.
+    An event is a pair with a target **squared** distance `d`, a similar/dissimilar flag or a score;
+    a triplet; a page of results with clicks; or a labelled point. The update is the LogDet step of
+    Davis, Kulis, Jain, Sra and Dhillon, "Information-Theoretic Metric Learning" (ICML 2007), at
+    O(dim²) an event. A call with any invalid value raises ValueError and learns nothing.
 
     Parameters
     ----------
@@ -31,6 +40,7 @@ class OnlineMetric:
         a positive definite matrix, or an earlier metric.
     bounds
         (u, ℓ): similar pairs should end within squared distance u, and dissimilar pairs beyond ℓ.
+        Without bounds or `d`, only the order of distances is learned.
 
     Examples
     --------
@@ -50,7 +60,7 @@ class OnlineMetric:
         prior: Any = None,
         bounds: tuple[float, float] | None = None,
     ) -> None:
-        self._learner = Learner(dim, rule, prior=prior, bounds=bounds)
+        self._learner = FeedbackLearner(dim, rule, prior, bounds)
 
     @property
     def dim(self) -> int:
@@ -69,21 +79,54 @@ class OnlineMetric:
         d: ArrayLike | None = None,
         *,
         similar: ArrayLike | None = None,
+        score: ArrayLike | None = None,
     ) -> np.ndarray:
-        """Learn the pairs (X[i], Y[i]) in order; return the prediction made before each update.
+        """Learn the pairs (X[i], Y[i]) in order; return the squared distance before each update.
 
-        Give either `d` or `similar`, with one value for each pair. If any value is invalid, this
-        raises ValueError and learns nothing.
+        Give one of `d`, `similar` and `score`, with a value for each pair. A score has any scale,
+        and higher means closer.
         """
-        first, second = self._points(2, X=X, Y=Y)
-        return self._learn(first, second, *_targets(d, similar, (len(first),)))
+        x, y = self._points(2, "pair", X=X, Y=Y)
+        return self._learn_pairs(Feedback(x, y, *checks.targets(d, similar, score, (len(x),))))
 
     def learn_pair(
-        self, x: ArrayLike, y: ArrayLike, d: float | None = None, *, similar: bool | None = None
+        self,
+        x: ArrayLike,
+        y: ArrayLike,
+        d: float | None = None,
+        *,
+        similar: bool | None = None,
+        score: float | None = None,
     ) -> float:
-        """Learn one pair; return the prediction made before the update."""
-        first, second = self._points(1, x=x, y=y)
-        return float(self._learn(first[None], second[None], *_targets(d, similar, ()))[0])
+        """Learn one pair; return its squared distance before the update."""
+        first, second = self._points(1, "pair", x=x, y=y)
+        pair = Feedback(first, second, *checks.targets(d, similar, score, ()))
+        return float(self._learn_pairs(pair)[0])
+
+    def learn_triplets(self, anchor: ArrayLike, near: ArrayLike, far: ArrayLike) -> None:
+        """Learn, in order, that each anchor[i] is closer to near[i] than to far[i]."""
+        points = self._points(2, "triplet", anchor=anchor, near=near, far=far)
+        self._learner.learn(Feedback.triplets(*points))
+
+    def learn_triplet(self, anchor: ArrayLike, near: ArrayLike, far: ArrayLike) -> None:
+        """Learn that `anchor` is closer to `near` than to `far`."""
+        points = self._points(1, "triplet", anchor=anchor, near=near, far=far)
+        self._learner.learn(Feedback.triplets(*points))
+
+    def learn_clicks(self, query: ArrayLike, shown: ArrayLike, clicked: ArrayLike) -> None:
+        """Learn one page: the rows of `shown`, and the places of those clicked, from 0, if any."""
+        check_order(labels_of(query), shown, "shown")
+        (point,), (rows,) = self._points(1, "row", query=query), self._points(2, "row", shown=shown)
+        self._learner.learn(Feedback.page(point[0], rows, checks.clicks(clicked, len(rows))))
+
+    def learn_points(self, X: ArrayLike, labels: Iterable[Hashable]) -> None:
+        """Learn that points with the same label belong together. They may come in any order."""
+        (points,) = self._points(2, "point", X=X)
+        self._learner.learn(Feedback.labelled(points, checks.labels(labels, len(points))))
+
+    def verdict(self) -> Verdict:
+        """Whether it beats the distance that it started from, on events scored before learning."""
+        return self._learner.verdict()
 
     def squared_distance(self, x: ArrayLike, y: ArrayLike) -> Any:
         """(x − y)ᵀA(x − y): a float for one pair, an array for rows of pairs."""
@@ -109,8 +152,13 @@ class OnlineMetric:
     def __repr__(self) -> str:
         return f"OnlineMetric({self.dim}, rule={self.rule!r})"
 
-    def _points(self, ndim: int, **given: ArrayLike) -> list[np.ndarray]:
-        """Checked points, or rows of points, all of one shape."""
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if isinstance(released := state["_learner"], Learner):
+            self._learner = FeedbackLearner.from_state(around_pair_learner(released.state()))
+
+    def _points(self, ndim: int, event: str, **given: ArrayLike) -> list[np.ndarray]:
+        """Single points or rows of points, all of one shape, as checked rows."""
         names, arrays = labels_of(next(iter(given.values()))), []
         for name, values in given.items():
             check_order(names, values, name)
@@ -118,30 +166,17 @@ class OnlineMetric:
         shapes = [array.shape for array in arrays]
         if len(set(shapes)) > 1 or shapes[0][ndim - 1 :] != (self.dim,):
             wanted = f"(rows, {self.dim})" if ndim == 2 else f"({self.dim},)"
-            raise ValueError(f"{' and '.join(given)} must have shape {wanted}, not {shapes}")
-        return arrays
+            found = " and ".join(map(str, shapes))
+            raise ValueError(f"{' and '.join(given)} must have shape {wanted}, not {found}")
+        rows = [array.reshape(-1, self.dim) for array in arrays]
+        for name, points in zip(given, rows, strict=True):
+            what = f"feature {{1}} of {name.lower()} in {event} {{0}}"
+            checks.within(points, what.format, -MAX_VALUE, MAX_VALUE)
+        return rows
 
-    def _learn(self, x: np.ndarray, y: np.ndarray, d: np.ndarray, kind: np.ndarray) -> np.ndarray:
-        within(x, "feature {1} of x in pair {0}".format, -MAX_VALUE, MAX_VALUE)
-        within(y, "feature {1} of y in pair {0}".format, -MAX_VALUE, MAX_VALUE)
-        return self._learner.learn(np.subtract(x, y, order="C"), d, kind)[0]
-
-
-def _targets(
-    d: ArrayLike | None, similar: ArrayLike | None, shape: tuple[int, ...]
-) -> tuple[np.ndarray, np.ndarray]:
-    """The checked targets and kinds of the events, as flat arrays."""
-    given, name = (similar, "similar") if d is None else (d, "d")
-    if given is None or (d is not None and similar is not None):
-        raise ValueError("give either d, the target squared distance, or similar, but not both")
-    values = as_numbers(given, name)
-    if values.shape != shape:
-        raise ValueError(f"{name} must have one value a pair: shape {shape}, not {values.shape}")
-    values = values.flatten()
-    if d is None:
-        if not ((values == 1) | (values == 0) | (values == -1)).all():
-            raise ValueError("similar must be true or 1 for similar, and false, 0 or -1 otherwise")
-        return np.zeros(len(values)), np.where(values == 1, SIMILAR, DISSIMILAR).astype(np.int8)
-    if np.asarray(d).dtype == bool:
-        raise ValueError("d is a squared distance; pass true and false as similar=")
-    return within(values, "d of pair {}".format, 0, MAX_TARGET), np.zeros(len(values), np.int8)
+    def _learn_pairs(self, pairs: Feedback) -> np.ndarray:
+        predicted, was_reversed = np.empty(len(pairs)), self._learner.d_is_reversed()
+        self._learner.learn(pairs, predicted)
+        if self._learner.d_is_reversed() and not was_reversed:
+            log.warning(REVERSED)
+        return predicted

@@ -7,6 +7,13 @@ if find_spec("river") is None:
 
 from oml.river._distance import MetricDistance
 from oml.river._labelled import MetricKNNClassifier, MetricTransformer
+from oml.river._learner import MetricLearner
 from oml.river._regressor import OMLRegressor
 
-__all__ = ["MetricDistance", "MetricKNNClassifier", "MetricTransformer", "OMLRegressor"]
+__all__ = [
+    "MetricDistance",
+    "MetricKNNClassifier",
+    "MetricLearner",
+    "MetricTransformer",
+    "OMLRegressor",
+]

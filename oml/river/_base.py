@@ -42,8 +42,10 @@ class NamedLearner:
             return np.empty((0, 0))
         return self._learner.metric().get_mahalanobis_matrix()
 
-    def _new_learner(self, dim: int) -> Learner:
-        return Learner(dim, getattr(self, "rule", "auto"), prior=self.prior)
+    def _new_learner(self, dim: int) -> Any:
+        learner = Learner(dim, getattr(self, "rule", "auto"), prior=self.prior)
+        learner.repeats = None  # in river, to repeat a sample is the way to give it weight
+        return learner
 
     def _admit(self, names: Collection[Hashable]) -> list[Hashable]:
         """Add new features at the prior. Returns them in their order, whatever order they had."""

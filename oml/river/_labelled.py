@@ -1,14 +1,13 @@
 """Estimators that learn a metric from labelled points."""
 
-from collections.abc import Hashable
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
 from river import base
 
+from oml.core import checks
 from oml.core.arrays import Floats
-from oml.core.checks import positive_integer
 from oml.core.pairs.window import Window
 from oml.river._base import NamedLearner
 from oml.river._features import Sample
@@ -26,15 +25,15 @@ class _FromLabels(NamedLearner):
         super().__post_init__()
         if self.frozen and (self.prior is None or isinstance(self.prior, str)):
             raise ValueError("frozen=True needs a metric to keep: pass prior=oml.load(...).")
-        positive_integer(self.n_pairs, "n_pairs")
+        checks.positive_integer(self.n_pairs, "n_pairs")
         self._rng = np.random.default_rng(self.seed)
-        size = positive_integer(vars(self)["window_size"], "window_size")  # each declares its own
+        # Each subclass declares its own window_size, since their positions differ.
+        size = checks.positive_integer(vars(self)["window_size"], "window_size")
         self._window = Window(size, len(self._features))
 
     def _learn(self, x: Sample, y: Any) -> Floats:
         """Learn from a point and keep it. Returns it as a vector, with NaN for what it lacks."""
-        if y is None or not isinstance(y, Hashable) or y != y:
-            raise ValueError(f"The label y is {y!r}; it must be a class, such as a str or an int.")
+        checks.label(y, "The label y")
         point, new = self._features.read(x, np.nan)
         if new and not self.frozen:
             point = np.append(point, [new[name] for name in self._admit(new)])
@@ -148,7 +147,7 @@ class MetricKNNClassifier(_FromLabels, base.Classifier):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        positive_integer(self.n_neighbors, "n_neighbors")
+        checks.positive_integer(self.n_neighbors, "n_neighbors")
 
     @property
     def _multiclass(self) -> bool:

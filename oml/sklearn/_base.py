@@ -149,10 +149,17 @@ class PairClassifierMixin(ClassifierMixin):
     """Calling pairs similar or dissimilar by their distance."""
 
     pair_distance: Callable[..., Floats]
+    decision: str
 
     def decision_function(self, pairs: ArrayLike) -> Floats:
-        """The negative of the distance: higher for more similar pairs."""
-        return -self.pair_distance(pairs)
+        """Higher for more similar pairs. The parameter `decision` says where its zero is."""
+        if self.decision not in ("distance", "threshold"):
+            raise ValueError(f"decision must be 'distance' or 'threshold', not {self.decision!r}.")
+        distances = self.pair_distance(pairs)
+        if self.decision == "distance":
+            return -distances
+        # A pair at the threshold itself is predicted to be similar, so its score is just above 0.
+        return np.nextafter(self.threshold_, np.inf) - distances
 
     def predict(self, pairs: ArrayLike) -> NDArray[np.int64]:
         """1 for each pair within the distance `threshold_`, and −1 for the others."""

@@ -41,6 +41,10 @@ class ITML(MahalanobisMixin, PairClassifierMixin, BatchSolver):
         The most sweeps and Newton steps, together. Stopping short gives a `ConvergenceWarning`.
     tol
         The relative error allowed in the conditions for the optimum.
+    decision
+        What `decision_function` gives. "distance" is the negative distance, as in metric-learn.
+        "threshold" is `threshold_` less the distance: positive just where `predict` gives 1, as
+        scikit-learn expects.
 
     Attributes
     ----------
@@ -70,6 +74,7 @@ class ITML(MahalanobisMixin, PairClassifierMixin, BatchSolver):
     _: KW_ONLY
     max_iter: int = 1000
     tol: float = 1e-8
+    decision: str = "distance"
 
     def fit(
         self,

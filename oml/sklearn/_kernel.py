@@ -39,7 +39,7 @@ class KernelITML(PairClassifierMixin, BatchSolver):
     kernel_gamma
         The g of the RBF kernel exp(−g·‖x − y‖²). By default, one over the sum of the variances
         of the features of the training points.
-    max_iter, tol
+    max_iter, tol, decision
         As in `ITML`.
 
     Attributes
@@ -63,6 +63,7 @@ class KernelITML(PairClassifierMixin, BatchSolver):
     kernel_gamma: float | None = None
     max_iter: int = 1000
     tol: float = 1e-8
+    decision: str = "distance"
 
     def fit(
         self,

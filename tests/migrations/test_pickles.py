@@ -82,10 +82,9 @@ def test_it_answers_as_it_did_and_learns_on_as_it_would_have(path):
         )
 
 
-def test_every_public_estimator_is_among_them():
-    import oml.river
-    import oml.sklearn
-
+def test_every_estimator_of_the_first_release_is_among_them():
     found = {type(pickle.loads(gzip.decompress(p.read_bytes()))[0]).__name__ for p in RELEASED}
-    released = {*oml.river.__all__, *oml.sklearn.__all__, "OnlineMetric", "SavedMetric"}
-    assert released - found == {"pairs_from_labels"}
+    assert found >= {
+        *("OnlineMetric", "SavedMetric", "ITML", "ITMLSupervised", "KernelITML", "OnlineITML"),
+        *("MetricDistance", "MetricKNNClassifier", "MetricTransformer", "OMLRegressor"),
+    }

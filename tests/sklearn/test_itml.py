@@ -178,3 +178,16 @@ def test_a_missing_extra_is_named(extra):
     run = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert f"ImportError: oml.{extra} needs" in run.stderr
     assert f"oml-stream[{extra}]" in run.stderr
+
+
+@pytest.mark.parametrize("make", [ITML, KernelITML])
+def test_the_conventional_score_is_positive_just_where_a_pair_is_called_similar(make):
+    pairs = np.random.default_rng(0).normal(size=(60, 2, 3))
+    model = make().fit(pairs, np.where(abs(pairs[:, 0, 0] - pairs[:, 1, 0]) < 1, 1, -1))
+    distances = model.pair_distance(pairs)
+    assert (model.decision_function(pairs) == -distances).all()
+    model.set_params(decision="threshold").set_threshold(np.sort(distances)[30])
+    assert ((model.decision_function(pairs) > 0) == (model.predict(pairs) == 1)).all()
+    assert model.decision_function(pairs) == pytest.approx(model.threshold_ - distances)
+    with pytest.raises(ValueError, match="decision must be"):
+        model.set_params(decision="margin").decision_function(pairs)

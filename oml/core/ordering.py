@@ -1,0 +1,194 @@
+"""The evidence for a verdict on distances and bounded flags: who puts two events in order?
+
+Each fresh event is compared with the one before it, by the served metric and by the base. Errors
+would not do: where targets are random, a metric whose distances vary less has the smaller error.
+"""
+
+from dataclasses import replace
+from math import frexp, sqrt
+from typing import Any, Self
+
+import numpy as np
+
+from oml.core.feedback import Feedback
+from oml.core.kinds import EXACT
+from oml.core.limits import MIN_DIFFERENCE
+from oml.core.metric import Metric
+from oml.core.native.jit import cached_jit
+from oml.core.native.simd import kernel
+from oml.core.online.scores import PREDICTED, PRIOR
+from oml.core.ranking.base import UNIT_TOLERANCE
+from oml.core.verdict import Evidence, Verdict
+
+REVERSED = (
+    "d falls as points move apart, so it is probably a similarity and not a distance. "
+    "Give it as `score` instead, where higher means closer."
+)
+_BLOCK = 64  # fresh events between two updates of the base; the first such block is not judged
+_MEMORY = 256  # blocks, for the base, and comparisons, for the base's agreement with d
+_SPIKE, _STALE = 4.0, 100.0  # a block's variance is clipped so far above; so far below, it restarts
+_GROUP = 32  # leads go to the evidence so many at a time, which keeps small batches cheap
+_REVERSED, _SURE = -0.2, -4.0  # the base's agreement with a similarity, and its standard score
+
+# The figures. For d and for flags, an event waits as: whether there is one, its goal, and its
+# distances under the served metric and the base.
+_FRESH, _MARKS, _UNIT, _COMPARED, _AGREEMENT, _IS_REVERSED, _HELD, _WAITING = range(8)
+_LEADS = _WAITING + 2 * 4
+_WEIGHT, _VARIANCE, _BLOCKS, _SQUARES = range(4)  # the rows of the table of features
+
+
+@kernel
+def _is_repeat(seen: np.ndarray, f: np.ndarray, x: np.ndarray, y: np.ndarray) -> bool:
+    """Two generations of a Bloom filter. To take a fresh pair for a repeat does no harm."""
+    total = 0.0
+    for i in range(len(x)):
+        total += (x[i] + y[i] + 0.7 * abs(x[i] - y[i])) * (1 + 0.6180339887 * i)
+    fraction, exponent = frexp(total)
+    bits = 8 * seen.shape[1]
+    at = ((int(fraction * 2**53) + exponent) * 0x1E3779B97F4A7C15 >> 32) & (bits - 1)
+    byte, bit = at >> 3, 1 << (at & 7)
+    if seen[0, byte] & bit:
+        return True
+    seen[0, byte] |= bit
+    repeat = seen[1, byte] & bit != 0
+    f[_MARKS] += 1
+    if 4 * f[_MARKS] >= bits:
+        f[_MARKS] = 0
+        for i in range(seen.shape[1]):
+            seen[0, i], seen[1, i] = 0, seen[0, i]
+    return repeat
+
+
+@kernel
+def _update_base(table: np.ndarray, f: np.ndarray, x: np.ndarray) -> None:
+    """Cosine for points of length one, and otherwise standardised Euclidean distance."""
+    length = 0.0
+    for value in x:
+        length += value * value
+    f[_UNIT] += ((abs(length - 1) < UNIT_TOLERANCE) - f[_UNIT]) / min(f[_FRESH] / _BLOCK, _MEMORY)
+    for i in range(len(x)):
+        new, old = table[_SQUARES, i] / _BLOCK, table[_VARIANCE, i]
+        table[_SQUARES, i] = 0
+        if new > MIN_DIFFERENCE**2:
+            if old == 0 or new * _STALE < old:
+                table[_BLOCKS, i], old = 0, new
+            table[_BLOCKS, i] += 1
+            old += (min(new, _SPIKE * old) - old) / min(table[_BLOCKS, i], _MEMORY)
+        table[_VARIANCE, i] = old
+        table[_WEIGHT, i] = 1.0 if f[_UNIT] > 0.75 else 1 / old if old else 0.0
+
+
+@kernel
+def _compare(f: np.ndarray, kind: int, d: float, served: float, base: float) -> None:
+    """Add a lead if the waiting event differs in its goal; otherwise wait in its place."""
+    at, goal = (_WAITING, d) if kind == EXACT else (_WAITING + 4, -float(kind))
+    order = np.sign(goal - f[at + 1]) * f[at]
+    if order:
+        right, base_right = order * np.sign(served - f[at + 2]), order * np.sign(base - f[at + 3])
+        f[_LEADS + int(f[_HELD])] = (right - base_right) / 2
+        f[_HELD] += 1
+        if kind == EXACT:
+            f[_COMPARED] += 1
+            f[_AGREEMENT] += (base_right - f[_AGREEMENT]) / min(f[_COMPARED], _MEMORY)
+    f[at], f[at + 1], f[at + 2], f[at + 3] = order == 0, goal, served, base
+
+
+@cached_jit(error_model="numpy", _nrt=False)
+def _judge(
+    x: np.ndarray,
+    y: np.ndarray,
+    kind: np.ndarray,
+    d: np.ndarray,
+    scores: np.ndarray,
+    has_prior: bool,
+    f: np.ndarray,
+    table: np.ndarray,
+    seen: np.ndarray,
+    leads: np.ndarray,
+) -> int:
+    """Returns how many leads it wrote."""
+    count = 0
+    for t in range(len(kind)):
+        if _is_repeat(seen, f, x[t], y[t]):
+            continue
+        base = 0.0
+        for i in range(x.shape[1]):
+            square = (x[t, i] - y[t, i]) ** 2
+            table[_SQUARES, i] += square
+            base += table[_WEIGHT, i] * square
+        if f[_FRESH] >= _BLOCK:
+            _compare(
+                f, kind[t], d[t], scores[PREDICTED, t], scores[PRIOR, t] if has_prior else base
+            )
+        if f[_HELD] == _GROUP:
+            for i in range(_GROUP):
+                leads[count + i] = f[_LEADS + i]
+            f[_HELD], count = 0, count + _GROUP
+            chance = _SURE / sqrt(min(f[_COMPARED], _MEMORY) + 1)
+            f[_IS_REVERSED] = f[_AGREEMENT] < min(_REVERSED, chance)
+        f[_FRESH] += 1
+        if int(f[_FRESH]) % _BLOCK == 0:
+            _update_base(table, f, x[t])
+    return count
+
+
+class Ordering:
+    """Judges a pair learner's predictions. It does not depend on how the stream is cut."""
+
+    def __init__(self, dim: int) -> None:
+        self._figures = np.zeros(_LEADS + _GROUP)
+        self._table = np.zeros((_SQUARES + 1, dim))
+        self._table[_WEIGHT] = 1
+        self._seen = np.zeros((2, _filter_bytes(dim)), np.uint8)
+        self._evidence = Evidence("distances")
+        self._verdict: Verdict | None = None
+        self.is_reversed = False
+        """Whether d falls as points move apart."""
+
+    @staticmethod
+    def max_bytes(dim: int) -> int:
+        return 2 * _filter_bytes(dim) + 8 * (_SQUARES + 1) * dim + 4096
+
+    def add(self, pairs: Feedback, scores: np.ndarray, has_prior: bool) -> None:
+        """Events and the learner's scores for them. The user's prior, if any, is the base."""
+        leads = np.empty(len(pairs.kind) // 2 + _GROUP + 1)
+        events = pairs.x, pairs.others, pairs.kind, pairs.value, scores, has_prior
+        if count := _judge(*events, self._figures, self._table, self._seen, leads):
+            self._evidence.add(leads[:count])
+            self._verdict, self.is_reversed = None, bool(self._figures[_IS_REVERSED])
+
+    def verdict(self) -> Verdict:
+        if self._verdict is None:
+            found = self._evidence.verdict()
+            self._verdict = replace(found, events=2 * found.events)  # two to a comparison
+        return self._verdict
+
+    def base(self) -> Metric:
+        """The base that was found in the events."""
+        return Metric.plain(np.sqrt(self._table[_WEIGHT]))
+
+    def grow(self, count: int) -> None:
+        self._table = np.pad(self._table, [(0, 0), (0, count)])
+
+    def state(self) -> dict[str, Any]:
+        return {
+            "figures": self._figures.copy(),
+            "features": self._table.copy(),
+            "seen": self._seen.copy(),
+            "evidence": self._evidence.state(),
+        }
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        ordering = cls.__new__(cls)
+        ordering._figures, ordering._table, ordering._seen = (
+            np.array(state[name]) for name in ("figures", "features", "seen")
+        )
+        ordering._evidence = Evidence.from_state(state["evidence"])
+        ordering._verdict, ordering.is_reversed = None, bool(ordering._figures[_IS_REVERSED])
+        return ordering
+
+
+def _filter_bytes(dim: int) -> int:
+    """It knows the last 4,096 pairs or more, and 500 for each feature: wide models recall more."""
+    return 256 << min(max(int(dim - 1).bit_length(), 3), 9)

@@ -1,0 +1,59 @@
+"""Any feedback as similar and dissimilar pairs, for a model that learns distances or bounds."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from oml.core.feedback import Feedback
+from oml.core.kinds import CLICKS, DISSIMILAR, LABEL, SCORE, SIMILAR
+from oml.core.pairs.pool import Pool
+
+PAIRS_PER_POINT = 10
+_SCORES = 100  # how many earlier scores a new one is ranked among
+
+
+class Flags:
+    """Its pairs do not depend on how the stream is cut."""
+
+    def __init__(self, dim: int, budget: int) -> None:
+        self._pool = Pool(dim, budget)
+        self._scores = np.empty(0)
+
+    def pairs(self, events: Feedback, pairs_per_point: int | None) -> tuple[Feedback, np.ndarray]:
+        """The pairs of these events in order, and each one's event. A d or a flag is kept."""
+        pairs, owners = self._flagged(events)
+        if len(labelled := np.flatnonzero(events.kind == LABEL)):
+            count = -(-(pairs_per_point or PAIRS_PER_POINT) // 2)
+            triplets, points = self._pool.triplets(
+                events.x[labelled], events.value[labelled], count
+            )
+            more, of_triplet = self._flagged(triplets)
+            owners = np.append(owners, labelled[points][of_triplet])
+            order = np.argsort(owners, kind="stable")
+            pairs, owners = Feedback.join([pairs, more])[order], owners[order]
+        return pairs.packed(), owners
+
+    def state(self) -> dict[str, Any]:
+        return {"pool": self._pool.state(), "scores": self._scores.copy()}
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        flags = cls.__new__(cls)
+        flags._pool, flags._scores = Pool.from_state(state["pool"]), np.array(state["scores"])
+        return flags
+
+    def _flagged(self, events: Feedback) -> tuple[Feedback, np.ndarray]:
+        """A pair for each other point, and its event. A page with no click says nothing."""
+        owners = events.owners
+        kind, value = events.kind[owners], events.value[owners]
+        close = np.zeros(len(owners), bool) if events.chosen is None else events.chosen.copy()
+        close[kind == SCORE] = [self._is_high(score) for score in value[kind == SCORE]]
+        told = (kind != CLICKS) | (np.bincount(owners, close, len(events)) > 0)[owners]
+        value[kind > SIMILAR] = 0
+        kind[kind > SIMILAR] = np.where(close, SIMILAR, DISSIMILAR)[kind > SIMILAR]
+        return Feedback(events.x[owners], events.others, kind, value)[told], owners[told]
+
+    def _is_high(self, score: float) -> bool:
+        high = (self._scores < score).sum() >= (self._scores > score).sum()
+        self._scores = np.append(self._scores[1 - _SCORES :], score)
+        return bool(high)
