@@ -8,7 +8,8 @@ from contextlib import closing
 from oml.cli.files import open_file, progress_of
 from oml.config.settings import Settings
 from oml.errors import InputError, TransientError
-from oml.events.encode import Format, encode, join
+from oml.events.encode import Encoded, Format, encode, encode_row, join
+from oml.events.mapping import Mapping
 from oml.kafka.client import Clients
 from oml.kafka.cluster import Cluster
 from oml.kafka.sender import Sender
@@ -30,6 +31,7 @@ def produce_file(
     if partitions:
         with closing(Cluster(clients)) as cluster:
             cluster.create_if_missing(topic, partitions)
+    mapping = Mapping.from_settings(settings, file=True)
     events = confirmed = broken = 0
     with (
         closing(source),
@@ -44,9 +46,10 @@ def produce_file(
                         if (broken := broken + 1) <= _FAULTS_LOGGED:
                             log.warning("%s %d: %s", chunk.origin, chunk.offsets[index], why)
                     sender.too_large += [_place(chunk, i) for i in chunk.faults if _cut(chunk, i)]
-                    for key, value, first in _messages(chunk, form, per_message, room):
+                    records = list(_records(chunk, mapping, form))
+                    for key, value, first in _messages(chunk, records, form, per_message, room):
                         sender.send(value, key, _place(chunk, first))
-                    events += sum(map(bool, chunk.values))
+                    events += len(records) + sum(_cut(chunk, i) for i in chunk.faults)
                 sender.flush()
                 confirmed = events
                 show(events)
@@ -72,24 +75,36 @@ def produce_file(
         raise InputError(f"{path!r} holds no events.")
 
 
+def _records(chunk: Chunk, mapping: Mapping, form: Format) -> Iterator[tuple[int, Encoded]]:
+    """Those that are to be sent, each with its index."""
+    for index in range(len(chunk.values)):
+        if index in chunk.faults:
+            encoded = Encoded(b"" if _cut(chunk, index) else None)
+        elif chunk.table:
+            encoded = encode_row(chunk.table, index, form)
+        else:
+            value = chunk.values[index]
+            encoded = encode(value, form, mapping) if value else Encoded(b"")
+        if encoded.value != b"":
+            yield index, encoded
+
+
 def _messages(
-    chunk: Chunk, form: Format, most: int, room: float
+    chunk: Chunk, records: list[tuple[int, Encoded]], form: Format, most: int, room: float
 ) -> Iterator[tuple[bytes | None, bytes, int]]:
     """Key, value and first record of each message. Each key's events keep their order."""
     by_key = defaultdict(list)
-    for index, value in enumerate(chunk.values):
-        if value and not _cut(chunk, index):
-            by_key[chunk.keys[index] if chunk.keys else None].append((index, value))
-    for key, records in by_key.items():
+    for index, (event, key) in records:
+        by_key[key or (chunk.keys[index] if chunk.keys else None)].append((index, event))
+    for key, own in by_key.items():
         events: list[bytes] = []
         first = size = 0
-        for index, value in records:
-            event = None if (form, most) == ("json", 1) else encode(value, form)
+        for index, event in own:
             if events and (not event or len(events) == most or size + len(event) > room):
                 yield key, join(events, form), first
                 events = []
             if not event:
-                yield key, value, index
+                yield key, chunk.values[index] or b"", index
                 continue
             first, size = (first, size + len(event)) if events else (index, len(event))
             events.append(event)

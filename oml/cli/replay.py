@@ -1,15 +1,17 @@
 """`oml replay`, and the summary that ends it."""
 
+from collections import Counter
+
 from oml.cli.files import open_file, progress_of
 from oml.cli.wiring import started
 from oml.config.settings import Settings
+from oml.core.ordering import REVERSED
+from oml.core.verdict import NAMES
 from oml.errors import InputError
-from oml.model.view import ModelView
 from oml.service.stop import Stop
 from oml.service.view import ServiceView
 
 _MODELS_SHOWN = 10
-_FEW_EVENTS = 200
 
 
 def replay_file(path: str, settings: Settings) -> None:
@@ -42,22 +44,14 @@ def _summary(view: ServiceView, already_read: int) -> list[str]:
     if already_read:
         lines.append(f"Passed over {already_read:,} records that an earlier replay had read.")
     models = sorted(view.models.items(), key=lambda item: -item[1].events)
+    if similarities := [name for name, model in models if model.d_is_reversed]:
+        others = f" and {len(similarities) - 1:,} more" * (len(similarities) > 1)
+        lines.append(f"In model {similarities[0]!r}{others}, {REVERSED}")
     for name, model in models[:_MODELS_SHOWN]:
-        lines.append(f"Model {name!r}, {model.events:,} events: {_verdict(model)}")
+        events = f"{model.events:,} event{'s' * (model.events != 1)}"
+        lines.append(f"Model {name!r}, {events}. {model.verdict.sentence()}")
     if len(models) > _MODELS_SHOWN:
-        better = sum(model.beats_baseline for _, model in models)
-        lines.append(f"Of all {len(models):,} models, {better:,} beat Euclidean distance.")
-    if any(model.loss_ratio is not None for _, model in models):
-        lines.append("These ratios leave out the warm-up and wild events.")
+        found = Counter(model.verdict.name for _, model in models)
+        verdicts = ", ".join(f"{found[name]:,} {name.replace('_', ' ')}" for name in NAMES)
+        lines.append(f"Of all {len(models):,} models: {verdicts}.")
     return lines
-
-
-def _verdict(model: ModelView) -> str:
-    ratio = model.recent_loss_ratio
-    if model.events < _FEW_EVENTS:
-        return "too few to say whether it beats Euclidean distance."
-    if ratio is None:
-        return "it does not beat Euclidean distance, which fits the recent events exactly."
-    verb = "beats" if model.beats_baseline else "does not beat"
-    overall = "" if model.loss_ratio is None else f" and {model.loss_ratio:#.3g} overall"
-    return f"it {verb} scaled Euclidean distance, with {ratio:#.3g} times its loss lately{overall}."

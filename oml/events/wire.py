@@ -6,8 +6,21 @@ from typing import Any, Protocol
 
 import msgspec
 
-ERRORS = (ValueError, RecursionError, msgspec.MsgspecError)
+MAX_NESTING = 100
+"""Records may nest this deep. Far deeper, a decoder runs out of stack and says so."""
+
+HEADER = 5
+"""The bytes of a schema registry's framing: a zero, and the id of the schema."""
+
+ERRORS = (ValueError, TypeError, OverflowError, RecursionError, msgspec.MsgspecError)
 """What a format raises for bytes that it cannot read."""
+
+
+class ZeroFilled(dict[str, Any]):
+    """A record of a format that does not send zeros, and so cannot tell one from no value."""
+
+    doubtful: set[str]
+    """The fields of which that is so."""
 
 
 class Wire(Protocol):
@@ -15,46 +28,82 @@ class Wire(Protocol):
 
     def split(self, value: bytes) -> list[bytes] | None:
         """The bytes of each record in a message that holds none or several; else None."""
+        return None
 
     def record(self, value: bytes) -> Any:
         """One record, as dictionaries, lists and plain values."""
 
 
-class Json:
+class Json(Wire):
     name = "JSON"
 
     def split(self, value: bytes) -> list[bytes] | None:
         text = value.removeprefix(codecs.BOM_UTF8).strip()
+        if b"\n" in text and (lines := self._lines(text)):
+            return lines
         if not text.startswith(b"["):
             return None if text else []
         try:
-            return list(map(bytes, msgspec.json.decode(text, type=list[msgspec.Raw])))
+            parts = list(map(bytes, msgspec.json.decode(text, type=list[msgspec.Raw])))
         except msgspec.DecodeError:
-            return [json.dumps(element).encode() for element in self.record(text)]
+            parts = [json.dumps(element).encode() for element in self.record(text)]
+        return parts if not parts or any(p.startswith((b"{", b'"{')) for p in parts) else None
+
+    def _lines(self, text: bytes) -> list[bytes] | None:
+        """JSON Lines, as opposed to one value that is printed over several lines."""
+        lines = [line for line in text.splitlines() if line.strip()]
+        if not any(line[:1] + line.rstrip()[-1:] in (b"{}", b'""') for line in lines):
+            return None
+        try:
+            self.record(text)
+        except ERRORS:
+            return lines
+        return None
 
     def record(self, value: bytes) -> Any:
         try:
             return msgspec.json.decode(value)
-        except msgspec.DecodeError:  # Python writes NaN, which spoils only the field that holds it
-            return json.loads(value.decode("utf-8-sig"))
+        except (ValueError, msgspec.DecodeError):
+            # NaN, or text that is not Unicode, spoils only the field that holds it
+            return json.loads(value.decode("utf-8-sig", "surrogateescape"), parse_int=_integer)
 
 
-class MessagePack:
+def _integer(digits: str) -> float:
+    return int(digits) if len(digits) < 100 else float(digits)
+
+
+class MessagePack(Wire):
     name = "MessagePack"
-    lists = frozenset([*range(0x90, 0xA0), 0xDC, 0xDD])
-    first_bytes = lists | {*range(0x80, 0x90), 0xDE, 0xDF}
+    _lists = frozenset([*range(0x90, 0xA0), 0xDC, 0xDD])
+    _maps = frozenset([*range(0x80, 0x90), 0xDE, 0xDF])
+    first_bytes = _lists | _maps
 
     def split(self, value: bytes) -> list[bytes] | None:
-        if value[0] not in self.lists:
+        if value[0] not in self._lists:
             return None
-        return list(map(bytes, msgspec.msgpack.decode(value, type=list[msgspec.Raw])))
+        self._check_lengths(value)
+        parts = list(map(bytes, msgspec.msgpack.decode(value, type=list[msgspec.Raw])))
+        return parts if not parts or any(part[0] in self._maps for part in parts) else None
 
     def record(self, value: bytes) -> Any:
-        return msgspec.msgpack.decode(value)
+        self._check_lengths(value)
+        try:
+            return msgspec.msgpack.decode(value)
+        except ERRORS:  # text that is not Unicode spoils only the field that holds it
+            fields = msgspec.msgpack.decode(value, type=dict[Any, msgspec.Raw])
+        return {name: self._field(raw) for name, raw in fields.items()}
+
+    @staticmethod
+    def _field(raw: msgspec.Raw) -> Any:
+        try:
+            return msgspec.msgpack.decode(raw)
+        except ERRORS:
+            return raw
+
+    @staticmethod
+    def _check_lengths(value: bytes) -> None:
+        """Before any room is made for what they claim."""
+        msgspec.msgpack.decode(value, type=msgspec.Raw)
 
 
 JSON, PACKED = Json(), MessagePack()
-
-
-def wire_of(value: bytes) -> Wire:
-    return PACKED if value[0] in PACKED.first_bytes else JSON

@@ -1,123 +1,129 @@
-"""One model's whole state: the learner, its totals, its recent events, regret and refits."""
+"""One model's whole state: its encoder and learner, and the books that are kept on them."""
 
-import copy
-from dataclasses import asdict, replace
-from types import MappingProxyType
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import pairwise, starmap
 from typing import Any, Self
 
 import numpy as np
 
-from oml.core.history import History
-from oml.core.online.learner import Learner
-from oml.core.refit.evidence import TrackRecord
-from oml.core.refit.job import FEWEST_EVENTS, RefitJob, RefitOutcome, RefitResult, events_within
-from oml.core.refit.job import REASONS as REFIT_REASONS
-from oml.core.regret.comparator import unknowns
-from oml.core.regret.hindsight import Moments, Sample
-from oml.core.regret.job import SAMPLE_PER_UNKNOWN, Regret, RegretJob, RegretResult
+from oml.core.feedback import Feedback
+from oml.core.feedback_learner import FeedbackLearner, Fit, Run
+from oml.core.kinds import SIMILAR
+from oml.core.online.scores import BASELINE, PREDICTED, TARGET
+from oml.core.refit.job import RefitOutcome, RefitResult
+from oml.core.regret.job import RegretResult
+from oml.features.checks import compiled
+from oml.features.encoder import Encoder
+from oml.migrations.model import STEPS
+from oml.migrations.runner import upgraded
+from oml.model.health import Health
 from oml.model.options import ModelOptions
+from oml.model.refits import Refits
+from oml.model.regret import RegretBook
 from oml.model.totals import Totals
 from oml.model.view import ModelView
 
-_FOLD = 1024  # events pass from the buffer to the regret statistics this many at a time
-_REHEARSED = 500  # the most events from before a refit that are learned again after it
+_OBJECT_BYTES = 12_000  # what Python itself takes for a model's objects and those of a view
 
 
 class Model:
-    """A learner with its bookkeeping. One thread changes it; others read its views.
+    """One thread changes it; others read its views.
 
     Its state depends on the events and on when refits finished: not on how the events were cut
     into batches, nor on saves and restores.
     """
 
-    def __init__(
-        self, dim: int, options: ModelOptions, features: tuple[str, ...] | None = None
-    ) -> None:
-        self.dim, self.options, self.features = dim, options, features
-        self._learner = Learner(dim, options.rule, options.prior, options.bounds)
+    def __init__(self, dim: int, options: ModelOptions, encoder: Encoder | None = None) -> None:
+        self.options, self.encoder, self.health = options, encoder or Encoder(dim), Health(dim)
+        self._learner = FeedbackLearner(
+            *(dim, options.rule, options.prior, options.bounds),
+            budget=options.buffer_bytes,
+            pairs_per_point=options.pairs_per_point,
+        )
         self._totals = Totals(dim)
-        self._history = History(dim, _history_capacity(dim, options))
-        self._hindsight = _new_hindsight(dim, options)
-        self._pending = 0  # the last events of the history, which hindsight does not hold yet
-        self._regret = RegretResult(0, None, None, None)
-        self._last_refit = 0
-        self._record = TrackRecord()
-        self._refits = MappingProxyType(dict.fromkeys(REFIT_REASONS, 0))
+        self._regret, self._refits = RegretBook(dim, options), Refits(dim, options)
+        self._changes = 0
+
+    @staticmethod
+    def max_bytes(dim: int, options: ModelOptions, ranks: bool = False) -> int:
+        """The most memory that a model and one view of it hold, with or without a ranker."""
+        learner = FeedbackLearner.max_bytes(dim, options.buffer_bytes, ranks=ranks)
+        books = Totals.max_bytes(dim) + Health.max_bytes(dim) + RegretBook.max_bytes(dim, options)
+        return learner + books + _OBJECT_BYTES
+
+    @property
+    def dim(self) -> int:
+        return self._learner.dim
+
+    @property
+    def rule(self) -> str:
+        return self._learner.rule
 
     @property
     def events(self) -> int:
-        """How many events it has learned."""
         return self._totals.events
 
     @property
     def version(self) -> int:
         """Rises whenever the matrix may have changed."""
-        return self.events + self._refits["adopted"]
+        return self.events + self._refits.outcomes["adopted"]
 
     @property
     def changes(self) -> int:
-        """Rises with every change that a snapshot must hold."""
-        return self.events + self._last_refit + sum(self._refits.values())
+        """Rises with every change that a snapshot must hold. It is not itself saved."""
+        return self._changes + self.health.changes
 
     @property
     def last_event_at(self) -> float | None:
-        """None while it is unknown."""
-        return None
+        return self.health.last_event_at
 
     @property
-    def rule(self) -> str:
-        """The learner's rule for η."""
-        return self._learner.rule
+    def has_ranker(self) -> bool:
+        """Whether it has had feedback of a kind that `max_bytes` must allow for."""
+        return self._learner.ranker is not None or self._learner.flags is not None
 
-    @staticmethod
-    def max_bytes(dim: int, options: ModelOptions) -> int:
-        """About the most memory that such a model and one view of it hold, however long it runs."""
-        regret = 0
-        if dim <= options.regret_exact_dim:
-            regret = Moments.max_bytes(dim)
-        elif _sample_capacity(dim, options):
-            regret = options.regret_sample_bytes
-        history = _history_capacity(dim, options) * History.row_bytes(dim)
-        learner = 8 * (6 * dim * dim + 128 * dim) + 8192
-        return learner + 2 * Totals.max_bytes(dim) + history + regret
+    @property
+    def d_is_reversed(self) -> bool:
+        """Whether d falls as points move apart, and so is probably a similarity."""
+        return self._learner.d_is_reversed()
 
-    def learn(self, x: np.ndarray, z: np.ndarray, d: np.ndarray, kind: np.ndarray) -> None:
-        """Score, then learn, valid events: first points x, differences z, targets and kinds."""
-        predicted, target, baseline = self._learner.learn(z, d, kind)
-        self._totals.add(x, z, kind, predicted, target, baseline)
-        self._remember(z, target, predicted, kind)
+    def learn(self, feedback: Feedback) -> None:
+        """Score, then learn, valid events. It grows to their width."""
+        if added := feedback.dim - self._learner.dim:
+            for part in (self._learner, self._totals, self._regret, self.health):
+                part.grow(added)
+            self._refits.schedule(self.dim, self._refits.last_at)
+        for run in self._learner.learn(feedback):
+            self._book(run)
+        self._changes += 1
 
-    def _remember(
-        self, z: np.ndarray, target: np.ndarray, predicted: np.ndarray, kind: np.ndarray
-    ) -> None:
-        fold, start = min(_FOLD, self._history.capacity), 0
-        while start < len(target):
-            end = min(start + fold - self._pending, len(target))
-            self._history.append(
-                z[start:end], target[start:end], predicted[start:end], kind[start:end]
-            )
-            self._pending += end - start
-            start = end
-            if self._pending == fold:
-                self._fold(self._history)
+    def note_time(self, now: float) -> None:
+        """A live source has records for this model."""
+        self.health.note_time(now)
 
-    def _fold(self, history: History) -> None:
-        if self._hindsight is not None:
-            self._hindsight.add(history.last(self._pending).with_d())
-        self._pending = 0
+    def note_rejects(self, reasons: Sequence[str], after: Sequence[int]) -> None:
+        """`after` holds how many events had been learned when each reject came."""
+        self.health.note_rejects(reasons, after)
 
     def view(self) -> ModelView:
         """The model as it stands, safe to read from any thread."""
+        learner, regret = self._learner, self._regret.solved
         return ModelView(
-            metric=self._learner.metric(),
-            features=self.features,
-            rule=self.rule,
-            version=self.events + self._refits["adopted"],
-            stats=self._learner.stats(),
-            regret=self._regret.lifetime,
-            recent_regret=self._regret.recent,
-            loss_bound=self._regret.loss_bound if self._theorem_2_holds() else None,
-            refits=self._refits,
+            metric=learner.metric(),
+            base=learner.base(),
+            verdict=learner.verdict(),
+            d_is_reversed=learner.d_is_reversed(),
+            stats=learner.stats(),
+            rule=learner.rule,
+            encoding=self.encoder.encoding,
+            health=self.health.view(),
+            last_event_at=self.last_event_at,
+            version=self.version,
+            regret=regret.lifetime,
+            recent_regret=regret.recent,
+            loss_bound=regret.loss_bound if self._theorem_2_holds() else None,
+            refits=self._refits.outcomes,
             **self._totals.figures(),
         )
 
@@ -125,124 +131,63 @@ class Model:
         """Events, loss and baseline loss since the last call, or since this object was made."""
         return self._totals.take()
 
-    # Regret
-
     @property
     def regret_stale(self) -> bool:
-        """Whether `regret_job` has anything new to solve."""
-        available = self._hindsight is not None and self._totals.events_with_d > 0
-        return available and self._regret.at_events != self.events
+        """Whether `regret_job` may have anything new to solve."""
+        has_loss = self._totals.ranks or self._totals.events_with_d > 0
+        return has_loss and self._regret.solved.at_events != self.events
 
-    def regret_job(self) -> RegretJob | None:
-        """A solve of regret as it stands, or None where regret is unavailable."""
-        if self._hindsight is None or not self._totals.events_with_d:
+    def regret_job(self) -> Any:
+        """A job whose `run` solves regret as it stands, or None where regret is unavailable."""
+        if ranker := self._learner.leading_ranker:
+            return self._regret.job_of(ranker, self.events)
+        if not self._totals.events_with_d:
             return None
-        return RegretJob(
-            at_events=self.events,
-            hindsight=copy.copy(self._hindsight),
-            pending=self._history.last(self._pending).with_d(),
-            window=self._history.last(self.options.regret_window).with_d(),
-            eta_min=self._learner.stats().eta_min if self._theorem_2_holds() else None,
-        )
+        eta_min = self._learner.stats().eta_min if self._theorem_2_holds() else None
+        return self._regret.job(self.events, eta_min, self._learner.pairs)
 
     def finish_regret(self, result: RegretResult) -> None:
         """Publish a solve, unless a later one is already there. Learning is not affected."""
-        if self._regret.at_events <= result.at_events <= self.events:
-            self._regret = result
-
-    def _theorem_2_holds(self) -> bool:
-        if self.rule != "paper" or self._totals.events_with_d < self.events:
-            return False
-        stats = self._learner.stats()
-        return stats.as_printed and stats.max_squared_norm <= 1 + 1e-12
-
-    # Refits
+        if self._regret.solved.at_events <= result.at_events <= self.events:
+            self._regret.solved = result
 
     def events_until_refit(self) -> int | None:
         """How many more events until a refit is due: 0 if it is, None if refits are off."""
+        return max(self._refits.due_at - self._totals.events, 0) if self.options.refit else None
+
+    def refit_job(self) -> Any:
+        """A job whose `run` refits, or None for too few events. The next is scheduled anyway."""
+        self._refits.schedule(self.dim, self.events)
+        self._changes += 1
         if not self.options.refit:
             return None
-        return max(self._last_refit + self._refit_gap() - self.events, 0)
+        if ranker := self._learner.leading_ranker:
+            return ranker.refit_job()
+        return self._refits.job(*self._pair_learning())
 
-    def _refit_gap(self) -> int:
-        """A fifth of the model's age at first, where refits pay most and cost least, then more."""
-        age = self._last_refit
-        gap = max(int(age * (0.2 + age / 20_000)), 50)
-        if age >= _refit_events(self.dim, self.options):
-            gap = max(gap, 3 * age)  # the live model has now seen more than a refit can
-        gap = max(gap, self.options.first_refit_events - age)
-        return min(gap, self.options.refit_every_events)
-
-    def refit_job(self) -> RefitJob | None:
-        """A refit on the buffer, or None if there is too little. The next is scheduled anyway."""
-        new_events, self._last_refit = self.events - self._last_refit, self.events
-        if not self.options.refit or len(self._history) < FEWEST_EVENTS:
-            return None
-        return RefitJob(
-            at_events=self.events,
-            epoch=self._epoch(),
-            events=self._history.last(_refit_events(self.dim, self.options)),
-            new_events=new_events,
-            live=self._learner.metric(),
-            under_ceiling=self.rule == "paper",
-            record=self._record,
-            max_projections=self.options.refit_max_projections,
-        )
-
-    def finish_refit(self, result: RefitResult) -> RefitOutcome:
-        """Adopt a candidate that earned it, and learn again the events that arrived meanwhile."""
-        outcome, self._record = result.outcome, result.record
-        if result.matrix is not None:
-            if why := self._why_stale(result):
-                outcome = RefitOutcome(False, "stale", why, outcome.gamma)
-            else:
-                # Adopting clears the learner's running estimates of its own scale. Without some
-                # earlier events to rebuild them, the next extreme event would set them alone.
-                rehearsed = min(result.at_events // 5, _REHEARSED)
-                again = self._history.last(self.events - result.at_events + rehearsed)
-                self._learner.adopt(result.matrix)
-                self._learner.relearn(again.z, again.target, again.kind)
-        count = self._refits[outcome.reason] + 1
-        self._refits = MappingProxyType({**self._refits, outcome.reason: count})
+    def finish_refit(self, result: Any) -> RefitOutcome:
+        """Adopt what a refit found, if it earned that."""
+        if isinstance(result, RefitResult):
+            outcome = self._refits.finish(result, *self._pair_learning())
+        elif ranker := self._learner.leading_ranker:
+            outcome = ranker.finish_refit(result)
+        else:
+            outcome = RefitOutcome(False, "stale", "Events with a d came meanwhile.", None)
+        self._refits.count(outcome)
+        self._changes += 1
         return outcome
 
-    def _epoch(self) -> int:
-        """Rises with each change that voids the evidence for a refit under way."""
-        return self._learner.stats().drift_resets + self._refits["adopted"]
-
-    def _why_stale(self, result: RefitResult) -> str | None:
-        arrived = self.events - result.at_events
-        if arrived < 0 or result.epoch != self._epoch():
-            return "The model met a drift, or was replaced, while the refit ran."
-        if arrived > len(self._history):
-            return (
-                f"{arrived:,} events arrived while the refit ran, and the buffer of "
-                f"{len(self._history):,} no longer holds all that it would have to learn again."
-            )
-        return None
-
-    # Saving
-
     def state(self) -> dict[str, Any]:
-        """Everything, as nested dictionaries of arrays and plain values that it does not share."""
-        names = None if self.features is None else {str(i): f for i, f in enumerate(self.features)}
+        """Everything, as nested dictionaries of arrays and plain values that will not change."""
         return {
-            "dim": self.dim,
-            "features": names,
+            "version": len(STEPS) + 1,
             "options": self.options.state(),
+            "encoder": self.encoder.state(),
             "learner": self._learner.state(),
             "totals": self._totals.state(),
-            "history": self._history.state(),
-            "regret": {
-                "statistics": None if self._hindsight is None else self._hindsight.state(),
-                "pending_events": self._pending,
-                "last_solved": asdict(self._regret),
-            },
-            "refits": {
-                "last_at_events": self._last_refit,
-                "outcomes": dict(self._refits),
-                "track_record": asdict(self._record),
-            },
+            "health": self.health.state(),
+            "regret": self._regret.state(),
+            "refits": self._refits.state(),
         }
 
     @classmethod
@@ -251,69 +196,61 @@ class Model:
 
         The rule, the prior and the bounds are always the saved ones.
         """
-        model = cls.__new__(cls)
-        model._learner = Learner.from_state(state["learner"])
-        options = replace(options or ModelOptions(**state["options"]), rule=model.rule)
-        dim, names, regret = state["dim"], state["features"], state["regret"]
-        model.dim, model.options = dim, options
-        model.features = None if names is None else tuple(names[str(i)] for i in range(dim))
-        model._totals = Totals.from_state(state["totals"], dim)
-        model._history = History.from_state(state["history"], _history_capacity(dim, options))
-        model._hindsight = _restored_hindsight(regret["statistics"], dim, options)
-        model._pending = regret["pending_events"]
-        if model._pending >= min(_FOLD, model._history.capacity):
-            model._fold(History.from_state(state["history"], model._pending))
-        solved = regret["last_solved"]
-        lifetime = solved["lifetime"] and Regret(**solved["lifetime"])
-        model._regret = RegretResult(**solved | {"lifetime": lifetime})
-        if model._hindsight is None:
-            model._regret = RegretResult(0, None, None, None)
-        model._last_refit = state["refits"]["last_at_events"]
-        model._record = TrackRecord(**state["refits"]["track_record"])
-        counts = dict.fromkeys(REFIT_REASONS, 0) | state["refits"]["outcomes"]
-        model._refits = MappingProxyType(counts)
+        state, model = upgraded(state, "model", STEPS), cls.__new__(cls)
+        model._learner = learner = FeedbackLearner.from_state(state["learner"])
+        if options is None:
+            options = ModelOptions(**state["options"], pairs_per_point=learner.pairs_per_point)
+        if options.rule != learner.rule:
+            options = replace(options, rule=learner.rule)
+        learner.limit(options.buffer_bytes)
+        learner.pairs_per_point = options.pairs_per_point or learner.pairs_per_point
+        model.options, model.encoder = options, Encoder.from_state(state["encoder"])
+        model._totals = Totals.from_state(state["totals"])
+        health = state["health"]
+        model.health = Health.from_state(health) if health else Health(model.dim, model.events)
+        model._regret = RegretBook.from_state(state["regret"], model.dim, options)
+        model._refits = Refits.from_state(state["refits"], model.dim, options)
+        model._changes = 0
         return model
+
+    def _book(self, run: Run) -> None:
+        events, fit, losses = run
+        if self._totals.ranks != (losses is not None):
+            self._totals.change_loss()
+            self._regret.forget_solution()
+        if losses is not None:
+            loss, base_loss, at = losses
+            self.health.observe_ranking(events, loss, base_loss, at + self.events)
+            self._totals.add_ranking(events, loss, base_loss)
+        elif fit:
+            self._observe(fit, len(events))
+            self._totals.add_pairs(events, fit)
+        if fit:
+            self._regret.add(fit.z, fit.pairs.kind, fit.scores)
+
+    def _observe(self, fit: Fit, events: int) -> None:
+        """Show health the pairs; event by event, where one may have given several or none."""
+        scores = fit.scores[PREDICTED], fit.scores[TARGET], fit.scores[BASELINE]
+        if fit.owners is None:
+            self.health.observe_distances(fit.pairs, *scores, self.events + events)
+            return
+        edges = fit.owners.searchsorted(np.arange(events + 1)).tolist()
+        for count, part in enumerate(starmap(slice, pairwise(edges)), self.events + 1):
+            some = scores[0][part], scores[1][part], scores[2][part]
+            self.health.observe_distances(fit.pairs[part], *some, count)
+
+    def _pair_learning(self) -> tuple[Any, Any, int]:
+        return self._learner.pairs, self._regret.history, self._regret.pairs
+
+    def _theorem_2_holds(self) -> bool:
+        if self.rule != "paper" or self._totals.events_with_d < self.events:
+            return False
+        stats = self._learner.stats()
+        return stats.as_printed and stats.max_squared_norm <= 1 + 1e-12
 
 
 def warm_up() -> None:
     """Load or compile the kernels now, so that the first event does not wait for them."""
-    points = np.ones((1, 2))
-    Model(2, ModelOptions()).learn(points, points, np.ones(1), np.zeros(1, np.int8))
-
-
-def _sample_capacity(dim: int, options: ModelOptions) -> int:
-    """The size of the regret sample, or 0 if that would be too small for the dimension."""
-    capacity = Sample.capacity_for(dim, options.regret_sample_bytes)
-    return capacity if capacity >= max(SAMPLE_PER_UNKNOWN * unknowns(dim), 64) else 0
-
-
-def _refit_events(dim: int, options: ModelOptions) -> int:
-    """The most events that a refit uses."""
-    affordable = max(events_within(options.refit_max_projections, dim), 2 * FEWEST_EVENTS)
-    return min(affordable, History.capacity_for(dim, options.buffer_bytes))
-
-
-def _history_capacity(dim: int, options: ModelOptions) -> int:
-    """What the bytes allow, but no more than refits and the regret window can use."""
-    wanted = max(options.regret_window, _FOLD)
-    if options.refit:
-        wanted = max(wanted, 2 * _refit_events(dim, options))  # and those that arrive meanwhile
-    return min(wanted, History.capacity_for(dim, options.buffer_bytes))
-
-
-def _new_hindsight(dim: int, options: ModelOptions) -> Moments | Sample | None:
-    if dim <= options.regret_exact_dim:
-        return Moments.empty(dim)
-    capacity = _sample_capacity(dim, options)
-    return Sample(dim, capacity) if capacity else None
-
-
-def _restored_hindsight(
-    state: dict[str, Any] | None, dim: int, options: ModelOptions
-) -> Moments | Sample | None:
-    """Neither method can be turned into the other, so a model keeps the one it has if it can."""
-    if state is not None and state["method"] == "moments":
-        return Moments.from_state(state)
-    if state is not None and (capacity := _sample_capacity(dim, options)):
-        return Sample.from_state(state, capacity)
-    return _new_hindsight(dim, options)
+    compiled()
+    model, points = Model(2, ModelOptions()), np.ones((2, 2))
+    model.learn(Feedback(points, points, np.array([SIMILAR, 0], np.int8), np.ones(2)))

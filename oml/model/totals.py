@@ -1,244 +1,245 @@
 """A model's running totals, and sums over its last thousand or so events."""
 
-from dataclasses import dataclass, field
-from functools import cached_property
+from itertools import accumulate
 from typing import Any, Self
 
 import numpy as np
 
+from oml.core.feedback import Feedback
+from oml.core.feedback_learner import Fit
+from oml.core.kinds import EXACT, NAMES
 from oml.core.native.jit import cached_jit
-from oml.core.online.targets import WARM_UP
+from oml.core.native.simd import kernel
+from oml.core.online.scores import BASELINE, PREDICTED, TARGET
+from oml.core.online.targets import WARM_UP, violation
+from oml.model.recent import BLOCK, BLOCKS, HIGH, WILD, ratio
 
 ERROR_BUCKETS = (0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5, 0.75, 1.0)
 """The upper edges of the buckets of relative error, |p − d| / (p + d), which is at most 1."""
 
-# Recent figures are summed afresh from short blocks. A running average would carry a wild event
-# for a very long time; here it is gone when its block is reused.
-_BLOCK, _BLOCKS = 16, 64
-_WARM_UP_BLOCKS = WARM_UP // _BLOCK
-_WILD, _HIGH = 10, 0.8  # a block is wild at this many times that quantile of the blocks
-_SUMS = ("target_sum", "loss", "baseline_loss", "relative_error_sum")
-_TARGET, _LOSS, _BASELINE, _RELATIVE = range(len(_SUMS))
-_COUNT, _BLOCK_LOSS, _BLOCK_BASELINE, _FEATURES = range(4)
+_SUMS = ("target_sum", "relative_error_sum", "loss", "baseline_loss")
+# The figures. Each sum takes two places: its value, and what that lost to rounding.
+_TARGET, _RELATIVE, _LOSS, _BASELINE, _TAME = range(0, 10, 2)
+_SCORED, _POINTS, _UNTAKEN = range(10, 13)
+_BUCKETS = _UNTAKEN + 2
+_ONE_EACH = np.zeros(0, np.int64)
 
 
-@cached_jit()
-def _accumulate(sums: np.ndarray, which: int, value: float) -> None:
-    """Neumaier's compensated sum: column 1 holds what column 0 lost to rounding."""
-    before = sums[which, 0]
-    after = before + value
-    sums[which, 1] += (max(before, value) - after) + min(before, value)
-    sums[which, 0] = after
+@kernel
+def _accumulate(f: np.ndarray, at: int, value: float) -> None:
+    """Neumaier's compensated sum."""
+    before = f[at]
+    f[at] += value
+    f[at + 1] += (max(before, value) - f[at]) + min(before, value)
 
 
-@cached_jit()
-def _add_tame(tame: np.ndarray, blocks: np.ndarray) -> None:
-    """Add the losses of the blocks that are not wild."""
-    both = blocks[:, _BLOCK_LOSS] + blocks[:, _BLOCK_BASELINE]
-    for row in range(len(blocks)):
+@cached_jit(_nrt=False)
+def _add_tame(f: np.ndarray, losses: np.ndarray, first: int) -> None:
+    """Add the losses of the blocks from `first` on that are not wild."""
+    for row in range(first, BLOCKS):
         far_below = 0
-        for other in both:
-            far_below += _WILD * other < both[row]
-        if far_below <= _HIGH * (len(blocks) - 1):
-            tame[0] += blocks[row, _BLOCK_LOSS]
-            tame[1] += blocks[row, _BLOCK_BASELINE]
+        for other in range(first, BLOCKS):
+            both = losses[other, 1] + losses[other, 2]
+            far_below += WILD * both < losses[row, 1] + losses[row, 2]
+        if far_below <= HIGH * (BLOCKS - first - 1):
+            f[_TAME] += losses[row, 1]
+            f[_TAME + 1] += losses[row, 2]
 
 
-@cached_jit(error_model="numpy")
-def _record(
+@kernel
+def _next_row(f: np.ndarray, counter: int, blocks: np.ndarray) -> int:
+    """Count one more in the block that is filling, and return its row."""
+    count = int(f[counter])
+    row = count // BLOCK % BLOCKS
+    if count % BLOCK == 0:
+        for column in range(blocks.shape[1]):
+            blocks[row, column] = 0
+    f[counter] += 1
+    blocks[row, 0] += 1
+    return row
+
+
+@kernel
+def _add_loss(f: np.ndarray, losses: np.ndarray, loss: float, baseline_loss: float) -> None:
+    _accumulate(f, _LOSS, loss)
+    _accumulate(f, _BASELINE, baseline_loss)
+    f[_UNTAKEN] += loss
+    f[_UNTAKEN + 1] += baseline_loss
+    row = _next_row(f, _SCORED, losses)
+    losses[row, 1] += loss
+    losses[row, 2] += baseline_loss
+    if int(f[_SCORED]) % (BLOCK * BLOCKS) == 0:
+        _add_tame(f, losses, WARM_UP // BLOCK if f[_SCORED] == BLOCK * BLOCKS else 0)
+
+
+@kernel
+def _add_point(f: np.ndarray, points: np.ndarray, x: np.ndarray, other: np.ndarray) -> None:
+    row, dim = _next_row(f, _POINTS, points), len(x)
+    for i in range(dim):
+        points[row, 1 + i] += x[i]
+        points[row, 1 + dim + i] += (x[i] - other[i]) ** 2
+
+
+@cached_jit(error_model="numpy", _nrt=False)
+def _add_pairs(
+    f: np.ndarray,
+    losses: np.ndarray,
+    points: np.ndarray,
     x: np.ndarray,
-    z: np.ndarray,
+    y: np.ndarray,
     kind: np.ndarray,
-    predicted: np.ndarray,
-    target: np.ndarray,
-    baseline: np.ndarray,
-    events: int,
-    sums: np.ndarray,
-    buckets: np.ndarray,
-    blocks: np.ndarray,
-    untaken: np.ndarray,
-    tame: np.ndarray,
-) -> int:
-    """Add events to every total, one at a time, and return how many carried a d."""
-    dim, with_d = z.shape[1], 0
-    for t in range(len(target)):
-        error, baseline_error = predicted[t] - target[t], baseline[t] - target[t]
-        if error * kind[t] < 0:
-            error = 0.0
-        if baseline_error * kind[t] < 0:
-            baseline_error = 0.0
-        if kind[t] == 0:
-            with_d += 1
-            _accumulate(sums, _TARGET, target[t])
-        loss, baseline_loss = error * error, baseline_error * baseline_error
+    scores: np.ndarray,
+) -> None:
+    predicted, target, baseline = scores[PREDICTED], scores[TARGET], scores[BASELINE]
+    for t in range(len(kind)):
+        if kind[t] == EXACT:
+            _accumulate(f, _TARGET, target[t])
+        error = violation(predicted[t], target[t], kind[t])
         relative = abs(error) / (abs(predicted[t]) + target[t]) if error else 0.0
-        _accumulate(sums, _LOSS, loss)
-        _accumulate(sums, _BASELINE, baseline_loss)
-        _accumulate(sums, _RELATIVE, relative)
-        bucket = 0
+        _accumulate(f, _RELATIVE, relative)
+        bucket = _BUCKETS
         for edge in ERROR_BUCKETS[:-1]:
             bucket += relative > edge
-        buckets[bucket] += 1
-
-        row = (events + t) // _BLOCK % _BLOCKS
-        if (events + t) % _BLOCK == 0:
-            blocks[row] = 0.0
-        blocks[row, _COUNT] += 1
-        blocks[row, _BLOCK_LOSS] += loss
-        blocks[row, _BLOCK_BASELINE] += baseline_loss
-        for i in range(dim):
-            blocks[row, _FEATURES + i] += x[t, i]
-            blocks[row, _FEATURES + dim + i] += z[t, i] * z[t, i]
-        untaken[0] += 1
-        untaken[1] += loss
-        untaken[2] += baseline_loss
-        if (events + t + 1) % (_BLOCK * _BLOCKS) == 0:
-            _add_tame(tame, blocks[_WARM_UP_BLOCKS if events + t < _BLOCK * _BLOCKS else 0 :])
-    return with_d
+        f[bucket] += 1
+        _add_loss(f, losses, error**2, violation(baseline[t], target[t], kind[t]) ** 2)
+        _add_point(f, points, x[t], y[t])
 
 
-@dataclass(frozen=True, eq=False)
-class Recent:
-    """Figures over the last 1,024 or so events, each worked out when it is first asked for."""
-
-    _blocks: np.ndarray = field(repr=False)
-
-    @property
-    def dim(self) -> int:
-        """The number of features."""
-        return (self._blocks.shape[1] - _FEATURES) // 2
-
-    @cached_property
-    def recent_loss(self) -> float:
-        """The mean loss."""
-        return self._mean(_BLOCK_LOSS)
-
-    @cached_property
-    def recent_baseline_loss(self) -> float:
-        """The same for the baseline."""
-        return self._mean(_BLOCK_BASELINE)
-
-    @cached_property
-    def recent_loss_ratio(self) -> float | None:
-        """Loss over the baseline's, wild events aside. None if the baseline has none."""
-        losses = self._means(slice(_BLOCK_LOSS, _FEATURES))
-        both = losses.sum(axis=1)
-        return _ratio(losses[both <= _high(both)].sum(axis=0))
-
-    @cached_property
-    def centre(self) -> np.ndarray:
-        """The median of the blocks' mean x. Read-only."""
-        return _frozen(np.median(self._means(slice(_FEATURES, _FEATURES + self.dim)), axis=0))
-
-    @cached_property
-    def spread(self) -> np.ndarray:
-        """Each feature's root mean square difference, with extreme blocks clipped. Read-only."""
-        squares = self._means(slice(_FEATURES + self.dim, None))
-        clipped = np.minimum(squares, _high(squares)).mean(axis=0)
-        return _frozen(np.sqrt(np.where(clipped > 0, clipped, squares.mean(axis=0))))
-
-    def _means(self, columns: slice) -> np.ndarray:
-        """Each block's means, in the blocks that have events."""
-        blocks = self._blocks[self._blocks[:, _COUNT] > 0]
-        if not len(blocks):
-            return np.zeros_like(self._blocks[:1, columns])
-        return blocks[:, columns] / blocks[:, _COUNT, None]
-
-    def _mean(self, column: int) -> float:
-        return float(self._blocks[:, column].sum() / max(self._blocks[:, _COUNT].sum(), 1))
-
-
-def _frozen(array: np.ndarray) -> np.ndarray:
-    array.flags.writeable = False
-    return array
-
-
-def _ratio(losses: np.ndarray) -> float | None:
-    loss, baseline = losses.tolist()
-    return min(loss / baseline, 1e300) if baseline > 0 else None
-
-
-def _high(values: np.ndarray) -> np.ndarray:
-    """The level above which a block is taken to hold a wild event."""
-    return _WILD * np.quantile(values, _HIGH, axis=0, method="lower")
+@cached_jit(_nrt=False)
+def _add_ranking(
+    f: np.ndarray,
+    losses: np.ndarray,
+    points: np.ndarray,
+    x: np.ndarray,
+    others: np.ndarray,
+    kind: np.ndarray,
+    value: np.ndarray,
+    starts: np.ndarray,
+    previous: np.ndarray,
+    loss: np.ndarray,
+    base_loss: np.ndarray,
+) -> None:
+    """A point that comes alone is set against the one before it."""
+    for t in range(len(kind)):
+        if kind[t] == EXACT:
+            _accumulate(f, _TARGET, value[t])
+        if len(starts) and starts[t] == starts[t + 1]:
+            _add_point(f, points, x[t], x[t - 1] if t else previous)
+        else:
+            _add_point(f, points, x[t], others[starts[t] if len(starts) else t])
+    for t in range(len(loss)):
+        _add_loss(f, losses, loss[t], base_loss[t])
 
 
 class Totals:
     """Sums that do not depend on how the events were cut into batches."""
 
     def __init__(self, dim: int) -> None:
-        self.events = 0
-        self.events_with_d = 0
-        self._sums = np.zeros((len(_SUMS), 2))
-        self._buckets = np.zeros(len(ERROR_BUCKETS), np.int64)
-        self._blocks = np.zeros((_BLOCKS, _FEATURES + 2 * dim))
-        self._untaken = np.zeros(3)
-        self._tame = np.zeros(2)
+        self.events = self._taken = 0
+        self.ranks = False
+        """Whether the losses are those of a ranker."""
+        self._kinds = [0] * len(NAMES)
+        self._figures = np.zeros(_BUCKETS + len(ERROR_BUCKETS))
+        self._losses = np.zeros((BLOCKS, 3))  # each block's count, loss and baseline loss
+        self._points = np.zeros((0, 1 + 2 * dim))  # its count, Σ x and Σ z², once it is reached
+        self._previous = np.zeros(0)
 
     @staticmethod
     def max_bytes(dim: int) -> int:
-        """The memory that it takes."""
-        return 8 * _BLOCKS * (_FEATURES + 2 * dim)
+        """With one view of them."""
+        return 2 * 8 * BLOCKS * (4 + 2 * dim) + 8 * dim
 
-    def add(
-        self,
-        x: np.ndarray,
-        z: np.ndarray,
-        kind: np.ndarray,
-        predicted: np.ndarray,
-        target: np.ndarray,
-        baseline: np.ndarray,
-    ) -> None:
-        """Count scored events. An inequality that holds has no loss."""
-        self.events_with_d += _record(
-            *(x, z, kind, predicted, target, baseline),
-            *(self.events, self._sums, self._buckets, self._blocks, self._untaken, self._tame),
-        )
-        self.events += len(target)
+    @property
+    def events_with_d(self) -> int:
+        return self._kinds[EXACT]
+
+    def add_pairs(self, events: Feedback, fit: Fit) -> None:
+        """Count events that were learned as these pairs. An inequality that holds has no loss."""
+        pairs, z, scores, _ = fit
+        self._count(events, len(z))
+        books = self._figures, self._losses, self._points
+        _add_pairs(*books, pairs.x, pairs.others, pairs.kind, scores)
+
+    def add_ranking(self, events: Feedback, loss: np.ndarray, base_loss: np.ndarray) -> None:
+        """Count one or more events, and the next losses, which may be those of earlier events."""
+        self._count(events, len(events))
+        x, starts = events.x, _ONE_EACH if events.starts is None else events.starts
+        previous = self._previous if len(self._previous) else x[0]
+        books = self._figures, self._losses, self._points
+        arrays = x, events.others, events.kind, events.value, starts, previous
+        _add_ranking(*books, *arrays, loss, base_loss)
+        self._previous = x[-1].copy()
+
+    def change_loss(self) -> None:
+        """Go from squared errors to a ranker's losses, or back. The two cannot be added."""
+        self.ranks = not self.ranks
+        self._figures[_LOSS : _SCORED + 1] = self._losses[:] = 0
+
+    def grow(self, count: int) -> None:
+        """Add features, whose means start from the next block."""
+        dim = self._points.shape[1] // 2
+        self._points = np.insert(self._points, [1 + dim] * count + [1 + 2 * dim] * count, np.nan, 1)
+        self._previous = np.zeros(0)
 
     def figures(self) -> dict[str, Any]:
         """Its fields of a `ModelView`."""
+        f = self._figures.tolist()
         return {
-            **{name: a + b for name, (a, b) in zip(_SUMS, self._sums.tolist(), strict=True)},
+            **{name: f[2 * at] + f[2 * at + 1] for at, name in enumerate(_SUMS)},
             "events": self.events,
-            "events_with_d": self.events_with_d,
-            "loss_ratio": _ratio(self._tame),
-            "relative_error_counts": tuple(self._buckets.cumsum().tolist()),
-            "_blocks": self._blocks.copy(),
+            "kinds": dict(zip(NAMES, self._kinds, strict=True)),
+            "ranks": self.ranks,
+            "loss_ratio": ratio(f[_TAME], f[_TAME + 1]),
+            "relative_error_counts": tuple(accumulate(map(int, f[_BUCKETS:]))),
+            "_losses": self._losses.copy(),
+            "_points": self._points.copy(),
         }
 
     def take(self) -> tuple[int, float, float]:
         """Events, loss and baseline loss since the last call. They are not saved."""
-        events, loss, baseline_loss = self._untaken.tolist()
-        self._untaken[:] = 0
-        return int(events), loss, baseline_loss
+        events, self._taken = self.events - self._taken, self.events
+        loss, baseline_loss = self._figures[_UNTAKEN:_BUCKETS].tolist()
+        self._figures[_UNTAKEN:_BUCKETS] = 0
+        return events, loss, baseline_loss
 
     def state(self) -> dict[str, Any]:
-        """What `from_state` takes. Each sum is a pair: its value and its rounding error."""
-        x_sum, z_squared_sum = np.hsplit(self._blocks[:, _FEATURES:].copy(), 2)
+        f = self._figures
         return {
-            "events": self.events,
-            "events_with_d": self.events_with_d,
-            **dict(zip(_SUMS, self._sums.copy(), strict=True)),
-            "relative_error_counts": self._buckets.copy(),
-            "tame_loss_and_baseline_loss": self._tame.copy(),
-            "recent_blocks": {
-                "events": self._blocks[:, _COUNT].copy(),
-                "loss": self._blocks[:, _BLOCK_LOSS].copy(),
-                "baseline_loss": self._blocks[:, _BLOCK_BASELINE].copy(),
-                "x_sum": x_sum,
-                "z_squared_sum": z_squared_sum,
-            },
+            "kinds": dict(zip(NAMES, self._kinds, strict=True)),
+            "ranks": self.ranks,
+            "sums": f[:_UNTAKEN].copy(),
+            "relative_error_counts": f[_BUCKETS:].astype(np.int64),
+            "losses": self._losses[: _rows(f[_SCORED])].copy(),
+            "points": self._points[: _rows(f[_POINTS])].copy(),
+            "previous": self._previous.copy(),
         }
 
     @classmethod
-    def from_state(cls, state: dict[str, Any], dim: int) -> Self:
-        """The totals that gave this state."""
-        totals = cls(dim)
-        totals.events, totals.events_with_d = state["events"], state["events_with_d"]
-        totals._sums[:] = [state[name] for name in _SUMS]
-        totals._buckets[:] = state["relative_error_counts"]
-        totals._tame[:] = state["tame_loss_and_baseline_loss"]
-        columns = ("events", "loss", "baseline_loss", "x_sum", "z_squared_sum")
-        totals._blocks[:] = np.column_stack([state["recent_blocks"][name] for name in columns])
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        totals = cls(0)
+        totals._kinds, totals.ranks = [state["kinds"][name] for name in NAMES], state["ranks"]
+        totals.events = totals._taken = sum(totals._kinds)
+        totals._figures[:_UNTAKEN] = state["sums"]
+        totals._figures[_BUCKETS:] = state["relative_error_counts"]
+        totals._losses[: len(state["losses"])] = state["losses"]
+        totals._points, totals._previous = np.array(state["points"]), np.array(state["previous"])
         return totals
+
+    def _count(self, events: Feedback, points: int) -> None:
+        """Count the events by kind, and make room for so many more points."""
+        kinds = events.kind.tobytes()
+        self.events += len(kinds)
+        if kinds.count(EXACT) == len(kinds):
+            self._kinds[EXACT] += len(kinds)
+        else:
+            for kind, count in enumerate(np.bincount(np.abs(events.kind)).tolist()):
+                self._kinds[kind] += count
+        held = len(self._points)
+        if held < BLOCKS and (rows := _rows(self._figures[_POINTS] + points)) > held:
+            more = np.zeros((min(2 * rows, BLOCKS) - held, self._points.shape[1]))
+            self._points = np.concatenate([self._points, more])
+
+
+def _rows(count: float) -> int:
+    """The blocks that so many entries have reached."""
+    return min(-(-int(count) // BLOCK), BLOCKS)

@@ -6,7 +6,10 @@ from dataclasses import dataclass
 from oml.core.metric import Metric
 from oml.core.online.learner import Stats
 from oml.core.regret.job import Regret
-from oml.model.totals import Recent
+from oml.core.verdict import Verdict
+from oml.features.encoding import Encoding
+from oml.model.health import HealthView
+from oml.model.recent import Recent
 
 
 @dataclass(frozen=True, eq=False)
@@ -14,20 +17,33 @@ class ModelView(Recent):
     """A model at one moment. "Recent" means the last 1,024 or so events, except for regret."""
 
     metric: Metric
-    features: tuple[str, ...] | None
+    base: Metric
+    """Cosine, standardised Euclidean distance or the user's prior."""
+    verdict: Verdict
+    """How `metric` compares with `base`."""
+    encoding: Encoding
+    health: HealthView
+    last_event_at: float | None
+    """None unless its source is live."""
     rule: str
+    ranks: bool
+    """Only the order of its distances is learned, so it has no η and no relative errors."""
+    d_is_reversed: bool
+    """d falls as points move apart, and so is probably a similarity."""
     events: int
+    kinds: Mapping[str, int]
+    """The events of each of `oml.core.kinds.NAMES`."""
     version: int
     """Rises whenever the matrix may have changed."""
-    events_with_d: int
     target_sum: float
     """Σ d over the events that carry one."""
     loss: float
-    """Σ (p − d)². A `similar` event counts only by how far it broke its bound."""
+    """Σ (p − d)², where a flag counts by how far it broke its bound; or if it `ranks`, the sum of
+    each event's share of comparisons in the wrong order. It starts again if `ranks` changes."""
     baseline_loss: float
-    """The same for scaled Euclidean distance."""
+    """The same for scaled Euclidean distance, or if it `ranks`, for `base`."""
     relative_error_counts: tuple[int, ...]
-    """How many events had |p − d| / (p + d) up to each of `ERROR_BUCKETS`."""
+    """How many pairs had |p − d| / (p + d) up to each of `ERROR_BUCKETS`."""
     relative_error_sum: float
     loss_ratio: float | None
     """Loss over the baseline's, the warm-up and wild events aside. Renewed every 1,024 events."""
@@ -39,15 +55,13 @@ class ModelView(Recent):
     loss_bound: float | None
     """Theorem 2's bound on the loss of the events that `regret` covers."""
     refits: Mapping[str, int]
-    """How many refits ended for each of `REFIT_REASONS`."""
+    """How many refits ended for each reason."""
 
     @property
-    def beats_baseline(self) -> bool:
-        """Whether it predicts better than scaled Euclidean distance.
+    def features(self) -> tuple[str, ...] | None:
+        """A name for each feature, if the events have names."""
+        return self.encoding.features
 
-        Recent events decide, unless they are too close to call.
-        """
-        ratio = self.recent_loss_ratio
-        if ratio is not None and 0.9 < ratio < 1.1 and self.loss_ratio is not None:
-            ratio = self.loss_ratio
-        return ratio is not None and ratio < 1
+    @property
+    def events_with_d(self) -> int:
+        return self.kinds["d"]

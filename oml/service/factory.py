@@ -1,16 +1,14 @@
 """What the settings say about models: how to make one, and whether a saved one agrees."""
 
 import logging
-from pathlib import Path
 from typing import Any
 
 from oml.config.declare import MEGABYTE
 from oml.config.settings import Settings
 from oml.errors import OmlError, SettingsError, StateError
-from oml.events.batch import Schema, schema_of
-from oml.events.decode import Event
-from oml.events.faults import Fault
 from oml.export.load import load
+from oml.features.encoder import Encoder
+from oml.features.encoding import Encoding
 from oml.model.model import Model
 from oml.model.options import ModelOptions
 from oml.storage.shard import Origin, ShardState
@@ -23,8 +21,10 @@ _NAMED_PRIORS = ("diagonal", "identity", "covariance")
 class ModelFactory:
     def __init__(self, settings: Settings, *, shared: bool) -> None:
         self._settings = settings
-        self._dim, self._features = settings.dim, settings.features or None
-        self._takes_arrays = bool(settings.features)
+        self.start: Encoding | None = None
+        """The features of a new model, if the settings say anything about them."""
+        if dim := len(settings.features or ()) or settings.dim:
+            self.start = Encoding.plain(dim, settings.features or None)
         self.origin = Origin(
             settings.model_per_key,
             settings.plain_distances,
@@ -36,6 +36,7 @@ class ModelFactory:
             "refit_max_projections": settings.refit_max_projections,
             "buffer_bytes": settings.buffer_mb and int(settings.buffer_mb * MEGABYTE),
             "regret_exact_dim": settings.regret_exact_dim,
+            "pairs_per_point": settings.pairs_per_point,
             "regret_window": settings.regret_window,
             "regret_sample_bytes": settings.regret_sample_mb
             and int(settings.regret_sample_mb * MEGABYTE),
@@ -45,20 +46,19 @@ class ModelFactory:
         make = ModelOptions.for_many if settings.model_per_key else ModelOptions
         try:
             self.options = make(prior=self._read_prior(), **chosen)
-            Model(self._fixed_dim or 2, self.options)  # refuse now what a first event would raise
+            self.create(Encoder(self.start.dim if self.start else 2))  # refuse now, not at an event
         except ValueError as error:
             raise SettingsError(f"These settings make no model: {error}") from None
 
-    def schema(self, model: Model) -> Schema:
-        return Schema(model.dim, model.features, self._takes_arrays or not model.features)
+    def create(self, encoder: Encoder) -> Model:
+        return Model(encoder.dim, self.options, encoder)
 
-    def first_schema(self, event: Event) -> Schema | Fault:
-        """The schema of a model that would begin with this event."""
-        if self._features:
-            return Schema(len(self._features), self._features, self._takes_arrays)
-        return schema_of(event, self._dim)
+    def max_bytes(self, encoder: Encoder, ranks: bool) -> int:
+        """The most that a model with this encoder takes, with or without ranking feedback."""
+        dim = encoder.most_features(self._settings.allow_feature_changes)
+        return Model.max_bytes(dim, self.options, ranks)
 
-    def check(self, state: ShardState, where: Path | str) -> None:
+    def check(self, state: ShardState, where: str) -> None:
         """Raise if the settings contradict a saved state."""
         settings = self._settings
         if state.origin.model_per_key != settings.model_per_key:
@@ -67,20 +67,20 @@ class ModelFactory:
         for name, model in state.models.items():
             if model.rule != settings.rule:
                 raise _contradiction(where, f"was learned with --rule {model.rule}")
-            if settings.dim not in (None, model.dim):
+            encoding = model.encoder.encoding
+            may_have_grown = settings.allow_feature_changes or not encoding.is_plain
+            if settings.dim not in (None, model.dim) and not may_have_grown:
                 raise _contradiction(where, f"has --dim {model.dim} in model {name!r}")
-            if settings.features and settings.features != model.features:
-                names = f"--features {','.join(model.features)!r}" if model.features else "no names"
+            columns = encoding.columns or ()
+            first = columns[: len(settings.features or ())] if may_have_grown else columns
+            if settings.features and settings.features != first:
+                names = f"--features {','.join(columns)!r}" if columns else "no names"
                 raise _contradiction(where, f"has {names} in model {name!r}")
         if state.models and state.origin.plain_distances != settings.plain_distances:
             log.warning(
                 "%s was last learned %s --plain-distances. Check that this source differs.",
                 *(where, "with" if state.origin.plain_distances else "without"),
             )
-
-    @property
-    def _fixed_dim(self) -> int | None:
-        return len(self._features) if self._features else self._dim
 
     def _read_prior(self) -> Any:
         """An earlier metric also fixes the dimension and the feature names."""
@@ -92,15 +92,17 @@ class ModelFactory:
         except (OmlError, OSError) as error:
             kinds = ", ".join(_NAMED_PRIORS)
             raise SettingsError(f"--prior takes {kinds} or an export. {error}") from None
-        if self._features and metric.features and self._features != metric.features:
-            raise SettingsError(f"--features differs from those of --prior: {metric.features}.")
-        if self._fixed_dim not in (None, metric.dim):
-            raise SettingsError(f"--prior has {metric.dim} features, not {self._fixed_dim}.")
-        self._dim, self._features = metric.dim, self._features or metric.features
+        own, given = Encoding.plain(metric.dim, metric.features), self.start
+        if given and given.features and own.features:
+            if given.features != own.columns:
+                raise SettingsError(f"--features differs from those of --prior: {own.columns}.")
+        elif given and given.dim != own.dim:
+            raise SettingsError(f"--prior has {own.dim} features, not {given.dim}.")
+        self.start = own if own.features else given or own
         return metric.get_mahalanobis_matrix()
 
 
-def _contradiction(where: Path | str, fact: str) -> StateError:
+def _contradiction(where: str, fact: str) -> StateError:
     return StateError(
         f"The settings contradict the state in {where}, which {fact}. "
         "Use the same setting, or another --state."

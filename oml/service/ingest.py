@@ -1,17 +1,26 @@
 """One chunk's way from bytes to updated models: decode, group by key, validate, learn."""
 
 import logging
-from collections import defaultdict
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from itertools import groupby
+
+import numpy as np
 
 from oml.clock import Clock
 from oml.config.declare import MEGABYTE
 from oml.config.settings import Settings
-from oml.events.batch import Batch, assemble
-from oml.events.decode import Decoded, Event, decode
+from oml.core.feedback import Feedback
+from oml.core.kinds import EXACT
+from oml.events.decode import Decoded, Decoder
+from oml.events.event import Event, Rows
 from oml.events.faults import Fault
 from oml.events.keys import DEFAULT_MODEL, model_name
+from oml.events.mapping import Mapping
+from oml.events.registry import Registry
+from oml.events.shares import Run, Share, by_key, whole
+from oml.events.widths import is_raw, misread
+from oml.features.assemble import Assembler
 from oml.model.model import Model
 from oml.service.factory import ModelFactory
 from oml.service.jobs import Jobs
@@ -23,128 +32,155 @@ from oml.storage.dead_letters import DeadLetter
 
 log = logging.getLogger(__name__)
 
-_BATCH_NUMBERS = 1 << 18
-"""Bounds the arrays of one batch, even where short events are sent to a wide model."""
+Faults = dict[int, Fault]
 
 
+@dataclass
 class Ingest:
-    def __init__(
-        self,
-        settings: Settings,
-        factory: ModelFactory,
-        ownership: Ownership,
-        jobs: Jobs,
-        rejects: Rejects,
-        publisher: Publisher,
-        clock: Clock,
-    ) -> None:
-        self._clock = clock
-        self._settings, self._factory, self._ownership = settings, factory, ownership
-        self._jobs, self._rejects, self._publisher = jobs, rejects, publisher
-        self._use: tuple[list[tuple[str, int]], int, int] = [], 0, 0
+    settings: Settings
+    factory: ModelFactory
+    ownership: Ownership
+    jobs: Jobs
+    rejects: Rejects
+    publisher: Publisher
+    clock: Clock
+
+    def __post_init__(self) -> None:
+        settings = self.settings
+        mapping = Mapping.from_settings(settings, file=self.factory.origin.group is None)
+        registry = Registry(settings, self.clock) if settings.schema_registry else None
+        self._decoder = Decoder(mapping, settings.max_message_bytes, registry)
+        self._assembler = Assembler(settings, self.factory.start)
+        self._key_in_field = "key" in mapping.fields
+        self._key_format = "text" if self._key_in_field else settings.key_format
+        self._use: tuple[object, int, int] = None, 0, 0
+        self._said_width = False
 
     def take(self, chunk: Chunk) -> None:
-        """Apply every record, then move the position: no snapshot can fall in between."""
-        shard, counts = self._ownership.shards[chunk.shard], self._publisher.counts
-        decoded = decode(chunk.values, self._settings.max_message_bytes, chunk.faults)
-        items: list[Any] = decoded.items
-        faults = {index: item for index, item in enumerate(items) if type(item) is Fault}
-        for name, indices in self._by_model(chunk, decoded, faults).items():
-            found = self._learn(shard, name, [items[index] for index in indices])
-            faults.update((indices[index], fault) for index, fault in found.items())
+        """Apply every record, then move the position: no snapshot can fall in between.
+
+        If the schema registry is away, this raises `TransientError` before anything has changed.
+        """
+        shard, counts = self.ownership.shards[chunk.shard], self.publisher.counts
+        if chunk.table:
+            decoded = self._decoder.table(chunk.table, len(chunk.values), chunk.faults)
+        else:
+            decoded = self._decoder.messages(chunk.values, chunk.faults)
+        faults, learned = decoded.faults, 0
+        keys: dict[int, bytes | None] = {}
+        for key, name, share in self._shares(chunk, decoded):
+            if isinstance(name, Fault):
+                rejected = dict.fromkeys(share.items().tolist(), name)
+            else:
+                rejected = self._learn(shard, name, share, faults)
+                learned += len(share.at) + len(share.events) - len(rejected)
+            if rejected or share.broken:
+                faults |= rejected
+                keys |= dict.fromkeys([*rejected, *share.broken], key)
         if faults:
-            now = self._clock.time()
-            letters = [_letter(now, chunk, decoded, *found) for found in sorted(faults.items())]
+            letters = [self._letter(chunk, decoded, item, keys[item]) for item in sorted(faults)]
             shard.state.rejected.update(letter.reason for letter in letters)
-            self._rejects.add(shard.name, letters)
+            self.rejects.add(shard.name, letters)
         shard.state.records += len(chunk.values)
         shard.state.skipped += decoded.skipped
         if chunk.position is not None:
             shard.state.positions[chunk.stream] = chunk.position
-        self._ownership.changed(shard, len(items))
+        self.ownership.changed(shard, learned + len(faults))
         counts.records += len(chunk.values)
         counts.skipped += decoded.skipped
-        if len(items) > len(faults):
-            counts.events += len(items) - len(faults)
-            counts.last_event_at = self._clock.time()
+        if learned:
+            counts.events += learned
+            counts.last_event_at = self.clock.time()
 
-    def _by_model(
-        self, chunk: Chunk, decoded: Decoded, faults: dict[int, Fault]
-    ) -> dict[str, Sequence[int]]:
-        readable: Sequence[int] = range(len(decoded.items))
-        if faults:
-            readable = [index for index in readable if index not in faults]
-        if not self._settings.model_per_key:
-            return {DEFAULT_MODEL: readable} if readable else {}
-        by_key = defaultdict(list)
-        for index in readable:
-            by_key[chunk.keys[decoded.messages[index]] if chunk.keys else None].append(index)
-        groups: dict[str, Sequence[int]] = {}
-        for key, indices in by_key.items():
-            if isinstance(name := model_name(key), Fault):
-                faults.update(dict.fromkeys(indices, name))
-            else:
-                groups[name] = indices
-        return groups
+    def _shares(
+        self, chunk: Chunk, decoded: Decoded
+    ) -> Iterator[tuple[bytes | None, str | Fault, Share]]:
+        if not self.settings.model_per_key:
+            yield None, DEFAULT_MODEL, whole(decoded)
+            return
+        for key, share in by_key(decoded, None if self._key_in_field else chunk.keys or None):
+            yield key, model_name(key, self._key_format), share
 
-    def _learn(self, shard: Shard, name: str, events: list[Event]) -> dict[int, Fault]:
+    def _learn(self, shard: Shard, name: str, share: Share, broken: Faults) -> Faults:
         """Learn one model's events, and return the faults of those that it could not."""
-        faults: dict[int, Fault] = {}
-        while name not in shard.state.models:
-            if len(faults) == len(events):
-                return faults
-            if fault := self._create(shard, name, events[len(faults)]):
-                faults[len(faults)] = fault
-        model, first = shard.state.models[name], len(faults)
-        schema = self._factory.schema(model)
-        step = _BATCH_NUMBERS // model.dim
-        for start in range(first, len(events), step):
-            batch, found = assemble(
-                events[start : start + step], schema, self._settings.plain_distances
-            )
-            faults.update((start + index, fault) for index, fault in found.items())
-            self._feed(shard, name, model, batch)
+        faults: Faults = {}
+        runs = share.runs()
+        if not (runs or share.broken):
+            return faults
+        if name not in shard.state.models:
+            runs = self._begin(shard, name, runs, faults)
+        if (model := shard.state.models.get(name)) is None:
+            found = faults | {item: broken[item] for item in share.broken}
+            shard.state.rejected_keys.note(name, [found[item].reason for item in sorted(found)])
+            return faults
+        if not self.jobs.repeatable:
+            model.note_time(self.clock.time())
+        before, parts = model.events, self._feedback(runs, model, faults)
+        if len(runs) > 1:  # a call into the model costs as much as a hundred events
+            parts = (Feedback.join(list(same)) for _, same in groupby(parts, lambda f: f.dim))
+        for feedback in parts:
+            self.jobs.teach(shard, name, model, feedback)
+        if faults or share.broken:
+            found = faults | {item: broken[item] for item in share.broken}
+            items, good = sorted(found), np.setdiff1d(share.items(), list(faults), True)
+            after = before + good.searchsorted(items)
+            model.note_rejects([found[item].reason for item in items], after.tolist())
+            self.publisher.changed(shard.name, name, model)
         return faults
 
-    def _feed(self, shard: Shard, name: str, model: Model, batch: Batch) -> None:
-        while self._jobs.repeatable and (due := model.events_until_refit()) is not None:
-            if due > len(batch.d):
-                break
-            if due:
-                model.learn(*(array[:due] for array in batch))
-                batch = Batch(*(array[due:] for array in batch))
-            self._jobs.refit_now(shard, name, model)
-        if len(batch.d):
-            model.learn(*batch)
-        self._publisher.changed(shard.name, name, model)
-        self._jobs.consider(shard, name, model)
+    def _feedback(self, runs: Iterable[Run], model: Model, faults: Faults) -> Iterator[Feedback]:
+        for run, items in runs:
+            found: Faults = {}
+            if isinstance(run, Rows):
+                yield from self._assembler.rows(run, model.encoder, found)
+            else:
+                yield from self._assembler.events(run, model.encoder, found)
+            for index, fault in found.items():
+                faults[int(items[index])] = fault
+
+    def _begin(self, shard: Shard, name: str, runs: list[Run], faults: Faults) -> list[Run]:
+        """Make the model at the first event that may be its first, and return the rest."""
+        for number, (run, items) in enumerate(runs):
+            for index, item in enumerate(items):
+                event = run[index : index + 1].events()[0] if isinstance(run, Rows) else run[index]
+                if (fault := self._create(shard, name, event)) is None:
+                    return [(run[index:], items[index:]), *runs[number + 1 :]]
+                faults[int(item)] = fault
+        return []
 
     def _create(self, shard: Shard, name: str, event: Event) -> Fault | None:
-        """Make the model, if this event is valid and may be its first."""
-        if isinstance(schema := self._factory.first_schema(event), Fault):
-            return schema
-        if faults := assemble([event], schema, self._settings.plain_distances)[1]:
-            return faults[0]
-        if fault := self._reserve(Model.max_bytes(schema.dim, self._factory.options)):
+        guesses_width = self.settings.vector_type is None and is_raw(event)
+        if guesses_width and not self.settings.dim and (fault := misread(event)):
             return fault
-        if twins := [s.name for s in self._ownership.shards.values() if name in s.state.models]:
+        if isinstance(encoder := self._assembler.first(event), Fault):
+            return encoder
+        if fault := self._reserve(self.factory.max_bytes(encoder, event.kind != EXACT)):
+            return fault
+        if guesses_width and not self._said_width:
+            self._said_width = True
+            log.warning(
+                "Reading raw vectors as %d numbers of float32. --vector-type says what they are.",
+                encoder.dim,
+            )
+        if twins := [s.name for s in self.ownership.shards.values() if name in s.state.models]:
             log.warning(
                 "The key %r is in both %s and %s. Each learns a model of its own, and the one "
                 "with more events is served. Give all producers the same partitioner.",
                 *(name, twins[0], shard.name),
             )
-        model = shard.state.models[name] = Model(schema.dim, self._factory.options, schema.features)
-        self._publisher.add(shard.name, name, model)
+        model = shard.state.models[name] = self.factory.create(encoder)
+        shard.state.rejected_keys.hand_over(name, model.health)
+        self.publisher.add(shard.name, name, model)
         return None
 
     def _reserve(self, size: int) -> Fault | None:
-        settings, shards = self._settings, list(self._ownership.shards.values())
+        settings, shards = self.settings, list(self.ownership.shards.values())
         owned = [(shard.name, shard.epoch.number) for shard in shards]
         counted, count, used = self._use
         if counted != owned:
-            dims = [model.dim for shard in shards for model in shard.state.models.values()]
-            count = len(dims)
-            used = sum(Model.max_bytes(dim, self._factory.options) for dim in dims)
+            models = [model for shard in shards for model in shard.state.models.values()]
+            count = len(models)
+            used = sum(self.factory.max_bytes(each.encoder, each.has_ranker) for each in models)
             self._use = owned, count, used
         if count >= settings.max_models:
             return Fault("too_many_models", f"--max-models is {settings.max_models}")
@@ -157,9 +193,15 @@ class Ingest:
         self._use = owned, count + 1, used + size
         return None
 
-
-def _letter(now: float, chunk: Chunk, decoded: Decoded, item: int, fault: Fault) -> DeadLetter:
-    message = decoded.messages[item]
-    key = chunk.keys[message] if chunk.keys else None
-    where = chunk.origin, chunk.offsets[message], decoded.element(item)
-    return DeadLetter(now, *where, fault.reason, fault.detail, key, decoded.original(item))
+    def _letter(self, chunk: Chunk, decoded: Decoded, item: int, key: bytes | None) -> DeadLetter:
+        message, fault = int(decoded.messages[item]), decoded.faults[item]
+        key = key or (chunk.keys[message] if chunk.keys else None)
+        if (
+            fault.reason == "wrong_length"
+            and item in decoded.events
+            and is_raw(decoded.events[item])
+        ):
+            fault = replace(fault, detail=f"{fault.detail}; see --vector-type")
+        value = decoded.parts.get(item) or chunk.values[message] or b""
+        where = chunk.origin, chunk.offsets[message], decoded.element(item)
+        return DeadLetter(self.clock.time(), *where, fault.reason, fault.detail, key, value)

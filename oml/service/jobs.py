@@ -9,6 +9,8 @@ from typing import Any
 
 from oml.clock import Clock
 from oml.config.settings import Settings
+from oml.core.feedback import Feedback
+from oml.core.ordering import REVERSED
 from oml.core.refit.job import RefitOutcome
 from oml.model.model import Model
 from oml.service.ownership import Ownership, Shard
@@ -55,13 +57,27 @@ class Jobs:
         # Each model that has learned since its last solve, or was solved lately, and its turn.
         self._regret_turns: list[tuple[float, _Address]] = []
         self._has_turn: set[_Address] = set()
+        self._warned: set[str] = set()
         self._first_turn = clock.monotonic() + repeatable * settings.regret_every_seconds
 
-    def consider(self, shard: Shard, name: str, model: Model) -> None:
-        """Hear that a model has learned something."""
+    def teach(self, shard: Shard, name: str, model: Model, feedback: Feedback) -> None:
+        """Let a model learn these events, and see to the refits and solves that fall due."""
         address = shard.name, name
+        while self.repeatable and (due := model.events_until_refit()) is not None:
+            if due > len(feedback):
+                break
+            if due:
+                model.learn(feedback[:due])
+                feedback = feedback[due:]
+            self._refit_now(address, model)
+        if len(feedback):
+            model.learn(feedback)
+        self._publisher.changed(shard.name, name, model)
         if not self.repeatable and model.events_until_refit() == 0:
             self._refits_due[address] = None
+        if model.d_is_reversed and name not in self._warned and len(self._warned) < _RECENT:
+            self._warned.add(name)
+            log.warning("In model %r, %s", name, REVERSED)
         if address not in self._has_turn:
             self._has_turn.add(address)
             heappush(self._regret_turns, (max(self._clock.monotonic(), self._first_turn), address))
@@ -76,15 +92,15 @@ class Jobs:
             if start():
                 return
 
-    def refit_now(self, shard: Shard, name: str, model: Model) -> None:
+    def close(self) -> None:
+        self._worker.close()
+
+    def _refit_now(self, address: _Address, model: Model) -> None:
         """Even after a request to stop: to skip a refit would change all that follows it."""
         self._await_task()
         if job := model.refit_job():
-            self._start((shard.name, name), model, job, is_refit=True)
+            self._start(address, model, job, is_refit=True)
             self._await_task()
-
-    def close(self) -> None:
-        self._worker.close()
 
     def _await_task(self) -> None:
         while self._task:

@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from oml.events.table import Table
+
 WHOLE = "all"
 """The only shard, unless Kafka's partitions are shared out."""
 
@@ -19,7 +21,7 @@ class Chunk:
     """The key of `position` in a snapshot, such as `kafka:events:3`."""
     origin: str
     """What a person calls the stream, in front of an offset: `trips.csv line`."""
-    values: list[bytes | None]
+    values: Sequence[bytes | None]
     offsets: Sequence[int]
     position: Position | None
     """Where the stream goes on after these records. None if it cannot be resumed."""
@@ -27,3 +29,5 @@ class Chunk:
     faults: Mapping[int, tuple[str, str]] = field(default_factory=dict)
     """Reason and explanation, by index, for the values that the source itself found broken."""
     shard: str = WHOLE
+    table: Table | None = None
+    """The values cut into columns. The values themselves then serve only for dead letters."""

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from oml.core.feedback import Feedback
 from oml.model.model import Model
 from oml.model.options import ModelOptions
 from oml.service import metrics
@@ -46,7 +47,7 @@ def test_costly_eigenvalues_are_reused_but_follow_the_set_of_models(monkeypatch)
     publisher.add("p0", "first", first)
     assert condition("first") == 1
     z = np.array([[0.9, 0.0]])
-    first.learn(z, z, np.array([0.1]), np.zeros(1, np.int8))
+    first.learn(Feedback(z, 0 * z, np.zeros(1, np.int8), np.array([0.1])))
     publisher.changed("p0", "first", first)
     assert condition("first") == 1
     publisher.add("p1", "second", Model(2, options))

@@ -4,7 +4,6 @@ import json
 import struct
 import sys
 import tracemalloc
-from functools import partial
 
 import msgspec
 import numpy as np
@@ -12,29 +11,42 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from oml.config.settings import Settings
+from oml.core.feedback import Feedback
 from oml.core.limits import MAX_DIM, MAX_TARGET, MAX_VALUE
-from oml.events.batch import Schema, assemble, schema_of
-from oml.events.decode import MAX_EVENTS_PER_MESSAGE, SAFE_NESTING, decode
+from oml.events.decode import MAX_EVENTS_PER_MESSAGE, Decoder
 from oml.events.encode import encode, join
-from oml.events.faults import REASONS, Fault
+from oml.events.event import Event, Rows
+from oml.events.faults import REASONS
 from oml.events.keys import model_name
+from oml.events.mapping import Mapping
+from oml.events.shares import whole
+from oml.events.widths import misread
+from oml.events.wire import MAX_NESTING
+from oml.features.assemble import Assembler
+from oml.features.encoder import Encoder
+from tests.events.reading import LIMIT, mapping, read, text
 
-ARRAYS, NAMED = Schema(2), Schema(2, ("a", "b"), takes_arrays=False)
+ARRAYS, NAMED = None, ("a", "b")
 GOOD = {"x": [1, 2], "y": [0.5, 4], "d": 9}
 GOOD_NAMED = {"x": {"a": 1, "b": 2}, "y": {"b": 4, "a": 0.5}, "d": 9}
 pack = msgspec.msgpack.encode
 
 
-def text(event):
-    return json.dumps(event).encode()
+def decode(values):
+    return Decoder(Mapping(), LIMIT).messages(values)
 
 
-def through(values, schema=ARRAYS, **options):
-    """The batch, and the reasons for the rest."""
-    items = decode(values, 1 << 20).items
-    faults = [item for item in items if isinstance(item, Fault)]
-    batch, more = assemble([i for i in items if not isinstance(i, Fault)], schema, **options)
-    return batch, [fault.reason for fault in (*faults, *more.values())]
+def through(values, names=ARRAYS, **settings):
+    """The feedback, and the reasons for the rest."""
+    decoded, assembler = decode(values), Assembler(Settings(**settings))
+    parts = [Feedback(np.zeros((0, 2)), np.zeros((0, 2)), np.zeros(0, np.int8), np.zeros(0))]
+    faults = list(decoded.faults.values())
+    for run, _ in whole(decoded).runs():
+        found, assemble = {}, assembler.rows if isinstance(run, Rows) else assembler.events
+        parts += assemble(run, Encoder(2, names), found)
+        faults += found.values()
+    return Feedback.join(parts), [fault.reason for fault in faults]
 
 
 @pytest.mark.parametrize("dump", [text, pack])
@@ -45,13 +57,13 @@ def through(values, schema=ARRAYS, **options):
         ({"x": [1]}, "wrong_length"),
         ({"y": []}, "wrong_length"),
         ({"x": "AAAAAAAAAAA="}, "wrong_type"),
-        ({"x": [1, "2"]}, "wrong_type"),
+        ({"x": [1, "two"]}, "wrong_type"),
         ({"x": [1, True]}, "wrong_type"),
         ({"x": [1, None]}, "wrong_type"),
         ({"x": [[1], [2]]}, "wrong_type"),
         ({"x": {"a": 1, "b": 2}}, "wrong_type"),
-        ({"d": "9"}, "wrong_type"),
-        ({"d": None, "similar": 1}, "wrong_type"),
+        ({"d": "nine"}, "wrong_type"),
+        ({"d": None, "similar": 2}, "wrong_type"),
         ({"x": [1, float("nan")]}, "not_finite"),
         ({"d": float("inf")}, "not_finite"),
         ({"d": -1e-9}, "negative_target"),
@@ -66,7 +78,7 @@ def test_a_bad_event_is_named_and_its_neighbours_are_kept(dump, listed, change, 
     batch, reasons = through([dump(three)] if listed else list(map(dump, three)))
     assert reasons == [reason]
     assert batch.z.tolist() == [[0.5, -2]] * 2
-    assert batch.d.tolist() == [9, 9]
+    assert batch.value.tolist() == [9, 9]
 
 
 @pytest.mark.parametrize(
@@ -74,7 +86,7 @@ def test_a_bad_event_is_named_and_its_neighbours_are_kept(dump, listed, change, 
     [
         (b"{", "malformed"),
         (b"\xc1", "malformed"),
-        (b'{"x": {"\xff": 1}}', "malformed"),
+        (b'{"x": {"\xff": 1}, "y": {"a": 1}, "d": 1}', "malformed"),
         (text(GOOD) + b" trailing", "malformed"),
         (pack(GOOD)[:-1], "malformed"),
         (b"\xdd\x7f\xff\xff\xff", "malformed"),
@@ -104,7 +116,7 @@ def test_named_features_must_match_in_any_order(x, reason):
 
 def test_every_accepted_spelling_gives_the_same_event():
     nested = []
-    for _ in range(SAFE_NESTING):
+    for _ in range(MAX_NESTING):
         nested = [nested]
     values = [
         text(GOOD),
@@ -116,55 +128,73 @@ def test_every_accepted_spelling_gives_the_same_event():
         text(GOOD | {"d_t": 9, "similar": True}),
         text(GOOD | {"other": float("nan"), "deep": nested}),
     ]
-    batch, reasons = through(values, Schema(2, ("a", "b")))
+    batch, reasons = through(values, NAMED, features=NAMED)
     assert reasons == []
     assert batch.z.tolist() == [[0.5, -2]] * len(values)
-    assert (set(batch.d), set(batch.kind)) == ({9}, {0})
+    assert (set(batch.value), set(batch.kind)) == ({9}, {0})
 
 
 def test_similar_events_and_plain_distances():
     values = [text(GOOD | {"d": None, "similar": flag}) for flag in (True, False)]
     batch, reasons = through([*values, text(GOOD), text(GOOD | {"d": -3})], plain_distances=True)
-    assert (batch.kind.tolist(), batch.d[2], reasons) == ([1, -1, 0], 81, ["negative_target"])
+    assert (batch.kind.tolist(), batch.value[2], reasons) == ([1, -1, 0], 81, ["negative_target"])
 
 
 def test_nothing_is_skipped_not_rejected():
-    decoded = decode([None, b"", b" \r\n", b"[]", pack([])], 100)
-    assert (decoded.skipped, decoded.items) == (5, [])
+    decoded = decode([None, b"", b" \r\n", b"[]", pack([])])
+    assert (decoded.skipped, len(decoded.messages)) == (5, 0)
 
 
 @pytest.mark.parametrize(("dump", "load"), [(text, json.loads), (pack, msgspec.msgpack.decode)])
 def test_a_letter_from_a_list_holds_only_its_own_event(dump, load):
-    decoded = decode([dump(GOOD), dump([GOOD, 7, GOOD_NAMED]), b"?"], 1000)
-    assert [load(decoded.original(item)) for item in range(4)] == [GOOD, GOOD, 7, GOOD_NAMED]
-    assert decoded.original(4) == b"?"
+    decoded = decode([dump(GOOD), dump([GOOD, 7, GOOD_NAMED]), b"?"])
+    parts = {item: load(part) for item, part in decoded.parts.items()}
+    assert parts == {1: GOOD, 2: 7, 3: GOOD_NAMED}
+    assert [decoded.element(item) for item in range(5)] == [0, 0, 1, 2, 0]
 
 
 @pytest.mark.parametrize("dump", [json.dumps, msgspec.msgpack.encode])
 def test_a_list_of_bare_numbers_is_one_fault(dump):
     value = dump([0.5] * 768)
-    (fault,) = decode([value.encode() if isinstance(value, str) else value], 1 << 20).items
+    (fault,) = decode([value.encode() if isinstance(value, str) else value]).faults.values()
     assert fault.reason == "wrong_type"
 
 
-def test_a_letter_can_be_made_at_any_depth_that_decodes():
-    def deeper(calls, work):
-        return deeper(calls - 1, work) if calls else work()
-
+def test_any_depth_gives_an_event_or_a_fault():
     for depth in range(sys.getrecursionlimit() - 200, sys.getrecursionlimit()):
         value = b'[{"x": [1], "y": [2], "d": -1, "note": %s%s}]' % (b"[" * depth, b"]" * depth)
-        letter = deeper(10, partial(decode([value], 1 << 20).original, 0))
-        assert b'"d":-1' in letter.replace(b" ", b"")
+        assert through([value])[1] in (["wrong_length"], ["too_deep"])
 
 
 def test_a_first_event_gives_its_shape_within_limits():
-    def schema(x, dim=None):
-        return schema_of(decode([text(GOOD | {"x": x})], 1 << 20).items[0], dim)
+    def first(x):
+        return Assembler(Settings()).first(Event(x, [x], 0))
 
-    assert schema({"b": 1, "a": 1}) == Schema(2, ("b", "a"), takes_arrays=False)
-    assert schema([0] * MAX_DIM) == Schema(MAX_DIM)
-    assert schema([0] * (MAX_DIM + 1)).reason == "too_wide"
-    assert schema([]).reason == schema([1], dim=2).reason == "wrong_length"
+    assert first({"b": 1.0, "a": 1.0}).encoding.features == ("b", "a")
+    assert first([0.0] * MAX_DIM).dim == MAX_DIM
+    assert (first([0.0] * (MAX_DIM + 1)).reason, first([]).reason) == ("too_wide", "wrong_length")
+
+
+@pytest.mark.parametrize("dim", [16, 384])
+@pytest.mark.parametrize("scale", [0.05, 1, 100])
+def test_raw_bytes_of_another_width_are_noticed(dim, scale):
+    def guess(points):
+        x, y = (np.frombuffer(point.tobytes(), "<f4") for point in points)
+        fault = misread(Event(x, [y], 0))
+        return fault.detail.split()[7].strip(",") if fault else "float32"
+
+    pairs = np.random.default_rng(dim).normal(size=(50, 2, dim)) * scale
+    for width in ("float16", "float32", "float64"):
+        assert {guess(pair.astype(width)) for pair in pairs} == {width}
+    assert {guess(pair.astype("float32").astype("float64")) for pair in pairs} == {"float64"}
+    assert {guess(pair.round().astype("float32")) for pair in pairs} == {"float32"}
+
+
+def test_a_key_may_be_one_of_javas_numbers():
+    assert model_name(struct.pack(">i", -7), "int") == "-7"
+    assert model_name(struct.pack(">q", 2**40), "long") == str(2**40)
+    assert model_name(struct.pack(">q", 7), "int").reason == "bad_key"
+    assert "--key-format int" in model_name(struct.pack(">i", 7)).detail
 
 
 def test_keys_are_text():
@@ -175,9 +205,27 @@ def test_keys_are_text():
 
 @pytest.mark.parametrize("form", ["json", "msgpack", "msgpack-raw"])
 def test_what_produce_encodes_decodes_again(form):
-    batch, reasons = through([join([encode(text(GOOD), form)] * 3, form)])
+    batch, reasons = through([join([encode(text(GOOD), form).value] * 3, form)])
     assert (reasons, batch.z.tolist()) == ([], [[0.5, -2]] * 3)
-    assert encode(b"{broken", form) is None
+    assert encode(b"{broken", form).value is None
+
+
+@pytest.mark.parametrize("form", ["json", "msgpack", "msgpack-raw"])
+@pytest.mark.parametrize(
+    "record",
+    [
+        {"x": [1], "near": [2], "far": [3]},
+        {"x": "q", "shown": ["a", 7], "clicked": [1]},
+        {"x": {"a": "b", "c": None}, "label": "oak"},
+        {"x": [1], "y": [2], "score": -1},
+        {"x": [1], "y": [2], "similar": False},
+    ],
+)
+def test_produce_encodes_every_kind_with_its_key(record, form):
+    keyed = record | {"shop": "north"}
+    assert read(encode(text(keyed), form).value, key="shop") == [record | {"key": b"north"}]
+    value, key = encode(text({"in": keyed}), form, mapping("in", key="shop"))
+    assert (read(value), key) == ([record], b"north")
 
 
 numbers = st.floats() | st.integers(-(2**63), 2**63 - 1)
@@ -207,11 +255,9 @@ def test_any_bytes_give_valid_events_or_faults_whatever_their_company(values, sc
     batch, reasons = through(values, schema)
     assert set(reasons) <= set(REASONS)
     assert (np.abs(batch.z) <= 2 * MAX_VALUE).all()
-    assert ((batch.d >= 0) & (batch.d <= MAX_TARGET)).all()
+    assert ((batch.value >= 0) & (batch.value <= MAX_TARGET)).all()
     alone = [through([value], schema)[0].z.tolist() for value in values]
     assert batch.z.tolist() == [row for rows in alone for row in rows]
-    decoded = decode(values, 1 << 20)
-    assert all(decoded.original(item) for item in range(len(decoded.items)))
 
 
 @given(

@@ -4,7 +4,9 @@ from fractions import Fraction
 
 import numpy as np
 
+from oml.core.feedback import Feedback
 from oml.export.saved import SavedMetric
+from oml.features.encoder import Encoder
 from oml.model.model import Model
 from oml.model.options import ModelOptions
 from oml.storage.epochs import Epoch, highest_epoch
@@ -25,8 +27,9 @@ def model(events=600, seed=0, features=FEATURES, units=UNITS, centre=CENTRE, **o
     rng, dim = np.random.default_rng(seed), len(units)
     root = rng.normal(size=(dim, dim)) + 2 * np.eye(dim)
     x, z = rng.normal(size=(2, events, dim))
-    made = Model(dim, ModelOptions(refit=False, **options), features)
-    made.learn(centre + x * units, z * units, ((z @ root) ** 2).sum(1), np.zeros(events, np.int8))
+    made = Model(dim, ModelOptions(refit=False, **options), Encoder(dim, features))
+    x, d = centre + x * units, ((z @ root) ** 2).sum(1)
+    made.learn(Feedback(x, x - z * units, np.zeros(events, np.int8), d))
     return made
 
 

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from oml.core.limits import MAX_TARGET, MAX_VALUE
 from oml.core.online.learner import Learner
+from oml.features.encoder import Encoder
 from oml.model.model import Model, warm_up
 from oml.model.options import ModelOptions
 from oml.model.totals import ERROR_BUCKETS
@@ -73,7 +74,7 @@ def test_recent_figures_shrug_off_wild_events():
     model = learned(stream.cut(0, 5200))
     view = model.view()
     assert view.recent_loss > 1e12
-    assert view.beats_baseline
+    assert view.verdict.name == "better"
     assert view.centre == pytest.approx(np.full(6, 50), abs=0.2)
     assert view.spread == pytest.approx(np.sqrt(2) * np.arange(1, 7), rel=0.3)
     feed(model, stream.cut(5200))
@@ -96,11 +97,11 @@ def test_a_rare_feature_has_a_spread():
 
 
 def test_a_model_without_events_can_be_viewed_and_saved():
-    model = Model.from_state(Model(3, ModelOptions(), ("a", "b/c", "é")).state())
+    model = Model.from_state(Model(3, ModelOptions(), Encoder(3, ("a", "b/c", "é"))).state())
     view = model.view()
-    assert view.features == model.features == ("a", "b/c", "é")
+    assert view.features == ("a", "b/c", "é")
     assert (view.events, view.loss, view.recent_loss, view.regret) == (0, 0, 0, None)
-    assert not view.beats_baseline
+    assert view.verdict.name == "too_early"
     assert not view.centre.any()
     assert not view.spread.any()
     assert model.regret_job() is None

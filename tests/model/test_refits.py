@@ -23,7 +23,7 @@ def with_a_winning_refit(stream, **options):
     """A model, and the first result that it could adopt."""
     model = Model(stream.z.shape[1], ModelOptions(**options))
     while True:
-        model.learn(*stream.cut(model.events, model.events + model.events_until_refit()))
+        model.learn(stream.cut(model.events, model.events + model.events_until_refit()).feedback())
         result = pickle.loads(pickle.dumps(model.refit_job())).run()
         if result.matrix is not None:
             return model, result
@@ -58,7 +58,7 @@ def test_similar_events_are_refitted_alone_or_mixed(share):
 
 def test_a_dropped_refit_leaves_the_learner_untouched():
     model = Model(3, ModelOptions())
-    model.learn(*planted(3, 20_000))
+    model.learn(planted(3, 20_000).feedback())
     before = model.state()["learner"]
     outcome = model.finish_refit(model.refit_job().run())
     assert (outcome.reason, outcome.adopted) == ("not_better", False)
@@ -69,7 +69,7 @@ def test_events_that_arrive_during_a_refit_are_learned_on_top_of_it_and_counted_
     stream, unseen = planted(16, 12_000).cut(0, 10_000), planted(16, 12_000, noise=0).cut(10_000)
     prompt, result = with_a_winning_refit(stream)
     late = Model.from_state(prompt.state())
-    late.learn(*stream.cut(late.events, late.events + 3000))
+    late.learn(stream.cut(late.events, late.events + 3000).feedback())
     before = late.view()
     assert prompt.finish_refit(result).adopted
     assert late.finish_refit(result).adopted
@@ -81,7 +81,7 @@ def test_events_that_arrive_during_a_refit_are_learned_on_top_of_it_and_counted_
 def test_a_refit_is_stale_once_those_events_have_left_the_buffer():
     stream = planted(16, 10_000)
     model, result = with_a_winning_refit(stream, buffer_bytes=200_000)
-    model.learn(*stream.cut(model.events))
+    model.learn(stream.cut(model.events).feedback())
     before = model.state()["learner"]
     outcome = model.finish_refit(result)
     assert (outcome.reason, outcome.adopted) == ("stale", False)
@@ -109,7 +109,7 @@ def test_the_work_stays_within_its_budget(monkeypatch):
 
     monkeypatch.setattr(candidates, "project", counted)
     model = Model(8, ModelOptions(refit_max_projections=60_000))
-    model.learn(*planted(8, 20_000))
+    model.learn(planted(8, 20_000).feedback())
     model.refit_job().run()
     assert 0 < sum(work) <= 60_000
 

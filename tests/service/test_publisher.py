@@ -1,5 +1,6 @@
 import numpy as np
 
+from oml.core.feedback import Feedback
 from oml.model.model import Model
 from oml.model.options import ModelOptions
 from oml.service.publisher import Publisher
@@ -12,7 +13,7 @@ def test_labels_are_capped_and_pass_on_from_models_that_have_left():
     def learn(shard, name, count):
         model, points = Model(2, ModelOptions()), np.ones((count, 2))
         publisher.add(shard, name, model)
-        model.learn(points, points, np.ones(count), np.zeros(count, np.int8))
+        model.learn(Feedback(points, 0 * points, np.zeros(count, np.int8), np.ones(count)))
         publisher.changed(shard, name, model)
         publisher.publish(None, SourceStatus(), {})
         return {label: tally.events for label, tally in publisher.view.tallies.items()}

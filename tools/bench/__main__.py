@@ -12,7 +12,7 @@ import tempfile
 from pathlib import Path
 
 LIBRARY = ("learner", "itml", "river")
-SERVICE = ("throughput", "many_models", "backlogs", "waits")
+SERVICE = ("throughput", "formats", "readers", "many_models", "backlogs", "waits")
 
 
 def main() -> None:
@@ -20,7 +20,10 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(LIBRARY + SERVICE))
-    parts = parser.parse_args().parts or LIBRARY + SERVICE
+    parser.add_argument("--repeats", type=int, default=3, help="runs of the service for a figure")
+    parser.add_argument("--against", type=Path, metavar="DIR", help="a checkout, for `readers`")
+    arguments = parser.parse_args()
+    parts = arguments.parts or LIBRARY + SERVICE
     if unknown := set(parts) - {*LIBRARY, *SERVICE}:
         parser.error(f"no such part: {', '.join(unknown)}")
     os.environ["OPENBLAS_NUM_THREADS"] = "1"  # before NumPy loads
@@ -35,7 +38,9 @@ def main() -> None:
                 tempfile.TemporaryDirectory(prefix="oml-bench-") as scratch,
                 BrokerProcess(Path(scratch, "kafka")) as broker,
             ):
-                table = getattr(service, part)(service.Bench(broker, Path(scratch)))
+                older = arguments.against and arguments.against.resolve()
+                bench = service.Bench(broker, Path(scratch), arguments.repeats, older)
+                table = getattr(service, part)(bench)
         print(f"## {part}\n\n{table}\n", flush=True)
 
 

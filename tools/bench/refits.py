@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from oml.core.feedback import Feedback
 from oml.core.online.targets import WARM_UP
 from oml.core.regret.job import Regret
 from oml.model.model import Model
@@ -22,11 +23,12 @@ def replayed(stream: Stream, options: ModelOptions) -> tuple[Model, float]:
     """The model that `oml replay` would end with, and its loss after the warm-up."""
     z, d, kind = stream.z, stream.d, np.zeros(len(stream.d), np.int8)
     model = Model(z.shape[1], options)
-    model.learn(z[:WARM_UP], z[:WARM_UP], d[:WARM_UP], kind[:WARM_UP])
+    events = Feedback(z, 0 * z, kind, d)
+    model.learn(events[:WARM_UP])
     model.take_totals()
     while model.events < len(d):
         part = slice(model.events, model.events + (model.events_until_refit() or len(d)))
-        model.learn(z[part], z[part], d[part], kind[part])
+        model.learn(events[part])
         if model.events_until_refit() == 0 and (job := model.refit_job()):
             model.finish_refit(job.run())
     return model, model.take_totals()[1]

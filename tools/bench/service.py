@@ -1,42 +1,51 @@
 """The service on a real broker, beside what the Kafka client alone can do."""
 
-import gc
 import json
 import signal
 import subprocess
 import time
 import uuid
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from statistics import median
-from typing import Any
 
 import msgspec
 import numpy as np
 import psutil
-from kafka import KafkaConsumer, KafkaProducer, TopicPartition
+from confluent_kafka import Consumer, Producer, TopicPartition
 
 from oml.events.encode import encode, join
-from tools.harness import OML, BrokerProcess, Instance, wait_for
+from tools.harness import OML, BrokerProcess, Instance
 
-REPEATS = 3
 KEYS = 1000
 PARTITIONS = 6
+BACKLOGS = {8: 1_500_000, 32: 600_000, 384: 60_000}
+"""Messages, by their number of features."""
+
+_READERS = ("librdkafka", "kafka-python")
+_CHANGE_FLAGS = "--record-path after --field x=start --field y=end --field d=cost"
 
 
 @dataclass(frozen=True)
 class Run:
     rate: float
     """Events a second, from the first event learned to the last."""
-    peak_mb: float
+    peak_mb: float = 0.0
     """The peak resident memory of the instances and their workers, added up."""
-    cpu: float
-    """The instances' own CPU seconds for each second that passed."""
+    cpu: float = 0.0
+    """The instances' own CPU time for each event, in µs."""
 
 
-def json_events(dim: int, count: int = 20_000) -> list[bytes]:
+class _Event(msgspec.Struct, gc=False):
+    x: list[float]
+    y: list[float]
+    d: float
+
+
+def json_events(dim: int, count: int = 10_000) -> list[bytes]:
     rng = np.random.default_rng(dim)
     x, y = rng.normal(size=(2, count, dim))
     d = (((x - y) @ rng.normal(size=(dim, dim))) ** 2).sum(axis=1) * rng.lognormal(0, 0.1, count)
@@ -50,55 +59,71 @@ def cycled(values: list[bytes], count: int, keys: int = 0) -> Iterator[tuple[byt
         yield values[index % len(values)], b"key-%d" % key_of[index] if keys else None
 
 
+@dataclass
 class Bench:
-    def __init__(self, broker: BrokerProcess, folder: Path) -> None:
-        self._broker, self._folder = broker, folder
+    broker: BrokerProcess
+    folder: Path
+    repeats: int
+    older: Path | None
+    """Another checkout of oml, to compare with."""
 
     def topic(self, messages: Iterable[tuple[bytes, bytes | None]], partitions: int = 1) -> str:
         name = f"bench-{uuid.uuid4().hex[:8]}"
-        self._broker.create_topic(name, partitions)
+        self.broker.create_topic(name, partitions)
         self.fill(name, messages)
         return name
 
     def fill(self, topic: str, messages: Iterable[tuple[bytes, bytes | None]]) -> None:
-        config = {"bootstrap_servers": self._broker.address, "batch_size": 1 << 18, "linger_ms": 50}
-        with closing(KafkaProducer(**config)) as producer:
-            for count, (value, key) in enumerate(messages):
-                producer.send(topic, value, key)
-                if count % 20_000 == 0:
-                    producer.flush()
+        producer = Producer({"bootstrap.servers": self.broker.address, "linger.ms": 50})
+        for count, (value, key) in enumerate(messages, 1):
+            producer.produce(topic, value, key)
+            if count % 20_000 == 0:
+                producer.flush()
+        producer.flush()
 
-    def loop_rate(self, topic: str, count: int, handle: Callable[[bytes], Any]) -> float:
-        """A plain consumer, tuned for throughput, that calls `handle` on each value."""
-        gc.freeze()  # as the service does
-        gc.set_threshold(100_000)
-        with KafkaConsumer(
-            bootstrap_servers=self._broker.address,
-            max_poll_records=2000,
-            max_partition_fetch_bytes=4 << 20,
-            metrics_enabled=False,
-        ) as consumer:
-            consumer.assign([TopicPartition(topic, 0)])
-            consumer.seek(TopicPartition(topic, 0), 0)
-            consumer.poll(10_000, max_records=1)
-            started, seen = time.perf_counter(), 1
+    def best(self, runs: Mapping[str, Callable[[], Run]]) -> dict[str, Run]:
+        """The fastest of each. They take turns, so that a busy moment hits all alike."""
+        rounds = [{name: run() for name, run in runs.items()} for _ in range(self.repeats)]
+        return {name: max((r[name] for r in rounds), key=lambda run: run.rate) for name in runs}
+
+    def bare_loop(self, topic: str, count: int) -> Run:
+        """A consumer, tuned for throughput, that decodes each message and drops it."""
+        config = {
+            "bootstrap.servers": self.broker.address,
+            "group.id": "bare",
+            "enable.auto.commit": False,
+            "check.crcs": True,
+            "fetch.queue.backoff.ms": 5,
+            "max.partition.fetch.bytes": 4 << 20,
+        }
+        decode = msgspec.json.Decoder(_Event).decode
+        with closing(Consumer(config)) as consumer:
+            consumer.assign([TopicPartition(topic, 0, 0)])
+            seen, started = len(consumer.consume(1, 30)), time.perf_counter()
             while seen < count:
-                for records in consumer.poll(1000).values():
-                    for record in records:
-                        handle(record.value)
-                    seen += len(records)
-            return seen / (time.perf_counter() - started)
+                messages = consumer.consume(min(2000, count - seen), 1)
+                for message in messages:
+                    decode(message.value())  # type: ignore[arg-type]
+                seen += len(messages)
+            return Run(count / (time.perf_counter() - started))
 
-    def start(self, topic: str, *flags: object, name: str | None = None) -> Instance:
+    def start(
+        self, topic: str, *flags: object, name: str | None = None, code: Path | None = None
+    ) -> Instance:
         name = name or uuid.uuid4().hex[:8]
-        where = "--brokers", self._broker.address, "--topic", topic, "--group", name
-        log = self._folder / f"{uuid.uuid4().hex[:8]}.log"
-        return Instance(["run", *where, "--state", self._folder / name, *flags], log)
+        where = "--brokers", self.broker.address, "--topic", topic, "--group", name
+        log = self.folder / f"{uuid.uuid4().hex[:8]}.log"
+        arguments = ["run", *where, "--state", self.folder / name, *flags]
+        return Instance(arguments, log, {"PYTHONPATH": str(code)} if code else None)
 
-    def work_off(self, topic: str, count: int, *flags: object, instances: int = 1) -> Run:
-        """Learn a backlog of `count` events with default settings, scraped twice a second."""
-        name = uuid.uuid4().hex[:8]
-        running = [self.start(topic, *flags, name=name) for _ in range(instances)]
+    def work_off(
+        self, topic: str, count: int, *flags: object, instances: int = 1, code: Path | None = None
+    ) -> Run:
+        """Learn a backlog of `count` events, with three snapshots, scraped twice a second."""
+        name, saving = uuid.uuid4().hex[:8], ("--snapshot-every-events", count // 3)
+        running = [
+            self.start(topic, *saving, *flags, name=name, code=code) for _ in range(instances)
+        ]
         processes = [psutil.Process(each.process.pid) for each in running]
 
         def progress() -> tuple[float, float, float]:
@@ -109,7 +134,8 @@ class Bench:
             return events, when, sum([t for process in processes for t in process.cpu_times()[:2]])
 
         try:
-            wait_for(lambda: progress()[0], "the first event")
+            for each in running:
+                each.until(partial(each.metric, "oml_last_event_timestamp_seconds"), "an event")
             first = last = progress()
             while last[0] < count or any(each.metric("oml_lag") for each in running):
                 time.sleep(0.5)
@@ -119,9 +145,8 @@ class Bench:
         finally:
             for each in running:
                 each.stop()
-        seconds = last[1] - first[1]
-        # Events that a handover made two instances learn count once.
-        return Run((count - first[0]) / seconds, peak, (last[2] - first[2]) / seconds)
+        events = count - first[0]  # those that a handover made two instances learn count once
+        return Run(events / (last[1] - first[1]), peak, (last[2] - first[2]) / events * 1e6)
 
 
 def _values(pages: list[str], name: str) -> list[float]:
@@ -134,87 +159,90 @@ def _peak_mb(process: psutil.Process) -> float:
     return int(status.split("VmHWM:")[1].split()[0]) / 1024
 
 
-def _median_run(run: Callable[[], Run]) -> Run:
-    return sorted((run() for _ in range(REPEATS)), key=lambda each: each.rate)[REPEATS // 2]
+def _table(heading: str, rows: Iterable[Iterable[object]]) -> str:
+    lines = ["| " + " | ".join(map(str, row)) + " |" for row in rows]
+    return "\n".join([f"| {heading} |", "|---|" + "--:|" * heading.count("|"), *lines])
+
+
+def _beside_the_first(title: str, runs: Mapping[str, Run]) -> str:
+    first = next(iter(runs.values())).rate
+    rows = (
+        (name, f"{run.rate:,.0f}", f"{run.rate / first:.2f}", f"{run.cpu:.1f}", round(run.peak_mb))
+        for name, run in runs.items()
+    )
+    return _table(f"{title} | Events a second | Ratio | CPU µs an event | Peak MB", rows)
 
 
 def throughput(bench: Bench) -> str:
-    from river import linear_model
+    rows = []
+    for dim, count in BACKLOGS.items():
+        topic = bench.topic(cycled(json_events(dim), count))
+        runs = {
+            run.__name__: partial(run, topic, count) for run in (bench.bare_loop, bench.work_off)
+        }
+        bare, ours = (run.rate for run in bench.best(runs).values())
+        rows.append((dim, f"{bare:,.0f}", f"{ours:,.0f}", f"{ours / bare:.2f}"))
+    return _table("Features | Bare loop, events a second | The service | Ratio", rows)
 
-    class Event(msgspec.Struct, gc=False):
-        x: list[float]
-        y: list[float]
-        d: float
 
-    decode, regression = msgspec.json.Decoder(Event).decode, linear_model.LinearRegression()
-
-    def with_river(value: bytes) -> None:
-        event = decode(value)
-        z = [a - b for a, b in zip(event.x, event.y, strict=True)]
-        products: Any = {(i, j): a * b for i, a in enumerate(z) for j, b in enumerate(z[: i + 1])}
-        regression.predict_one(products)
-        regression.learn_one(products, event.d)
-
-    values, count = json_events(32), 600_000
-    raw = [encode(value, "msgpack-raw") or b"" for value in values]
+def formats(bench: Bench) -> str:
+    values, count = json_events(32), BACKLOGS[32]
+    events = map(msgspec.json.Decoder(_Event).decode, values)
+    rows = ({"id": n, "start": e.x, "end": e.y, "cost": e.d} for n, e in enumerate(events))
+    changes = [json.dumps({"op": "c", "before": None, "after": row}).encode() for row in rows]
+    spoiled = [value if n % 100 else value[:-9] for n, value in enumerate(values, 1)]
+    raw = [encode(value, "msgpack-raw").value or b"" for value in values]
     lists = [join(raw[at : at + 100], "msgpack-raw") for at in range(0, len(raw), 100)]
-    text, packed = bench.topic(cycled(values, count)), bench.topic(cycled(lists, count // 20))
-    saving = "--snapshot-every-events", 200_000
-    rates = {
-        "A bare loop that consumes and decodes JSON": median(
-            bench.loop_rate(text, count, decode) for _ in range(REPEATS)
-        ),
-        "The same loop around river's linear regression": bench.loop_rate(text, 20_000, with_river),
-        "The service, JSON": _median_run(lambda: bench.work_off(text, count, *saving)).rate,
-        "The service, MessagePack, raw vectors, 100 to a message": _median_run(
-            lambda: bench.work_off(packed, 5 * count, *saving)
-        ).rate,
+
+    def run(messages: list[bytes], sent: int, learned: int, *flags: str) -> Callable[[], Run]:
+        return partial(bench.work_off, bench.topic(cycled(messages, sent)), learned, *flags)
+
+    runs = {
+        "JSON": run(values, count, count),
+        "Captured changes, with `--field`": run(changes, count, count, *_CHANGE_FLAGS.split()),
+        "JSON, one in 100 broken": run(spoiled, count, count - count // 100),
+        "MessagePack, raw vectors, 100 to a message": run(lists, count // 100, count),
     }
-    bare, river, ours, fast = rates.values()
-    ratios = ["", "", f"{ours / bare:.0%} of the bare loop, {ours / river:.0f} times river's"]
-    ratios.append(f"{fast / ours:.1f} times JSON")
-    rows = [
-        f"| {name} | {rate:,.0f} | {r} |"
-        for (name, rate), r in zip(rates.items(), ratios, strict=True)
-    ]
-    return "\n".join(["| 32 features | Events a second | Ratio |", "|---|---:|---|", *rows])
+    return _beside_the_first("32 features", bench.best(runs))
 
 
 def many_models(bench: Bench) -> str:
-    count = 2_400_000
-    topic = bench.topic(cycled(json_events(16), count, KEYS), PARTITIONS)
-    keyed = ["--model-per-key"]
+    count = 3_000_000
+    topic = bench.topic(cycled(json_events(8), count, KEYS), PARTITIONS)
+    keyed = partial(bench.work_off, topic, count, "--model-per-key")
     runs = {
-        "One model": bench.work_off(topic, count),
-        f"{KEYS:,} models, one instance": bench.work_off(topic, count, *keyed),
-        f"{KEYS:,} models, two instances": bench.work_off(topic, count, *keyed, instances=2),
+        "One model": partial(bench.work_off, topic, count),
+        f"{KEYS:,} models": keyed,
+        f"{KEYS:,} models, two instances": partial(keyed, instances=2),
     }
-    single = runs["One model"].rate
-    rows = [
-        f"| {name} | {run.rate:,.0f} | {run.rate / single:.2f} | {run.cpu:.2f} "
-        f"| {run.peak_mb:,.0f} |"
-        for name, run in runs.items()
-    ]
-    head = "| 16 features | Events a second | Ratio | Cores used | Peak MB, with workers |"
-    return "\n".join([head, "|---|---:|---:|---:|---:|", *rows])
+    return _beside_the_first("8 features", bench.best(runs))
+
+
+def readers(bench: Bench) -> str:
+    tables = []
+    for dim in (32, 384):
+        count = BACKLOGS[dim] // 2
+        run = partial(bench.work_off, bench.topic(cycled(json_events(dim), count)), count)
+        runs = {"The other checkout": partial(run, code=bench.older)} if bench.older else {}
+        runs |= {reader: partial(run, "--reader", reader) for reader in _READERS[::-1]}
+        tables.append(_beside_the_first(f"{dim} features", bench.best(runs)))
+    return "\n\n".join(tables)
 
 
 def backlogs(bench: Bench) -> str:
-    values, small = json_events(8), 400_000
-    runs = {n: bench.work_off(bench.topic(cycled(values, n)), n) for n in (small, 10 * small)}
-    rows = [
-        f"| {n:,} | {n / run.rate / (small / runs[small].rate):.1f} | {run.peak_mb:.0f} |"
-        for n, run in runs.items()
-    ]
-    head = "| Backlog, 8 features | Relative time | Peak MB, with the worker |"
-    return "\n".join([head, "|---:|---:|---:|", *rows])
+    values, runs = json_events(8), {}
+    for count in (500_000, 2_500_000):
+        topic = bench.topic(cycled(values, count))
+        for reader in _READERS:
+            runs[f"{count:,}, {reader}"] = bench.work_off(topic, count, "--reader", reader)
+    return _beside_the_first("Backlog, 8 features", runs)
 
 
 def waits(bench: Bench) -> str:
-    trials = [_waits_once(bench) for _ in range(REPEATS)]
+    trials = [_waits_once(bench) for _ in range(bench.repeats)]
     times = {what: [trial[what] for trial in trials] for what in trials[0]}
-    rows = [f"| {what} | {median(found):.2f} | {max(found):.2f} |" for what, found in times.items()]
-    return "\n".join(["| Wait | Median, seconds | Longest |", "|---|---:|---:|", *rows])
+    rows = ((what, f"{median(found):.2f}", f"{max(found):.2f}") for what, found in times.items())
+    return _table("Wait | Median, seconds | Longest", rows)
 
 
 def _waits_once(bench: Bench) -> dict[str, float]:

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from oml.core.feedback import Feedback
 from oml.model.model import Model
 from oml.model.options import ModelOptions
 from oml.service.http import history
@@ -14,7 +15,7 @@ from tests.export.metrics import model
 def planted(weight, units):
     z = np.random.default_rng(0).normal(size=(4000, len(weight)))
     made = Model(len(weight), ModelOptions(refit=False))
-    made.learn(z * units, z * units, z**2 @ weight, np.zeros(len(z), np.int8))
+    made.learn(Feedback(z * units, 0 * z, np.zeros(len(z), np.int8), z**2 @ weight))
     return made.view()
 
 

@@ -1,0 +1,202 @@
+"""Which field or column plays which role in an event, from their names and the user's flags."""
+
+import re
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+
+from oml.config.events import POINTS, TARGETS
+from oml.events.fields import Fields, Mismatch, Path, number_in
+from oml.events.names import is_id, opposites, plain_name, quote, shared, some
+
+__all__ = ["Layout", "Mismatch", "Path", "lay_out", "lay_out_points"]
+
+_RANKINGS = (("near", "far"), ("shown", "clicked"))
+
+
+@dataclass(frozen=True, slots=True)
+class Layout:
+    roles: dict[str, tuple[Path, ...]]
+    """`similar` has no path where every pair is a match."""
+    features: tuple[str, ...] | None
+    """The names of spread features; None if they are numbered."""
+    spread: bool
+    """Whether each feature has a field. If not, one field holds a whole point."""
+    bare_numbers: bool
+    """Whether a number that stands for a whole point is its only feature, rather than its id."""
+    names: tuple[str, ...]
+
+    @property
+    def used(self) -> list[str]:
+        return list(dict.fromkeys(path[0] for paths in self.roles.values() for path in paths))
+
+    def describe(self) -> str:
+        called = {"label": "the label", "key": "the key"}
+        if self.roles.keys() <= {"x", "label", "key"}:
+            called["x"] = "a point"
+        parts = [
+            f"{called.get(role, role)} is {some(list(map('.'.join, paths))) or 'always true'}"
+            for role, paths in self.roles.items()
+        ]
+        if self.features and "x" not in called:
+            parts.append(f"the features are called {some(self.features)}")
+        used = set(self.used)
+        if unused := [name for name in self.names if name.strip() and name not in used]:
+            parts.append(f"not used: {some(unused)}")
+        return "; ".join(parts)
+
+
+def lay_out(
+    names: Sequence[str],
+    fields: Mapping[str, Sequence[str]],
+    ignore: Sequence[str] = (),
+    *,
+    vectors: Collection[str] = (),
+    ids: bool = False,
+    table: bool = True,
+) -> Layout:
+    """`vectors` names the fields that hold one, and `ids` says that points may be ids.
+
+    A `table` has every column that the flags name. A record may lack some, and nothing that
+    stands beside its event's own fields makes it ambiguous.
+    """
+    free = Fields(names, vectors, ids, table)
+    for name in ignore:
+        free.path(name, "--ignore-columns")
+    roles = {role: paths for role in fields if (paths := free.paths(role, fields)) is not None}
+    wanted = _wanted(fields)
+    if table and not fields.keys() - {"key"} and free.has("label") and free.has_coordinates():
+        wanted -= {"score", "near", "far"}  # beside a label, these are features
+    for role in ("d", "d_t", "similar", "score", "shown", "clicked"):
+        if role in wanted and role not in fields and (found := free.whole(role)):
+            roles[role] = ((found,),)
+    sides = [role for role in POINTS if role in roles or (role in wanted and free.has(role))]
+    points = ["y"] if roles.keys() & TARGETS and "y" in sides else []
+    if {"near", "far"} <= set(sides) and (not points or "near" in roles or free.alike("y", "near")):
+        points += ["near", "far"]
+    if not {"shown", "clicked"} <= roles.keys():
+        _drop(roles, "shown", "clicked")
+    if "y" not in points:
+        _drop(roles, "y", *TARGETS)
+    if "near" not in points:
+        _drop(roles, "near", "far")
+    if not points and "shown" not in roles:
+        return _labelled(free, roles, fields)
+    return _with_points(free, roles, ["x", *points], fields)
+
+
+def lay_out_points(
+    names: Sequence[str],
+    fields: Mapping[str, Sequence[str]],
+    ignore: Sequence[str] = (),
+    *,
+    vectors: Collection[str] = (),
+) -> Layout:
+    """Rows that are points with no feedback. The role `id` is their name, if they have one."""
+    free = Fields(names, vectors, ids=False, table=True)
+    for name in ignore:
+        free.path(name, "--ignore-columns")
+    roles = {role: free.paths(role, fields) or () for role in ("x", "key") if role in fields}
+    for name in fields.get("label", ["label"]):
+        free.take(name)
+    if named := [name for name in free.left() if is_id(name)]:
+        roles["id"] = ((free.take(named[0], exact=True) or named[0],),)
+    return _one_point(free, roles)
+
+
+def _wanted(fields: Mapping[str, Sequence[str]]) -> set[str]:
+    """Once the flags name one kind of feedback, no other is looked for."""
+    wanted = {role for kind in _RANKINGS if fields.keys() & kind for role in kind}
+    if fields.keys() & TARGETS:
+        return wanted | {"y"}
+    if "y" in fields:
+        return wanted | set(TARGETS)
+    if wanted or "label" in fields:
+        return wanted
+    return {"y", *TARGETS, *_RANKINGS[0], *_RANKINGS[1]}
+
+
+def _drop(roles: dict[str, tuple[Path, ...]], *unused: str) -> None:
+    for role in unused:
+        roles.pop(role, None)
+
+
+def _with_points(
+    free: Fields, roles: dict[str, tuple[Path, ...]], points: list[str], fields: Collection[str]
+) -> Layout:
+    if lost := [role for role in points if role in fields and role not in roles]:
+        raise Mismatch(f"The field that --field names for {lost[0]} is missing.")
+    if sought := [role for role in points if role not in roles]:
+        found, features = free.points(sought)
+        roles |= found
+    sizes = {len(roles[role]) for role in points}
+    if len(sizes) > 1:
+        raise Mismatch(f"The points {some(points)} have different numbers of fields.")
+    first, second = roles["x"], roles[points[-1]]
+    if sought != points:
+        features = _feature_names(first, second) if len(first) > 1 else None
+        if free.table and len(first) == 1 and free.is_feature(first[0]) and "y" in points:
+            features = _feature_names(first, second)
+    spread = features is not None
+    if features and all(map(str.isdecimal, features)):
+        features = None
+    ordered = {role: roles[role] for role in points} | roles
+    bare = "y" in points and (free.table or "x" in fields) and free.is_feature(first[0])
+    return Layout(ordered, features, spread, bare, free.names)
+
+
+def _labelled(
+    free: Fields, roles: dict[str, tuple[Path, ...]], fields: Mapping[str, Sequence[str]]
+) -> Layout:
+    if "label" not in fields:
+        free.restore()
+        named = fields.keys() - {"x", "key"}
+        is_pair = "y" in fields or free.has_pair()
+        if named - {"y"} or (label := free.take("label")) is None:
+            if "y" in fields or (free.has("x") and free.has("y")):
+                raise Mismatch("There is no d, similar or score beside the points.", "no_target")
+            raise Mismatch("It is not clear which of them hold the points and the feedback.")
+        x, y = opposites(free.left())
+        if not is_pair and "x" in fields:
+            x = y = []
+        if is_pair or (len(x) > 1 and len(free.features()) <= 2 * len(x)):
+            raise Mismatch(_pairs_or_points(label, x, y, free.table), "no_target", hint=False)
+        roles["label"] = ((label,),)
+    if "label" not in roles or ("x" in fields and "x" not in roles):
+        raise Mismatch("A field that --field names is missing.")
+    return _one_point(free, roles)
+
+
+def _pairs_or_points(label: str, x: list[str], y: list[str], table: bool) -> str:
+    sides = "--x-columns {} --y-columns {} " if table else "--field x={} --field y={} "
+    shown = len(x) <= 8 and all(name.isprintable() and len(name) < 60 for name in x + y)
+    sides = sides.format(",".join(x), ",".join(y)) if x and shown else ""
+    similar, point = "--field similar=", "--field label="
+    if table:
+        similar, point = "--similar-column ", "--label-column "
+    return (
+        f"This could be a pair, or one point of a class. If {quote(label)} says whether two points "
+        f"are similar, give {sides}{similar}label; if it is a class, give {point}label."
+    )
+
+
+def _one_point(free: Fields, roles: dict[str, tuple[Path, ...]]) -> Layout:
+    if "x" not in roles:
+        roles = {"x": tuple((name,) for name in free.one_point())} | roles
+        if all(re.fullmatch(r"x_?\d+", plain_name(path[0])) for path in roles["x"]):
+            roles["x"] = tuple(sorted(roles["x"], key=lambda path: number_in(plain_name(path[0]))))
+    x = roles["x"]
+    if len(x) == 1 and not (free.table and free.is_feature(x[0])):
+        return Layout(roles, None, False, free.is_feature(x[0]), free.names)
+    features = _feature_names(x, x)
+    numbered = all(re.fullmatch(r"x_?\d+", name) for name in features)
+    return Layout(roles, None if numbered else features, True, False, free.names)
+
+
+def _feature_names(x: Sequence[Path], y: Sequence[Path]) -> tuple[str, ...]:
+    """Call each feature by what its two fields' names share, or else by the first."""
+    first, second = ([p[-1] if p[1:] else plain_name(p[0]) for p in paths] for paths in (x, y))
+    common = [a if a == b else shared(a, b) for a, b in zip(first, second, strict=True)]
+    for names in (common, first, list(map(".".join, x))):
+        if all(names) and len(set(names)) == len(names):
+            return tuple(names)
+    return tuple(map(str, range(len(x))))

@@ -1,0 +1,223 @@
+"""From the values in a record to the types of an event, however their producer wrote them."""
+
+import math
+import re
+from contextlib import suppress
+from decimal import Decimal
+from typing import Any
+from unicodedata import normalize
+
+import msgspec
+import numpy as np
+
+from oml.core.limits import MAX_DIM
+from oml.events.event import Named, Point
+from oml.events.faults import Reject
+from oml.events.names import quote
+from oml.events.wire import ERRORS
+
+_TRUTH = {
+    **dict.fromkeys(("true", "t", "yes", "y", "1", "+1"), True),
+    **dict.fromkeys(("false", "f", "no", "n", "0", "-1"), False),
+}
+_NO_LABEL = ("", "na", "nan", "n/a", "#n/a", "null")
+_WHOLE = re.compile(r"(-?\d+)[.,]0")
+_PRINTED = re.compile(r"\s*(?:\w+\()?[\[{(]([^\[\]{}()]*)[\]})](?:[^\[\]{}()]*\))?\s*")
+_VECTOR_START = re.compile(r"\s*(?:\w+\()?[\[{(]\s*[-+.\d]")
+_NUMBERS = (int, float, Decimal, np.number)
+
+
+def is_missing(value: Any) -> bool:
+    if isinstance(value, str):
+        return not value.strip()
+    return value is None or (isinstance(value, float) and value != value)
+
+
+def holds_vector(value: Any) -> bool:
+    if isinstance(value, list):
+        return bool(value) and isinstance(value[0], _NUMBERS)
+    if isinstance(value, str):
+        return bool(_VECTOR_START.match(value))
+    return _is_spark(value) if isinstance(value, dict) else isinstance(value, np.ndarray)
+
+
+def number(value: Any, name: str) -> float:
+    if type(value) is float:
+        return value
+    if isinstance(value, _NUMBERS) and not isinstance(value, bool):
+        try:
+            return float(value)
+        except OverflowError:
+            return math.inf
+    if isinstance(value, str) and value.isascii() and "_" not in value:
+        with suppress(ValueError):
+            return float(value)
+    raise wrong(name, value, "a number")
+
+
+def flag(value: Any) -> bool | None:
+    """True or false, in any of their usual spellings; None for anything else."""
+    return value if isinstance(value, bool) else _TRUTH.get((_text(value) or "").lower())
+
+
+def label(value: Any) -> str | None:
+    """A class as text; None if it is missing."""
+    text = _text(value)
+    return None if text is None or text.lower() in _NO_LABEL else _valid(normalize("NFC", text))
+
+
+def key(value: Any) -> bytes | None:
+    if isinstance(value, bytes):
+        return value
+    text = value.strip() if isinstance(value, str) else _text(value)
+    return text.encode(errors="surrogatepass") if text else None
+
+
+def _text(value: Any) -> str | None:
+    """A plain value, without the `.0` that a column of floats gives a whole number."""
+    if isinstance(value, bool):
+        return str(value).lower()
+    if not isinstance(value, (str, *_NUMBERS)):
+        return None
+    text = str(value).strip()
+    return match[1] if (match := _WHOLE.fullmatch(text)) else text
+
+
+def _valid(text: str) -> str:
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        raise Reject("malformed", f"{quote(text)} is not valid Unicode") from None
+    return text
+
+
+def point(value: Any, name: str, raw: np.dtype, *, bare_numbers: bool = False) -> Point:
+    if isinstance(value, list):
+        return vector(value, name)
+    if isinstance(value, dict):
+        return _spark(value, name) if _is_spark(value) else named(value, name)
+    if isinstance(value, bytes):
+        return raw_vector(value, name, raw)
+    if isinstance(value, np.ndarray) and value.ndim == 1:
+        return value if value.dtype.kind == "f" else vector(value.tolist(), name)
+    if is_missing(value):
+        raise Reject("missing_field", f"{name} is empty")
+    if isinstance(value, str):
+        return _point_in_text(value, name, raw, bare_numbers)
+    if bare_numbers:
+        return [number(value, name)]
+    if isinstance(value, _NUMBERS) and (text := _text(value) or "").lstrip("-").isdecimal():
+        return int(text)
+    raise wrong(name, value, "a vector, named features or an id")
+
+
+def _point_in_text(text: str, name: str, raw: np.dtype, bare_numbers: bool) -> Point:
+    if _VECTOR_START.match(text) and (items := _printed(text)) is not None:
+        if "..." in items:
+            raise Reject("wrong_length", f"{name} was cut short with '...' when it was printed")
+        with suppress(Reject):
+            return vector(items, name)
+    if text.lstrip().startswith(("{", "[")):
+        with suppress(*ERRORS):
+            return point(msgspec.json.decode(text), name, raw)
+    return [number(text, name)] if bare_numbers else _valid(text)
+
+
+def _printed(text: str) -> list[str] | None:
+    """The items of a list as JSON, NumPy, PostgreSQL or Python print one."""
+    if not (match := _PRINTED.fullmatch(text)):
+        return None
+    items = match[1].split(",") if "," in match[1] else match[1].split()
+    return [item.strip().strip("\"'") for item in items]
+
+
+def vector(values: list[Any], name: str) -> list[float]:
+    try:
+        return msgspec.convert(values, list[float])
+    except ERRORS:
+        return [number(value, f"{name}[{at}]") for at, value in enumerate(values)]
+
+
+def raw_vector(value: bytes, name: str, raw: np.dtype) -> np.ndarray:
+    if len(value) % raw.itemsize:
+        detail = f"{name} has {len(value)} bytes, which is not {raw.name}; see --vector-type"
+        raise Reject("wrong_length", detail)
+    return np.frombuffer(value, raw)
+
+
+def named(values: dict[Any, Any], name: str) -> Named:
+    features: Named = {}
+    for feature, value in values.items():
+        if not isinstance(feature, str):
+            raise wrong(f"a name in {name}", feature, "text")
+        if isinstance(value, str):
+            _valid(value)
+        elif not (type(value) is float or value is None or isinstance(value, bool)):
+            value = number(value, f"the feature {quote(feature)} of {name}")
+        features[feature] = value
+    _valid("".join(features))
+    return features
+
+
+def _is_spark(value: dict[Any, Any]) -> bool:
+    is_list = isinstance(value.get("values"), list | np.ndarray)
+    return is_list and value.keys() <= {"type", "size", "indices", "values"}
+
+
+def _spark(value: dict[str, Any], name: str) -> list[float]:
+    values = vector(list(value["values"]), name)
+    if value.get("type") != 0:
+        return values
+    size = number(value.get("size"), f"the size of {name}")
+    if not 0 <= size <= MAX_DIM:
+        raise Reject("too_wide", f"{name} has {size:g} features; the limit is {MAX_DIM}")
+    dense = [0.0] * int(size)
+    at = places(value.get("indices"), len(dense), f"the indices of {name}")
+    if len(at) != len(values):
+        raise Reject("wrong_length", f"{name} has {len(at)} indices and {len(values)} values")
+    for index, each in zip(at, values, strict=True):
+        dense[index] = each
+    return dense
+
+
+def items(value: Any, name: str) -> list[Any]:
+    """A list, which a table may hold as text."""
+    if isinstance(value, np.ndarray):
+        return value.tolist()
+    if isinstance(value, str):
+        with suppress(*ERRORS):
+            value = msgspec.json.decode(value)
+    if isinstance(value, str) and (printed := _printed(value)) is not None:
+        return printed
+    if not isinstance(value, list):
+        raise wrong(name, value, "a list")
+    return value
+
+
+def places(value: Any, count: int, name: str) -> list[int]:
+    """Places in a list of `count`. One may stand alone."""
+    if is_missing(value):
+        return []
+    alone = isinstance(value, _NUMBERS) or (isinstance(value, str) and value.strip()[0].isdigit())
+    found = []
+    for each in [value] if alone else items(value, name):
+        try:
+            at = number(each, name)
+        except Reject:
+            raise wrong(name, each, "a place in the list, counted from 0") from None
+        if not (0 <= at < count and at.is_integer()):
+            detail = f"{name} holds {at:g}, but the places are 0 to {count - 1}"
+            raise Reject("out_of_range", detail)
+        found.append(int(at))
+    return found
+
+
+def wrong(name: str, value: Any, wanted: str) -> Reject:
+    if is_missing(value):
+        return Reject("wrong_type", f"{name} is empty, not {wanted}")
+    kinds: dict[type, str] = {dict: "an object", list: "a list", bytes: "bytes"}
+    if isinstance(value, str):
+        shown = quote(value)
+    else:
+        shown = kinds.get(type(value)) or (_text(value) or type(value).__name__)[:60]
+    return Reject("wrong_type", f"{name} holds {shown}, not {wanted}")

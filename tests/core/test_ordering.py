@@ -1,0 +1,72 @@
+"""The verdict on streams with d."""
+
+import numpy as np
+import pytest
+
+from oml import OnlineMetric
+
+UNITS = np.geomspace(0.01, 100, 8)
+
+
+def pairs(count, seed=0, dim=8):
+    return np.random.default_rng(seed).normal(size=(2, count, dim))
+
+
+def verdicts(x, y, d, **settings):
+    metric = OnlineMetric(x.shape[1], **settings)
+    for start in range(0, len(d), 250):
+        metric.learn_pairs(*(column[start : start + 250] for column in (x, y, d)))
+        yield metric.verdict()
+
+
+def test_two_events_are_too_early():
+    x, y = pairs(2)
+    assert [each.name for each in verdicts(x, y, np.ones(2))] == ["too_early"]
+
+
+def test_the_gain_is_the_share_of_comparisons_that_the_base_gets_wrong():
+    x, y = pairs(20_000)
+    d = (x - y) ** 2 @ np.geomspace(1, 0.01, 8)
+    *_, verdict = verdicts(x * UNITS, y * UNITS, d)
+    wrong = (np.diff(d) * np.diff(((x - y) ** 2).sum(axis=1)) < 0).mean()
+    assert verdict.name == "better"
+    assert verdict.low < wrong < verdict.high < wrong + 0.05
+
+
+@pytest.mark.parametrize("copies", [1, 40])
+def test_shuffled_targets_are_never_better_however_often_they_are_repeated(copies):
+    for seed in range(10):
+        rng = np.random.default_rng(seed)
+        x, y = pairs(8000 // copies, seed, dim=16) @ rng.normal(size=(16, 16)) ** 3
+        d = rng.permutation(((x - y) ** 2).sum(axis=1))
+        rows = rng.permutation(8000) % len(d)
+        found = list(verdicts(x[rows], y[rows], d[rows]))
+        assert "better" not in {each.name for each in found}
+        assert found[-1].events <= len(d)
+
+
+@pytest.mark.parametrize("base", ["standardised", "cosine", "prior"])
+def test_to_find_the_base_again_is_not_better(base):
+    x, y = pairs(10_000) * UNITS
+    weights = {"standardised": UNITS**-2, "cosine": np.ones(8), "prior": 1 / UNITS}[base]
+    if base == "cosine":
+        x, y = (points / np.linalg.norm(points, axis=1, keepdims=True) for points in (x, y))
+    d = (x - y) ** 2 @ weights * np.random.default_rng(1).lognormal(0, 0.1, len(x))
+    found = list(verdicts(x, y, d, prior=np.diag(weights) if base == "prior" else None))
+    assert "better" not in {each.name for each in found}
+    assert abs(found[-1].gain) < 0.02
+
+
+def test_a_wild_first_point_does_not_make_the_base_easy_to_beat():
+    x, y = pairs(6000)
+    d = ((x - y) ** 2).sum(axis=1) * np.random.default_rng(1).lognormal(0, 0.1, len(x))
+    x[3, :4] = 1e12
+    assert list(verdicts(x, y, d))[-1].name != "better"
+
+
+@pytest.mark.parametrize("is_similarity", [True, False])
+def test_a_d_that_falls_as_points_move_apart_is_pointed_out(is_similarity, caplog):
+    x, y = pairs(1000)
+    d = ((x - y) ** 2).sum(axis=1)
+    list(verdicts(x, y, np.exp(-d / 16) if is_similarity else np.roll(d, 500)))
+    assert caplog.text.count("`score`") == is_similarity

@@ -1,0 +1,81 @@
+"""The fast path changes the speed and nothing else."""
+
+import json
+import struct
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from oml.events.decode import Decoder
+from tests.events.reading import LIMIT, in_order, mapping, reasons, text
+from tools.fuzz import Fuzzer, careful_decoder
+
+PAIR = {"x": [1.5, 2], "y": [3, 4], "d": 5}
+
+
+def both(values, **flags):
+    """What the messages give, and how many took the fast path."""
+    decoded = Decoder(mapping(**flags), LIMIT).messages(values)
+    found = in_order(decoded)
+    assert found == in_order(careful_decoder(mapping(**flags)).messages(values))
+    return found, len(decoded.block.at) if decoded.block else 0
+
+
+@pytest.mark.parametrize(
+    ("record", "flags"),
+    [
+        (lambda n: {"x": [n, 2], "y": [3, n / 7], "d": n * 1e-9}, {}),
+        (lambda n: {"d": n, "y": {"b": 1, "a": n}, "x": {"a": -n, "b": 2}}, {}),
+        (lambda n: {"x": [n], "y": [1], "similar": n % 2 == 0, "at": f"day\t{n}"}, {}),
+        (lambda n: {"x": [str(n)], "near": [1], "far": [2], "n": [None, n, "é"][n % 2]}, {}),
+        (lambda n: {"schema": {}, "payload": {"x_a": n, "y_a": 1, "score": -n, "t": n << 62}}, {}),
+        (
+            lambda n: {"after": {"p": {"a": n, "b": 1}, "q": {"a": 2, "b": 3}, "c": n, "k": n % 3}},
+            {"record_path": "after", "x": "p.b,p.a", "y": "q.b,q.a", "d": "c", "key": "k"},
+        ),
+    ],
+)
+def test_ordinary_streams_go_straight_to_arrays(record, flags):
+    found, fast = both([text(record(n)) for n in range(50)], **flags)
+    assert (reasons(found), fast) == ([None] * 50, 50)
+    assert both([text([record(n) for n in range(50)])], **flags) == (found, 50)
+
+
+@pytest.mark.parametrize(
+    ("bad", "wanted"),
+    [
+        ([b'{"x": [1.5, 2], "y": [3', b'4], "d": 5}'], ["malformed"] * 2),
+        ([text(PAIR) + b"," + text(PAIR)], ["malformed"]),
+        ([text(PAIR) + b"\0" + text(PAIR)], ["malformed"]),
+        ([b'{"x": [[1.5], 2], "y": [3, 4], "d": 5}'], ["wrong_type"]),
+        ([b'{"x": [true, 2], "y": [3, 4], "d": 5}'], ["wrong_type"]),
+        ([b'{"x": [01, 2], "y": [3, 4], "d": 5}'], ["malformed"]),
+        ([b'{"x": [1.5, 2], "y": [3, 4], "d": 5, "d": -1}'], [None]),
+        ([b'{"x": [%d, 2], "y": [3, 4], "d": 1e300}' % 2**70], [None]),
+        ([b'{"x": [1.5], "y": [2, 3, 4], "d": 5}'], [None]),
+    ],
+)
+def test_a_message_that_differs_neither_joins_nor_shifts_its_neighbours(bad, wanted):
+    found, fast = both([text(PAIR)] * 2 + bad + [text(PAIR)] * 2)
+    assert (reasons(found[2:-2]), found[:2], found[-2:]) == (wanted, [PAIR] * 2, [PAIR] * 2)
+    assert fast >= 4
+
+
+numbers = st.from_regex(
+    r"-?(0|[1-9][0-9]{0,20})(\.[0-9]{1,30})?([eE][-+]?[0-9]{1,3})?", fullmatch=True
+)
+
+
+@given(st.lists(numbers | st.floats(allow_nan=False, allow_infinity=False).map(repr), max_size=20))
+def test_numbers_are_rounded_as_python_rounds_them(spelled):
+    values = [b'{"x": [%b], "y": [0], "d": 1}' % each.encode() for each in ["1", *spelled]]
+    found = [struct.pack("d", each["x"][0] + 0.0) for each in both(values)[0][1:]]
+    assert found == [struct.pack("d", float(json.loads(each)) + 0.0) for each in spelled]
+
+
+def test_damaged_messages_give_what_they_give_alone_on_the_careful_path():
+    fuzzer = Fuzzer()
+    for seed in range(200):
+        fuzzer.run(seed)
+    assert fuzzer.fast > fuzzer.messages / 10
