@@ -21,13 +21,15 @@ log = logging.getLogger(__name__)
 
 _AT_ONCE = 4
 """The most shards that are being saved, each with a copy of what changed in it."""
+_MOST_COPIED_IN_A_REPLAY = 500
+"""With more changed models, a replay waits for the save, so as not to hold them all twice."""
 _LETTER_SECONDS = 1.0
 _RETRY_SECONDS = 5.0
 
 
 @dataclass
 class Checkpoint:
-    """It shares nothing with the loop, so another thread can commit it."""
+    """Another thread commits it."""
 
     epoch: Epoch
     letters: list[DeadLetter]
@@ -54,7 +56,6 @@ class _Running:
     checkpoint: Checkpoint
     future: Future[None]
     covers: Unsaved | None
-    started: float
 
 
 @dataclass
@@ -92,18 +93,15 @@ class Checkpoints:
             return
         rested = now - self._last_start.get(shard, 0.0) >= _LETTER_SECONDS
         if by_count or (unsaved and now >= unsaved.due):
-            self._start(shard, snapshot=True)
+            self._snapshot(shard, wait=False)
         elif self.rejects.waiting(shard.name) and (rested or self.rejects.backed_up):
-            self._start(shard, snapshot=False)
+            self._start(shard, None)
 
     def save(self, shard: Shard) -> bool:
         """Wait until all is saved. False if that failed."""
         if shard in self._running and not self._collect(shard) and shard in self._running:
             return False  # it hangs
-        if not shard.unsaved:
-            return True
-        self._start(shard, snapshot=True)
-        return self._collect(shard)
+        return not shard.unsaved or self._snapshot(shard, wait=True)
 
     def save_first(self, shard: Shard) -> None:
         """The snapshot with which an epoch begins. Raises OSError too."""
@@ -116,15 +114,25 @@ class Checkpoints:
             each.pop(shard, None)
         self.rejects.forget(shard.name)
 
-    def _start(self, shard: Shard, *, snapshot: bool) -> None:
-        started = self._last_start[shard] = self.clock.monotonic()
-        checkpoint, covers = Checkpoint(shard.epoch, self.rejects.take(shard.name), None, []), None
-        if snapshot:
-            checkpoint.cut = shard.epoch.cut(shard.state, self.clock.time())
+    def _snapshot(self, shard: Shard, *, wait: bool) -> bool:
+        """While the loop waits, the models need no copy. False if it waited in vain."""
+        self._last_start[shard] = self.clock.monotonic()
+        cut = shard.epoch.cut(shard.state, self.clock.time())
+        wait |= not self.source.is_live and len(cut.changed) > _MOST_COPIED_IN_A_REPLAY
+        if not wait:
+            cut.detach()
+        self._start(shard, cut)
+        return not wait or self._collect(shard)
+
+    def _start(self, shard: Shard, cut: Cut | None) -> None:
+        checkpoint, covers = Checkpoint(shard.epoch, self.rejects.take(shard.name), cut, []), None
+        if cut:
             checkpoint.requests = [name for name, saved in shard.requests.items() if not saved]
             covers, shard.unsaved = shard.unsaved, None
+        else:
+            self._last_start[shard] = self.clock.monotonic()
         future = self.errands.start(lambda: checkpoint.commit(self.rejects, self.settings))
-        self._running[shard] = _Running(checkpoint, future, covers, started)
+        self._running[shard] = _Running(checkpoint, future, covers)
 
     def _collect(self, shard: Shard) -> bool:
         running, counts = self._running[shard], self.counts
@@ -141,7 +149,7 @@ class Checkpoints:
             shard.saved_at = self.clock.time()
             shard.requests |= dict.fromkeys(checkpoint.requests, True)
             counts.snapshots["ok"] += 1
-            seconds = self.clock.monotonic() - running.started
+            seconds = self.clock.monotonic() - self._last_start[shard]
             counts.snapshot_seconds = counts.snapshot_seconds.with_duration(seconds)
             said = shard.name, shard.epoch.number, shard.epoch.sequence
             log.debug("Saved %s as snapshot %d-%d.", *said)

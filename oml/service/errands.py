@@ -78,6 +78,8 @@ class Errands:
         self.store, self.stop, self._clock = TimedStore(store, clock), stop, clock
         self.while_waiting: Callable[[], None] = lambda: None
         self._next_reminder = 0.0
+        self._patience = 20
+        """Waits left after a stop. A request also looks old when this process has been frozen."""
 
     def start(self, work: Callable[[], T]) -> Future[T]:
         future: Future[T] = Future()
@@ -99,7 +101,8 @@ class Errands:
         while not wait([future], timeout=0.1).done:
             self.problem()
             self.while_waiting()
-            if self.stop.requested and self.store.waited() >= _ABANDON_SECONDS:
+            self._patience -= self.stop.requested
+            if self._patience <= 0 and self.store.waited() >= _ABANDON_SECONDS:
                 raise TimeoutError(errno.ETIMEDOUT, "It does not answer")
         return future.result()
 

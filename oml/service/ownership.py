@@ -131,7 +131,8 @@ class Ownership:
         return views
 
     def _notice_successors(self, now: float) -> None:
-        if not self._claims and self.shards and now >= self._next_look:
+        """A standby looks too, and so notices a store that hangs."""
+        if not self._claims and now >= self._next_look:
             self._claims = self._errands.start(partial(highest_claims, self._store))
         if self._claims and self._claims.done():
             claims, self._claims = self._claims, None

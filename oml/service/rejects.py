@@ -62,7 +62,7 @@ class Rejects:
         self._pending_bytes: Counter[str] = Counter()
         self._topic_lock = threading.Lock()
         self._window: Counter[str] = Counter()
-        self._examples: dict[str, DeadLetter] = {}
+        self._examples: dict[str, str] = {}
         self._window_start, self._events_before = self._clock.monotonic(), 0
 
     @property
@@ -77,7 +77,7 @@ class Rejects:
             self._counts.rejected[letter.reason] += 1
             self._window[letter.reason] += 1
             if self._window[letter.reason] <= _LINES_PER_REASON:
-                self._examples[letter.reason] = letter
+                self._examples[letter.reason] = letter.describe()
                 log.warning("Rejected %s", letter.describe())
         short = [replace(letter, value=letter.value[:200]) for letter in letters[-_RECENT:]]
         self._counts.recent_rejects = (*self._counts.recent_rejects, *short)[-_RECENT:]
@@ -129,7 +129,7 @@ class Rejects:
                 "NEARLY EVERYTHING IS REJECTED: %d of the last %d events, %d of them like %s. If "
                 "an odd first event gave the model its shape, use a new --state with --dim or "
                 "--features. `oml dead-letters` shows the records.",
-                *(rejected, rejected + learned, count, self._examples[reason].describe()),
+                *(rejected, rejected + learned, count, self._examples[reason]),
             )
         elif any(count > _LINES_PER_REASON for count in self._window.values()):
             counts = ", ".join(f"{count} {reason}" for reason, count in self._window.most_common())

@@ -22,7 +22,7 @@ from oml.errors import TransientError
 from oml.model.model import Model
 from oml.storage.packs import Packed, Summary, read_packs, worth_moving, write_packs
 from oml.storage.saved import SavedShard
-from oml.storage.shard import Cut, ShardState, Snapshot, summary_of
+from oml.storage.shard import Cut, ShardState, Snapshot, summary_of, tree_of
 from oml.storage.snapshot import DamagedSnapshot, encode_snapshot
 from oml.storage.store import Entry, Store
 
@@ -51,7 +51,7 @@ def highest_epoch(shard: SavedShard) -> int:
 class Epoch:
     """The right to write a shard's snapshots, from `claim` until a later epoch is claimed.
 
-    One thread at a time uses it. Only `cut` touches the live models.
+    One thread at a time uses it.
     """
 
     def __init__(self, shard: SavedShard, number: int) -> None:
@@ -100,14 +100,14 @@ class Epoch:
         self._saved = {name: (model, model.changes) for name, model in models.items()}
 
     def cut(self, state: ShardState, now: float) -> Cut:
-        """Copy what has changed since the last snapshot."""
+        """Find what has changed since the last snapshot."""
         cut = Cut(state.without_models(), {}, {})
         self._in_cut = {name: (model, model.changes) for name, model in state.models.items()}
         for name, model in state.models.items():
             if name in self.summaries and self._saved.get(name) == self._in_cut[name]:
                 cut.kept[name] = self.summaries[name]
             else:
-                cut.changed[name] = summary_of(model, now), model.state()
+                cut.changed[name] = summary_of(model, now), model
         return cut
 
     def save(self, state: ShardState) -> None:
@@ -177,8 +177,8 @@ class Epoch:
     def _packed(self, cut: Cut) -> Iterator[Packed]:
         changed_bytes = 0
         for name in list(cut.changed):
-            summary, tree = cut.changed.pop(name)
-            data = encode_snapshot({"model": name}, tree)
+            summary, model = cut.changed.pop(name)
+            data = encode_snapshot({"model": name}, tree_of(model))
             changed_bytes += len(data)
             yield name, summary, data
         with suppress(FileNotFoundError):  # pruning will notice

@@ -74,13 +74,23 @@ class ShardState:
 
 @dataclass
 class Cut:
-    """One moment of a shard, which can be written while the shard learns on."""
+    """One moment of a shard."""
 
     rest: ShardState
     """All but the models."""
     kept: dict[str, Summary]
     """The models that are in packs already."""
-    changed: dict[str, tuple[Summary, Tree]]
+    changed: dict[str, tuple[Summary, Tree | Model]]
+    """A model in place of its tree must not learn until the cut is written."""
+
+    def detach(self) -> None:
+        """Copy the changed models, so that they can learn on."""
+        for name, (summary, model) in self.changed.items():
+            self.changed[name] = summary, tree_of(model)
+
+
+def tree_of(model: Tree | Model) -> Tree:
+    return model if isinstance(model, dict) else model.state()
 
 
 def summary_of(model: Model, now: float) -> Summary:
@@ -158,8 +168,9 @@ class Snapshot:
     def cut(self) -> Cut:
         """To save it again in a later epoch, without reading its packs."""
         unpacked = self._body.get("unpacked", {})
-        changed = {name: (self.summaries[name], tree) for name, tree in unpacked.items()}
-        return Cut(self._rest(), {} if unpacked else dict(self.summaries), changed)
+        if not unpacked:
+            return Cut(self._rest(), dict(self.summaries), {})
+        return Cut(self._rest(), {}, {x: (self.summaries[x], unpacked[x]) for x in unpacked})
 
     def _rest(self) -> ShardState:
         header = self.header

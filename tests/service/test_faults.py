@@ -1,11 +1,14 @@
 """Faults of the disk and of the worker, under a real process."""
 
+import json
 import resource
 import signal
 
 import psutil
 import pytest
 
+from oml.cli.dead_letters import handle_dead_letters
+from oml.config.settings import Settings
 from tests.streams import encoded, events, target_sum, write_lines
 from tools.harness import wait_for
 
@@ -54,6 +57,32 @@ def test_a_full_disk_keeps_older_snapshots_and_commits_nothing(oml, broker, topi
     service.until(lambda: broker.commits(f"oml-{name}") == {0: 3000})
     assert oml.inspect()["models"]["default"]["target_sum"] == pytest.approx(target_sum(good))
     assert not list((tmp_path / "state").rglob("*.tmp"))
+
+
+def test_dead_letters_in_the_state_point_to_those_in_the_topic(site, capsys, caplog):
+    instance = site.start(dead_letter_topic="rejected")  # which this instance cannot reach
+    site.topic.send([b"broken"], b"shop-7")
+    instance.run_for(2)
+    assert "key 'shop-7' (malformed)" in caplog.text
+    handle_dead_letters(str(site.state), Settings(), None, False)
+    assert json.loads(capsys.readouterr().out)["value"] == "broken"
+    assert "add --dead-letter-topic rejected" in caplog.text
+
+
+def test_dead_letters_in_the_topic_point_to_those_in_the_state(broker, topic, caplog):
+    settings = Settings(brokers=broker.address, dead_letter_topic=topic())
+    handle_dead_letters(None, settings, None, False)
+    assert "name the --state" in caplog.text
+
+
+def test_huge_messages_stay_under_the_cap_and_are_not_resent(site, broker, topic, capsys):
+    instance = site.start(dead_letter_mb=8)
+    site.topic.send([b"broken", b"x" * (20 << 20), b"y" * (20 << 20)])
+    instance.run_for(3)
+    assert sum(path.stat().st_size for path in site.state.glob("dead-letters/*")) < 8 << 20
+    settings = Settings(brokers=broker.address, topic=topic())
+    handle_dead_letters(str(site.state), settings, None, True)
+    assert "Sent 1 records" in capsys.readouterr().out
 
 
 @pytest.fixture

@@ -8,8 +8,9 @@ import numpy as np
 import pytest
 
 from oml.errors import StateError
-from oml.storage import packs
+from oml.storage import epochs, packs
 from oml.storage.epochs import Epoch, Fenced, amend, highest_epoch
+from oml.storage.packs import Summary
 from oml.storage.saved import SavedShard
 from oml.storage.shard import ShardState
 from oml.storage.store import Entry, Store
@@ -82,7 +83,7 @@ def stubs(monkeypatch):
         return made
 
     monkeypatch.setattr("oml.storage.shard.Model.from_state", from_state)
-    monkeypatch.setattr("oml.storage.shard.standing_of", lambda view: None, raising=False)
+    monkeypatch.setattr(epochs, "summary_of", lambda x, now: Summary(x.events, x.events, 1, now))
 
 
 class Owner:

@@ -2,13 +2,18 @@
 
 import json
 import shutil
+import zipfile
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from oml import load
+from oml.cli.forget import forget_model
 from oml.kafka.positions import cursors_in
+from oml.storage.saved import saved_shards
+from oml.storage.snapshot import FORMAT
+from tests.service.inline import Site
 from tests.streams import write_lines
 
 RELEASED = sorted(Path(__file__).parents[1].glob("fixtures/state-*"))
@@ -56,3 +61,31 @@ def test_it_knows_its_file_and_learns_on(oml, expected, tmp_path):
         assert model["events"] == 5 * before["events"]
         assert model["target_sum"] == pytest.approx(5 * before["target_sum"])
         assert model["loss"] - before["loss"] < 4 * before["loss"]
+
+
+@pytest.mark.parametrize("change", ["takeover", "forget"])
+def test_format_1_moves_into_packs_with_no_model_changed(tmp_path, change):
+    shutil.copytree(RELEASED[0] / "replay", state := tmp_path / "state")
+    (shard,) = saved_shards(state)
+    first = shard.newest()
+    before = {name: model.state() for name, model in first.models()}
+    if change == "forget":
+        forget_model(str(state), "wide")
+        del before["wide"]
+    else:
+        with Site(state) as site:
+            site.start(shared=False, model_per_key=True).stop()
+    newest = shard.newest()
+    assert (first.header.format, newest.header.format) == (1, FORMAT)
+    assert newest.header.positions.items() >= first.header.positions.items()
+    options = next(first.models())[1].options
+    np.testing.assert_equal({x: model.state() for x, model in newest.models(None, options)}, before)
+
+
+def test_the_first_release_would_refuse_a_new_snapshot_and_not_fall_back(tmp_path):
+    """It takes the last EPOCH/SEQUENCE.snapshot, and stops if header.json has a format above 1."""
+    shutil.copytree(RELEASED[0] / "replay", state := tmp_path / "state")
+    forget_model(str(state), "wide")
+    with zipfile.ZipFile(max(state.glob("shards/all/[0-9]*/[0-9]*.snapshot"))) as archive:
+        assert all(member.compress_type == zipfile.ZIP_STORED for member in archive.infolist())
+        assert json.loads(archive.read("header.json"))["format"] > 1
