@@ -4,9 +4,9 @@ metadata:
   name: oml
   labels: {app.kubernetes.io/name: oml}
 spec:
-  replicas: 1
-  # A new pod on another node could not mount a ReadWriteOnce volume while the old one runs.
-  strategy: {type: Recreate}
+  # One learns and one stands by. With a model per key, they share the partitions.
+  replicas: 2
+  strategy: {type: RollingUpdate}
   selector:
     matchLabels: {app.kubernetes.io/name: oml}
   template:
@@ -22,7 +22,6 @@ spec:
         runAsUser: 10001
         runAsGroup: 10001
         fsGroup: 10001
-        fsGroupChangePolicy: OnRootMismatch
         seccompProfile: {type: RuntimeDefault}
       topologySpreadConstraints:
         - maxSkew: 1
@@ -33,7 +32,7 @@ spec:
       containers:
         - name: oml
           image: oml:local
-          args: [run, --state, /var/lib/oml]
+          args: [run]
           envFrom:
             - configMapRef: {name: oml}
             - secretRef: {name: oml, optional: true}
@@ -66,10 +65,7 @@ spec:
             capabilities: {drop: [ALL]}
           terminationMessagePolicy: FallbackToLogsOnError
           volumeMounts:
-            - {name: state, mountPath: /var/lib/oml}
             - {name: tmp, mountPath: /tmp}
       volumes:
-        - name: state
-          persistentVolumeClaim: {claimName: oml-state}
         - name: tmp
           emptyDir: {sizeLimit: 256Mi}

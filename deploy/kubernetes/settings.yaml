@@ -6,6 +6,9 @@ metadata:
 data:
   OML_BROKERS: kafka:9092
   OML_TOPIC: events
+  # Or gs:// or az://. Its keys go in the Secret, unless the pod has an identity in the cloud.
+  OML_STATE: s3://your-bucket/oml
+  AWS_REGION: us-east-1
   OML_LOG_FORMAT: json
-  # Half the container's limit. The rest is for the libraries, the worker and snapshots.
+  # Half the container's limit. The rest is for the libraries, the worker and saving.
   OML_MAX_MEMORY_MB: "1024"

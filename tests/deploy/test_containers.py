@@ -1,10 +1,12 @@
 """The Dockerfile, the compose file and the Kubernetes manifests: checked, and run."""
 
 import json
+import re
 import runpy
 import socket
 import subprocess
 import sys
+import tomllib
 from contextlib import ExitStack, contextmanager
 
 import kubernetes_validate
@@ -67,6 +69,13 @@ def test_the_image_says_so_when_it_has_nowhere_to_write(image, tmp_path):
 def test_the_build_context_holds_what_the_build_reads():
     kept = {line[1:] for line in (ROOT / ".dockerignore").read_text().split() if line[0] == "!"}
     assert {"pyproject.toml", "constraints.txt", "README.md", "oml", "deploy/image"} <= kept
+
+
+def test_the_image_installs_the_extras_that_a_service_may_need():
+    declared = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    (extras,) = re.findall(r"'\.\[(.*)]'", " ".join(dockerfile("RUN")))
+    wanted = declared["optional-dependencies"].keys() - {"river", "sklearn", "dev"}
+    assert set(extras.split(",")) == wanted
 
 
 def test_compose_accepts_its_file_and_publishes_on_loopback_only():
@@ -155,8 +164,7 @@ def test_the_manifests_fit_each_other_and_the_image():
     assert dockerfile("USER") == [f"{user['runAsUser']}:{user['fsGroup']}"]
     volumes = {volume["name"]: volume for volume in pod["volumes"]}
     mounted = {mount["mountPath"]: volumes[mount["name"]] for mount in container["volumeMounts"]}
-    claim = mounted[STATE]["persistentVolumeClaim"]["claimName"]
-    assert claim == manifest("PersistentVolumeClaim")["metadata"]["name"]
+    assert list(mounted) == ["/tmp"]  # so that pods can run on any nodes
     assert "emptyDir" in mounted["/tmp"]
 
     settings = manifest("ConfigMap")
@@ -166,11 +174,11 @@ def test_the_manifests_fit_each_other_and_the_image():
 
 
 @contextmanager
-def pod(image, directory, brokers, topic="events"):
+def pod(image, directory, brokers, bucket, topic="events"):
     """The container, its address, and a function that gives a probe's status."""
     (container,) = manifest("Deployment")["spec"]["template"]["spec"]["containers"]
     (http,) = free_addresses(1)
-    places = {"kafka:9092": brokers, "events": topic, LISTEN: http}
+    places = {"kafka:9092": brokers, "events": topic, LISTEN: http, "s3://your-bucket/oml": bucket}
     command = image.entrypoint + container["args"]
     with image.start(directory, command, manifest("ConfigMap")["data"], places) as process:
 
@@ -181,26 +189,27 @@ def pod(image, directory, brokers, topic="events"):
         yield process, http, probe
 
 
-def test_a_pod_without_its_broker_is_alive_and_not_ready(image, tmp_path):
+def test_a_pod_without_its_broker_is_alive_and_not_ready(image, tmp_path, bucket):
     with socket.socket() as refusing:
         refusing.bind(("127.0.0.1", 0))
-        with pod(image, tmp_path, f"127.0.0.1:{refusing.getsockname()[1]}") as (process, _, probe):
+        brokers = f"127.0.0.1:{refusing.getsockname()[1]}"
+        with pod(image, tmp_path, brokers, bucket) as (process, _, probe):
             log = tmp_path / "log"
             until(process, lambda: "Trying again" in log.read_text(), "a failed connection")
             assert (probe("liveness"), probe("readiness")) == (200, 503)
 
 
 def test_a_pod_learns_and_refits_without_compiling_and_saves_at_its_end(
-    image, tmp_path, broker, topic, oml
+    image, tmp_path, broker, topic, bucket, oml
 ):
     name = topic()
     broker.send(name, encoded(events(1000)))
-    with pod(image, tmp_path, broker.address, name) as (process, http, probe):
+    with pod(image, tmp_path, broker.address, bucket, name) as (process, http, probe):
         until_metric(process, http, "oml_events_total", 1000)
         until_metric(process, http, "oml_last_refit_timestamp_seconds", 1)
         until(process, lambda: probe("readiness") == 200, "readiness")
         process.terminate()
         assert process.wait(60) == 0
     assert compiled(tmp_path / "tmp") == compiled(image.home / "compiled")
-    assert oml.inspect()["models"]["default"]["events"] == 1000
+    assert oml.inspect(bucket)["models"]["default"]["events"] == 1000
     assert all(json.loads(line) for line in (tmp_path / "log").read_text().splitlines())
