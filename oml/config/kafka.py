@@ -1,5 +1,6 @@
 """Reaching Kafka, and consuming from it."""
 
+import re
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Annotated, Literal
@@ -22,6 +23,8 @@ from oml.errors import SettingsError
 Topics = Annotated[str, Meta(pattern=r"^[A-Za-z0-9._-]{1,249}( *, *[A-Za-z0-9._-]{1,249})*$")]
 Url = Annotated[str, Meta(pattern=r"^https?://[^\s/]\S*$")]
 Pairs = tuple[Annotated[str, Meta(pattern=r"^[A-Za-z]+=[ -~]+$")], ...]
+
+_IPV6 = r"\[[^\[\]]+\]:\d+"
 
 
 # fmt: off
@@ -90,7 +93,10 @@ class KafkaSettings(Group):
         if self.dead_letter_topic in self.topics:
             raise SettingsError("--dead-letter-topic must differ from --topic.")
         for broker in self.broker_list:
-            split_address(broker, "--brokers")
+            if ":" in split_address(broker, "--brokers")[0] and not re.fullmatch(_IPV6, broker):
+                raise SettingsError(
+                    f"--brokers takes an IPv6 address in brackets, as [::1]:9092, not {broker!r}."
+                )
         self.start_time()
 
     def start_time(self) -> datetime | None:

@@ -135,6 +135,11 @@ class Clients:
                 f"The group {settings.consumer_group!r} has members of another kind: another "
                 "application, or oml with another --model-per-key. Choose another --group."
             )
+        if isinstance(error, kafka_errors.IncompatibleBrokerVersion):
+            return SettingsError(
+                f"The broker is too old for this ({error}). Before Kafka 2.4, create topics with "
+                "Kafka's own tools."
+            )
         if isinstance(error, kafka_errors.FencedInstanceIdError):
             return SettingsError(
                 "Another instance has joined the group with this one's group_instance_id. "

@@ -114,6 +114,8 @@ class Cluster:
             return OffsetForLeaderEpochRequest(replica_id=-1, topics=topics)
 
         asked = {at: leaders[at] for at in epochs if min(epochs[at], leaders[at].epoch) >= 0}
+        if not self._connected().supports(OffsetForLeaderEpochRequest):
+            asked = {}
         ends = dict.fromkeys(epochs.keys() - asked.keys(), (NO_EPOCH, -1))
         for topic in self._ask_leaders(asked, request):
             for found in filter(self._is_answer, topic.partitions):

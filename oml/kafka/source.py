@@ -163,6 +163,7 @@ class KafkaSource(Source):
         moved = self._cursors.place(list(self._ends), topics)
         if self._cursors.checked != checked:
             self._intake.close()
+        self._note_offline(partitions_of(self._shards, topics))
         if self._problem:
             names, brokers = ", ".join(map(repr, topics)), self._clients.brokers
             log.info("Reading %s from %s with %s.", names, brokers, self._intake.name)
@@ -184,11 +185,14 @@ class KafkaSource(Source):
         partitions, leaders = partitions_of(self._shards, topics), leaders_in(topics.values())
         led = {at: leaders[at] for at in partitions if at in leaders}
         self._ends = self._cluster.end_offsets(led, committed=True)
-        offline = [at for at in partitions if at not in self._ends]
+
+    def _note_offline(self, partitions: list[Partition]) -> None:
+        served = self._ends.keys() & self._cursors.checked.keys()
+        offline = [at for at in partitions if at not in served]
         if not offline:
             self._warned_at.pop("offline", None)
         elif self._offline:  # an ordinary election is over by the second look
-            others = " The other partitions are still read." * bool(self._ends)
+            others = " The other partitions are still read." * bool(served)
             self._warn("offline", _leaderless(offline) + others)
         self._offline = offline
 

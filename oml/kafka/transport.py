@@ -1,7 +1,8 @@
 """A repair to kafka-python 3.0, which drops the bytes that arrive together with a disconnect.
 
 A broker that refuses a login says why and hangs up at once. Without this, wrong credentials often
-look like a network fault, and are tried again for ever.
+look like a network fault, and are tried again for ever. The group's member and the senders use
+kafka-python whichever reader fetches, and it has no public way to give a connection a transport.
 """
 
 from functools import cache

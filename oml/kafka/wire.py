@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any
 
-from kafka.errors import KafkaError, KafkaTimeoutError
+from kafka.errors import IncompatibleBrokerVersion, KafkaError, KafkaTimeoutError
 from kafka.future import Future
 from kafka.net import KafkaConnectionManager, NetworkSelector
 from kafka.protocol.metadata import MetadataRequest
@@ -71,6 +71,13 @@ class Wire:
             raise self._explain(future.exception or KafkaTimeoutError())
         self._manager.cluster.update_metadata(future.value)
         return future.value
+
+    def supports(self, request: type) -> bool:
+        try:
+            self._manager.broker_version_data.api_version(request)
+        except IncompatibleBrokerVersion:
+            return False
+        return True
 
     def close(self) -> None:
         self._manager.close()

@@ -14,19 +14,23 @@ from tests.kafka.reading import READERS, numbered, poll_until, positions_of, rea
 from tools.harness import wait_for
 
 NAME = f"elections-{uuid.uuid4().hex[:6]}"
+BY_RACK = "replica.selector.class=org.apache.kafka.common.replica.RackAwareReplicaSelector"
 
 
 @pytest.fixture
 def nodes(broker, tmp_path):
     with ExitStack() as stack, ThreadPoolExecutor() as pool:
-        further = [Broker(tmp_path / name, beside=broker) for name in ("leader", "follower")]
+        further = [
+            Broker(tmp_path / rack, [f"broker.rack={rack}", BY_RACK], beside=broker)
+            for rack in "ab"
+        ]
         yield list(pool.map(stack.enter_context, further))
 
 
 def test_a_lost_leader_stops_only_its_partition_and_an_unclean_election_is_noticed(
     broker, nodes, source_of, caplog
 ):
-    leader, follower = nodes
+    first, second = nodes
 
     def partition():
         with broker.admin() as admin:
@@ -44,17 +48,20 @@ def test_a_lost_leader_stops_only_its_partition_and_an_unclean_election_is_notic
 
     with broker.admin() as admin:
         shape = {
-            "assignments": {0: [1, leader.node], 1: [follower.node, leader.node]},
+            "assignments": {0: [1, second.node], 1: [first.node, second.node]},
             "configs": {"unclean.leader.election.enable": "true"},
         }
         admin.create_topics({NAME: shape}, wait_for_metadata=True)
     sources = [source_of(broker.address, NAME, reader=reader) for reader in READERS]
     all_read(numbered(0, 100), partition=1)
-    follower.stop()  # it led until now, so this is a clean election, which loses nothing
-    elected(leader.node)
+    nearby = source_of(broker.address, NAME, reader=READERS[0], kafka_options=("client_rack=b",))
+    assert values_of(read(nearby, 100)) == numbered(0, 100)
+    assert nearby._intake._reader._nodes[NAME, 1] == second.node  # which only follows so far
+    first.stop()  # a clean election, which loses nothing
+    elected(second.node)
     saved = all_read(numbered(100, 200), partition=1)
 
-    leader.stop()
+    second.stop()
     elected(-1)
     for source in sources:
         poll_until(source, lambda source=source: source.status().offline_partitions == 1)
@@ -64,8 +71,8 @@ def test_a_lost_leader_stops_only_its_partition_and_an_unclean_election_is_notic
     latecomer = source_of(broker.address, NAME)
     assert values_of(read(latecomer, 1)) == [b"from the other partition"]
 
-    follower.start()
-    elected(follower.node)
+    first.start()
+    elected(first.node)
     broker.send(NAME, numbered(1000, 1150), partition=1)  # so that offset 200 exists again
     truncated = "offset 200 of partition 1 .* truncated to offset 100.*--skip-gaps"
     for source, reader in zip(sources, READERS, strict=True):

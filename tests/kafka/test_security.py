@@ -3,6 +3,7 @@
 import socket
 import subprocess
 import time
+from contextlib import closing, suppress
 from types import SimpleNamespace
 
 import pytest
@@ -20,6 +21,7 @@ from kafka.net import KafkaTCPTransport
 from oml.config.settings import Settings
 from oml.errors import SettingsError
 from oml.kafka.client import Clients
+from oml.kafka.sender import Sender
 from oml.kafka.transport import keep_last_bytes
 from tests.broker import Broker
 from tests.kafka.reading import poll_until, read, values_of
@@ -50,6 +52,12 @@ def certificate(folder, name):
     return key, cert
 
 
+def free_ipv6_address():
+    with suppress(OSError), socket.create_server(("::1", 0), family=socket.AF_INET6) as free:
+        return f"[::1]:{free.getsockname()[1]}"
+    return None
+
+
 @pytest.fixture(scope="module")
 def secure(tmp_path_factory):
     """One broker, with a SASL_SSL listener and one that demands a client certificate.
@@ -64,11 +72,12 @@ def secure(tmp_path_factory):
         sasl, mutual = (f"127.0.0.1:{each.getsockname()[1]}" for each in (a, b))
         with socket.create_server(("127.0.0.1", 0)) as c:
             oauth = f"127.0.0.1:{c.getsockname()[1]}"
+    six = free_ipv6_address()
     properties = [
         "listeners=PLAINTEXT://127.0.0.1:{port},CONTROLLER://127.0.0.1:{controller},"
-        f"SASL_SSL://{sasl},SSL://{mutual},SASL_PLAINTEXT://{oauth}",
+        f"SASL_SSL://{sasl},SSL://{mutual},SASL_PLAINTEXT://{oauth}" + f",SIX://{six}" * bool(six),
         "listener.security.protocol.map=PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,"
-        "SASL_SSL:SASL_SSL,SSL:SSL,SASL_PLAINTEXT:SASL_PLAINTEXT",
+        "SASL_SSL:SASL_SSL,SSL:SSL,SASL_PLAINTEXT:SASL_PLAINTEXT,SIX:PLAINTEXT",
         "listener.name.sasl_plaintext.sasl.enabled.mechanisms=OAUTHBEARER",
         "listener.name.sasl_plaintext.oauthbearer.connections.max.reauth.ms=3600000",
         f"listener.name.sasl_plaintext.oauthbearer.sasl.jaas.config={OAUTH} required "
@@ -90,6 +99,7 @@ def secure(tmp_path_factory):
             user = UserScramCredentialUpsertion("app", ScramMechanism.SCRAM_SHA_512, PASSWORD)
             admin.alter_user_scram_credentials([user])
         broker.folder, broker.sasl, broker.mutual, broker.oauth = folder, sasl, mutual, oauth
+        broker.six = six
         yield broker
 
 
@@ -221,6 +231,18 @@ def test_a_topic_that_may_not_be_read_is_a_settings_error(secure, source_of, rea
     source = source_of(secure.oauth, name, reader=reader, **with_token(tmp_path / "token"))
     with pytest.raises(SettingsError, match="needs Read and Describe"):
         read(source, 1)
+
+
+def test_a_broker_is_reached_over_ipv6(secure, source_of, reader):
+    if not secure.six:
+        pytest.skip("this machine has no IPv6 loopback")
+    secure.create_topic(name := f"six-{reader}")
+    with closing(Sender(Clients(Settings(brokers=secure.six)), name)) as sender:
+        sender.send(b"event", None, None)
+        sender.flush()
+    assert values_of(read(source_of(secure.six, name, reader=reader), 1)) == [b"event"]
+    with pytest.raises(SettingsError, match="in brackets"):
+        Settings(brokers="::1:9092")
 
 
 def test_a_refusal_is_heard_although_the_broker_hangs_up_with_it():
