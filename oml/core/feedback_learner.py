@@ -3,11 +3,12 @@
 The pair learner fits squared distances to targets and bounds. The ranker fits their order. One of
 them leads, and its metric is served:
 
-- With bounds or the paper's rule, the pair learner always leads.
+- With bounds or the paper's rule the pair learner always leads, and takes other feedback as flags.
 - Otherwise the ranker leads until a d arrives. The pair learner takes flags from the start, so a
   stream of flags and d is learned as if there were no ranker.
-- Where d is mixed with triplets, clicks, scores or labels, the pair learner leads while d is
-  common. It then takes those events as flags. The ranker takes them too, in case d becomes rare.
+- While d is common, triplets, clicks, scores and labels are kept from the pair learner: as flags,
+  even true ones, they made its error up to six times as large. They go to the ranker, which takes
+  the lead if d becomes rare.
 """
 
 import logging
@@ -30,12 +31,17 @@ from oml.core.verdict import Verdict
 log = logging.getLogger(__name__)
 
 BUDGET = 8 * 2**20
-# A d adds to a balance, and a ranking event takes 1 from it. The pair learner takes the lead when
-# the balance is full, and loses it when it is empty: so d is common from one event in a hundred.
+# A d adds to a balance, and a ranking event takes 1 from it. d becomes common when the balance is
+# full, and rare when it is empty: so the line is at one event in a hundred.
 _CREDIT, _FULL = 100, 6400
+_SET_ASIDE = (
+    "Events with a d are common, so the metric follows them. Triplets, clicks, scores and labels "
+    "are counted, but will not move it until d is rare. To learn from both, use two models."
+)
+_TAKEN_UP = "Events with a d are now rare, so the metric follows the other feedback."
 _IDLE = Learner(1).stats()
 _SETTINGS = ("dim", "rule", "budget", "pairs_per_point")
-_STANDING = ("prior", "has_prior", "fixed", "pairs_lead", "balance", "mixed")
+_STANDING = ("prior", "has_prior", "fixed", "d_is_common", "balance", "mixed")
 _PARTS: dict[str, Any] = {"pairs": Learner, "ordering": Ordering, "flags": Flags, "ranker": Ranker}
 
 
@@ -47,7 +53,7 @@ class Fit(NamedTuple):
     scores: np.ndarray
     """With the rows of `oml.core.online.scores`."""
     owners: np.ndarray | None
-    """The event of each pair, where events were turned into flags."""
+    """The event of each pair, unless each event is one pair."""
 
 
 class Run(NamedTuple):
@@ -84,8 +90,9 @@ class FeedbackLearner:
         self.ranker: Ranker | None = None
         self.dim, self.rule = int(dim), rule
         self.pairs_per_point = pairs_per_point
-        self.fixed = self.pairs_lead = bounds is not None or rule == "paper"
-        self.balance, self.mixed = 0, False  # mixed: there have been events of the ranking kinds
+        self.fixed = bounds is not None or rule == "paper"  # the pair learner always leads
+        self.balance, self.d_is_common = 0, False
+        self.mixed = False  # there have been events of the ranking kinds
         if hasattr(prior, "get_mahalanobis_matrix"):
             prior = prior.get_mahalanobis_matrix()
         named = prior is None or isinstance(prior, str)
@@ -96,7 +103,11 @@ class FeedbackLearner:
     def max_bytes(dim: int, budget: int, *, ranks: bool) -> int:
         """About the most that it holds, with or without a ranker."""
         pairs = Learner.max_bytes(dim, budget) + Ordering.max_bytes(dim)
-        return pairs + ranks * (Ranker.max_bytes(dim, budget) + Pool.max_bytes(dim, budget))
+        return pairs + ranks * max(Ranker.max_bytes(dim, budget), Pool.max_bytes(dim, budget))
+
+    @property
+    def pairs_lead(self) -> bool:
+        return self.fixed or self.d_is_common
 
     @property
     def leading_ranker(self) -> Ranker | None:
@@ -106,13 +117,13 @@ class FeedbackLearner:
     def learn(self, feedback: Feedback, predicted: np.ndarray | None = None) -> list[Run]:
         """Score, then learn, each event. It grows to the width of the events.
 
-        For events that are all pairs, `predicted` can take the served squared distances.
+        For pairs of one kind, `predicted` can take the served squared distances.
         """
         if feedback.dim != self.dim:
             self.grow(feedback.dim - self.dim)
         feedback, count = feedback.packed(), len(feedback)
         all_d = feedback.starts is None and feedback.kind.tobytes().count(EXACT) == count
-        if all_d and self.pairs_lead:  # the commonest case, at the least cost
+        if all_d and self.d_is_common:  # the commonest case, at the least cost
             self.balance = min(self.balance + _CREDIT * count, _FULL)
             fit = self._fit(feedback)
             if predicted is not None:
@@ -182,36 +193,32 @@ class FeedbackLearner:
             setattr(self, name, state[name] and part.from_state(state[name]))
 
     def _leads(self, kinds: np.ndarray) -> Iterator[slice]:
-        """The runs of events with one leader. It is in the lead while its run is looked at."""
+        """The runs of events in which d is common or rare. That holds until the next is taken."""
         is_new = not self.pairs_lead and self.ranker is None
         if is_new and self.pairs_per_point and len(kinds) and kinds[0] == LABEL:
-            self.fixed = self.pairs_lead = True
+            self.fixed = True
         start = 0
-        for at, kind in enumerate([] if self.fixed else kinds.tolist()):
+        for at, kind in enumerate(kinds.tolist()):
             if kind == EXACT:
                 self.balance = min(self.balance + _CREDIT, _FULL)
-                changes = not self.pairs_lead and (self.balance == _FULL or not self.mixed)
+                is_common = self.d_is_common or self.balance == _FULL or not self.mixed
             elif kind > SIMILAR:
+                if self.d_is_common and not self.mixed:
+                    log.warning(_SET_ASIDE)
                 self.balance, self.mixed = max(self.balance - 1, 0), True
-                changes = self.pairs_lead and self.balance == 0
+                is_common = self.d_is_common and self.balance > 0
             else:
                 continue
-            if changes:
+            if is_common != self.d_is_common:
                 if at > start:
                     yield slice(start, at)
-                start = at
-                self._change_lead()
+                start, self.d_is_common = at, is_common
+                if self.mixed:
+                    log.warning(_SET_ASIDE if is_common else _TAKEN_UP)
+                else:
+                    self.ranker = None
         if start < len(kinds):
             yield slice(start, None)
-
-    def _change_lead(self) -> None:
-        self.pairs_lead = not self.pairs_lead
-        if not self.mixed:
-            self.ranker = None
-        elif self.pairs_lead:
-            log.warning("Events with a d are now common, so distances will be on the scale of d.")
-        else:
-            log.warning("Events with a d are now rare, so only the order of distances is learned.")
 
     def _run(self, events: Feedback, predicted: np.ndarray | None) -> Run:
         ranking = events.kind > SIMILAR
@@ -220,15 +227,19 @@ class FeedbackLearner:
             before = self._ranker().events
             loss, base_loss, at = self._ranker().learn(events, predicted)
             return Run(events, fit, (loss, base_loss, at - before))
-        if ranking.any():
+        if not ranking.any():
+            fit = self._fit(_as_pairs(events, ranking))
+        elif self.d_is_common:
+            fit = self._fit(_as_pairs(events, ranking), np.flatnonzero(~ranking))
             if not self.fixed:
                 self._ranker().learn(events[ranking])
+        else:
             self.flags = self.flags or Flags(self.dim, self.budget)
             fit = self._fit(*self.flags.pairs(events, self.pairs_per_point))
-        else:
-            fit = self._fit(_as_pairs(events, ranking))
-        if predicted is not None:
+        if predicted is not None and len(fit.z):
             predicted[:] = fit.scores[PREDICTED]
+        elif predicted is not None:
+            predicted[:] = self.metric().squared_distance(events.x, events.others)
         return Run(events, fit, None)
 
     def _fit(self, pairs: Feedback, owners: np.ndarray | None = None) -> Fit:

@@ -18,7 +18,7 @@ def around_pair_learner(learner: Tree, budget: int = 8 * 2**20) -> Tree:
         "prior": None,
         "has_prior": learner["prior"] != default_prior,
         "fixed": True,
-        "pairs_lead": True,
+        "d_is_common": False,
         "balance": 0,
         "mixed": False,
         "pairs": learner,

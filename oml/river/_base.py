@@ -47,6 +47,11 @@ class NamedLearner:
         learner.repeats = None  # in river, to repeat a sample is the way to give it weight
         return learner
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if isinstance(self._learner, Learner):  # one from the first release looks for repeats
+            self._learner.repeats = None
+
     def _admit(self, names: Collection[Hashable]) -> list[Hashable]:
         """Add new features at the prior. Returns them in their order, whatever order they had."""
         self._check_room(len(names))

@@ -75,8 +75,8 @@ class OnlineITML(LabelTransformerMixin, BaseEstimator):
         if restart:
             size, dim = positive_integer(self.window_size, "window_size"), points.shape[1]
             self._learner, self._window = Learner(dim, prior=self.prior), Window(size, dim)
-            self._learner.repeats = None  # a pair that is drawn twice is meant to count twice
             self._rng = _inputs.generator(self.random_state)
+        self._learner.repeats = None  # a pair that is drawn twice is meant to count twice
         for row in self._rng.permutation(len(points)) if shuffle else range(len(points)):
             self._learner.learn(*self._window.pairs(points[row], labels[row], n_pairs, self._rng))
             self._window.add(points[row], labels[row])

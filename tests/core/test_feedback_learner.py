@@ -73,13 +73,23 @@ def test_a_stray_d_does_not_spoil_a_ranking(at):
 
 def test_d_leads_while_it_is_common(caplog):
     learner = learned(of_kind("triplet", 500))
-    learner.learn(shuffled(of_kind("d", 1000), of_kind("triplet", 3000, seed=1)))
-    assert matrix(learner) == pytest.approx(np.diag([1, 1, 0, 0, 0, 0]), abs=0.05)
-    assert "now common" in caplog.text
+    events = shuffled(of_kind("d", 1000), of_kind("triplet", 3000, seed=1))
+    learner.learn(events)
+    assert (matrix(learner) == matrix(learned(events[events.kind == 0]))).all()
+    assert caplog.text.count("will not move it") == 1
     learner.learn(of_kind("triplet", 6400, seed=2))
     assert learner.leading_ranker
     assert "now rare" in caplog.text
     assert share_in_order(learner.metric()) > 0.9
+
+
+@pytest.mark.parametrize("settings", [{}, {"bounds": (1, 9)}])
+@pytest.mark.parametrize("kind", KINDS[1:])
+def test_other_feedback_never_harms_a_stream_of_d(kind, settings, caplog):
+    distances = of_kind("d", 300)
+    learner = learned(distances[:200], of_kind(kind, 500), distances[200:], **settings)
+    assert (matrix(learner) == matrix(learned(distances, **settings))).all()
+    assert caplog.text.count("will not move it") == 1
 
 
 @pytest.mark.parametrize("settings", [{}, {"bounds": (1, 9)}, {"prior": np.eye(6) + 1}])
@@ -100,5 +110,4 @@ def test_cuts_and_restores_leave_no_trace(settings):
 def test_it_grows_to_the_width_of_its_events(prior, before, after):
     learner = learned(of_kind(before, 200), of_kind(after, 2000, seed=1, dim=8), prior=prior)
     assert learner.metric().dim == learner.base().dim == 8
-    if (before, after) != ("d", "label"):
-        assert share_in_order(learner.metric(), dim=8) > 0.8
+    assert share_in_order(learner.metric(), dim=8) > 0.8

@@ -12,6 +12,7 @@ from oml import OnlineMetric
 from oml.core.limits import MAX_DIM, MAX_TARGET, MAX_VALUE
 from oml.core.metric import Metric
 from oml.core.online import priors
+from tests.model.streams import of_kind, share_in_order
 from tests.online_oracle import excess
 from tools.bench import quality_streams as streams
 from tools.bench.quality_rivals import lego
@@ -98,6 +99,7 @@ def spoiled(values, value):
         ({"d": D[:-1]}, "one value a pair"),
         ({"d": D > 1}, "similar="),
         ({"d": None}, "either d"),
+        ({"d": None, "score": spoiled(D, np.inf)}, "score of pair 499"),
         ({"similar": D > 1}, "not both"),
         ({"d": None, "similar": D}, "similar must be"),
     ],
@@ -212,3 +214,74 @@ def test_a_metric_is_judged_in_the_priors_coordinates():
 def test_reading_a_metric_needs_no_numba():
     script = "import sys, oml.core.metric; sys.exit('numba' in sys.modules)"
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def ranking_calls(count=1500):
+    """For each kind, a call that teaches it, with the arrays that `of_kind` gives."""
+    triplets, pages, points, scores = (
+        of_kind(kind, count) for kind in ("triplet", "clicks", "label", "score")
+    )
+    near, far = triplets.others[::2], triplets.others[1::2]
+    shown, clicked = pages.others.reshape(count, 4, 6), pages.chosen.reshape(count, 4)
+    return {
+        "triplets": lambda m: m.learn_triplets(triplets.x, near, far),
+        "triplet": lambda m: list(map(m.learn_triplet, triplets.x, near, far)),
+        "clicks": lambda m: list(map(m.learn_clicks, pages.x, shown, map(np.flatnonzero, clicked))),
+        "points": lambda m: m.learn_points(points.x, [f"class {c}" for c in points.value]),
+        "scores": lambda m: m.learn_pairs(scores.x, scores.others, score=scores.value),
+    }
+
+
+@pytest.mark.parametrize("call", ["triplets", "triplet", "clicks", "points", "scores"])
+def test_each_kind_of_feedback_improves_the_order(call):
+    metric = OnlineMetric(6)
+    assert metric.verdict().name == "too_early"
+    ranking_calls()[call](metric)
+    metric = pickle.loads(pickle.dumps(metric))
+    assert metric.verdict().name == "better"
+    assert share_in_order(metric) > 0.8
+
+
+@pytest.mark.parametrize("before", ["nothing", "d", "bounds"])
+@pytest.mark.parametrize("kind", ["similar", "score"])
+def test_a_pair_returns_its_distance_before_the_update(before, kind):
+    metric, pairs = (
+        OnlineMetric(6, bounds=(1, 9) if before == "bounds" else None),
+        of_kind(kind, 400),
+    )
+    if before == "d":
+        metric.learn_pairs(pairs.others, -pairs.x, pairs.x[:, 0] ** 2)
+    for at, (x, y) in enumerate(zip(pairs.x, pairs.others, strict=True)):
+        expected = metric.squared_distance(x, y)
+        value = pairs.value[at] if kind == "score" else pairs.kind[at]
+        assert metric.learn_pair(x, y, **{kind: value}) == pytest.approx(expected) or at == 0
+
+
+def test_without_bounds_a_distance_of_one_tells_similar_from_dissimilar():
+    metric, pairs, new = OnlineMetric(6), of_kind("similar", 4000), of_kind("similar", 1000, seed=1)
+    metric.learn_pairs(pairs.x, pairs.others, similar=pairs.kind)
+    assert ((metric.squared_distance(new.x, new.others) < 1) == (new.kind == 1)).mean() > 0.85
+
+
+@pytest.mark.parametrize(
+    ("call", "arguments", "message"),
+    [
+        ("learn_triplets", (X, Y, spoiled(X, np.nan)), "of far in triplet 499"),
+        ("learn_triplets", (X, Y, X[:-1]), "anchor and near and far must have shape"),
+        ("learn_triplet", (X, Y, X), "shape \\(3,\\)"),
+        ("learn_clicks", (X[0], Y[:4], [4]), "from 0 to 3"),
+        ("learn_clicks", (X[0], Y[:4], [-1]), "from 0 to 3"),
+        ("learn_clicks", (X[0], Y[:2], [True, False]), "flatnonzero"),
+        ("learn_clicks", (X[0], Y[:0], []), "at least one"),
+        ("learn_points", (X[:2], ["a", None]), "label of point 1"),
+        ("learn_points", (X[:2], [1, np.nan]), "label of point 1"),
+        ("learn_points", (X[:2], "ab"), "one label for each"),
+        ("learn_points", (X[:2], [1]), "one label for each"),
+    ],
+)
+def test_bad_feedback_is_refused_before_anything_is_learned(call, arguments, message):
+    metric = learned()
+    before = pickle.dumps(metric)
+    with pytest.raises(ValueError, match=message):
+        getattr(metric, call)(*arguments)
+    assert pickle.dumps(metric) == before

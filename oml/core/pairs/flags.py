@@ -1,4 +1,4 @@
-"""Any feedback as similar and dissimilar pairs, for a model that learns distances or bounds."""
+"""Any feedback as similar and dissimilar pairs, for a model that keeps to the pair learner."""
 
 from typing import Any, Self
 
