@@ -1,5 +1,6 @@
-"""Files as people save them, read as events: JSON Lines, JSON arrays and tables."""
+"""Files as people save them, read as events or as points: JSON, CSV and Parquet."""
 
+from oml.sources.files.points import Points, read_points
 from oml.sources.files.source import FileSource
 
-__all__ = ["FileSource"]
+__all__ = ["FileSource", "Points", "read_points"]

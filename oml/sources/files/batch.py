@@ -1,99 +1,103 @@
-"""What the stages of reading a file share."""
+"""Consecutive records of a file."""
 
-import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any, overload
 
-from oml.config.settings import Settings
-from oml.errors import InputError
+import msgspec
+import numpy as np
+
+from oml.events.table import Table
 
 Record = tuple[int, str]
 """The number of a line or an element, and its text. Only a file's last may lack a line end."""
 
 _EXCERPT = 1000
 
-log = logging.getLogger("oml.files")
-
 
 @dataclass(slots=True)
 class Batch:
-    """Consecutive records of a file. The lists run in parallel, or are empty if they do not apply.
-
-    A blank record has an empty value.
-    """
-
-    values: list[bytes]
+    values: Sequence[bytes]
+    """JSON, or a table's rows as they were written. A blank record has an empty value."""
     offsets: Sequence[int]
-    faults: dict[int, tuple[str, str]] = field(default_factory=dict)
-    prints: list[int] = field(default_factory=list)
-    """Fingerprints of the content, by which a file is recognised. 0 for blanks and faults."""
-    keys: list[bytes | None] = field(default_factory=list)
-    labels: list[str] = field(default_factory=list)
-    """Present if the values are points, still to be paired."""
-    texts: list[bytes] = field(default_factory=list)
-    """A table's rows as they were written."""
-    open_end: bool = False
-    """The last record has no line end, so its writer may not have finished it."""
     unit: str = "line"
+    faults: dict[int, tuple[str, str]] = field(default_factory=dict)
+    table: Table | None = None
+    prints: Sequence[int] = ()
+    """Fingerprints of the content, by which a file is recognised. 0 for blanks and faults."""
+    mixed: Sequence[bool] = ()
+    """Which rows version 1 of the positions did not count. Empty if there are none."""
+    open_end: bool = False
+    """The last row has no line end, so its writer may not have finished it."""
 
     def __len__(self) -> int:
-        return len(self.values)
+        return len(self.offsets)
+
+    def prints_in(self, version: int) -> np.ndarray:
+        prints = np.array(self.prints, "<u4")
+        return prints * ~np.array(self.mixed) if version == 1 and self.mixed else prints
 
     def part(self, start: int, stop: int) -> "Batch":
+        if start == 0 and stop >= len(self):
+            return self
         span = slice(start, stop)
         return Batch(
             self.values[span],
             self.offsets[span],
-            {i - start: fault for i, fault in self.faults.items() if start <= i < stop},
-            self.prints[span],
-            self.keys[span],
-            self.labels[span],
-            self.texts[span],
-            self.open_end and stop >= len(self),
             self.unit,
+            {at - start: fault for at, fault in self.faults.items() if start <= at < stop},
+            self.table and _table_part(self.table, start, stop),
+            self.prints[span],
+            self.mixed[span],
+            self.open_end and stop >= len(self),
         )
 
 
-class RowFault(Exception):
-    """A row cannot be converted. The arguments are the reason and an explanation."""
+def _table_part(table: Table, start: int, stop: int) -> Table:
+    columns = {name: column[start:stop] for name, column in table.columns.items()}
+    return Table(table.layout, columns, {at - start for at in table.blank if start <= at < stop})
 
 
-@dataclass(slots=True)
-class Reading:
-    """The file being read: its name as messages give it, and the user's settings."""
-
-    name: str
-    settings: Settings
-    _said: set[str] = field(default_factory=set)
-
-    def note(self, message: str, level: int = logging.INFO) -> None:
-        """Log `message` once, however many times the file is passed over."""
-        if message not in self._said:
-            self._said.add(message)
-            log.log(level, "%s: %s", self.name, message)
-
-    def warn(self, message: str) -> None:
-        self.note(message, logging.WARNING)
-
-    def error(self, message: str) -> InputError:
-        return InputError(f"{self.name} {message}")
-
-    def cut_long(self, batch: Batch) -> None:
-        """Mark the values over the size limit as faults, and keep only their beginnings."""
-        limit = self.settings.max_message_bytes
-        if max(map(len, batch.values), default=0) > limit:
-            explanation = f"the {batch.unit} is over the limit of {limit} bytes (max-message-bytes)"
-            for index, value in enumerate(batch.values):
-                if len(value) > limit:
-                    batch.values[index] = value[: min(limit, _EXCERPT)]
-                    batch.faults[index] = ("too_large", explanation)
+def text_values(
+    records: list[Record], limit: int
+) -> tuple[list[bytes], dict[int, tuple[str, str]]]:
+    """The records as UTF-8, and faults for those over the limit, whose beginnings are kept."""
+    values = [text.removesuffix("\n").encode(errors="surrogateescape") for _, text in records]
+    faults = {}
+    if max(map(len, values), default=0) > limit:
+        for at, value in enumerate(values):
+            if len(value) > limit:
+                values[at], faults[at] = value[: min(limit, _EXCERPT)], too_large(limit)
+    return values, faults
 
 
-def encoded(text: str) -> bytes:
-    """A record as UTF-8, without its line end. Bytes that were no text come back as they were."""
-    return text.removesuffix("\n").encode(errors="surrogateescape")
+def too_large(limit: int) -> tuple[str, str]:
+    return "too_large", f"the record is over the limit of {limit} bytes (max-message-bytes)"
 
 
-def quote(text: str) -> str:
-    """A user's text, made short and safe for a message."""
-    return repr(text if len(text) <= 60 else text[:60] + "…")
+def as_json(value: Any) -> bytes:
+    return msgspec.json.encode(value, enc_hook=_plain)
+
+
+def _plain(value: Any) -> Any:
+    return value.tolist() if isinstance(value, np.ndarray) else str.__str__(str(value))
+
+
+@dataclass(frozen=True, slots=True)
+class RowsAsJson(Sequence[bytes]):
+    """Stands for the text of rows that have none. It is made only for those that are rejected."""
+
+    table: Table
+    rows: range
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @overload
+    def __getitem__(self, at: int) -> bytes: ...
+    @overload
+    def __getitem__(self, at: slice) -> "RowsAsJson": ...
+    def __getitem__(self, at: int | slice) -> "bytes | RowsAsJson":
+        if isinstance(at, slice):
+            return RowsAsJson(self.table, self.rows[at])
+        return as_json(self.table.record(self.rows[at]))

@@ -7,25 +7,31 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import chain, islice
 
-from oml.sources.files.batch import Reading, Record, quote
-from oml.sources.files.columns import Layout, Mismatch, lay_out
+from oml.events.layout import Mismatch
+from oml.events.names import quote
+from oml.sources.files.batch import Record
 from oml.sources.files.numbers import readings
+from oml.sources.files.reading import Reading, no_layout
 
 _SEARCHED_LINES = 200
 _SEP_LINE = re.compile(r'"?sep=([^"])"?[,;\s]*', re.IGNORECASE)
+_FIRST_JSON = r'\s*(\{|"\{(\\[nrt]| )*\\"|\[[-+.,\deE\s]+\]\s*$)'
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x19]")
 _reader = partial(csv.reader, skipinitialspace=True)
 
 
 @dataclass(frozen=True, slots=True)
 class Header:
-    layout: Layout
+    names: list[str]
     delimiter: str
+    used: int
+    """How many of the columns play a role."""
 
 
 def split_cells(text: str, delimiter: str, *, strict: bool = True) -> list[str]:
     """Raises `csv.Error` if the quoting is broken. Spaces may stand around quotes."""
-    text = re.sub(f'" +(?={re.escape(delimiter)}|$)', '"', text) if delimiter != " " else text
+    if '" ' in text and delimiter != " ":
+        text = re.sub(f'" +(?={re.escape(delimiter)}|$)', '"', text)
     return next(_reader([text.strip(" \n")], delimiter=delimiter, strict=strict))
 
 
@@ -40,7 +46,7 @@ def find_header(
     best: tuple[int, list[str], Mismatch] | None = None
     for number, text in islice((line for line in lines if line[1].strip()), _SEARCHED_LINES):
         # A broken first line, as `tail -c` leaves, must not hide the events below it.
-        if re.match(r'\s*\{\s*"' if above else r'\s*(\{|"\{\\")', text):
+        if re.match(r'\s*\{\s*"' if above else _FIRST_JSON, text):
             return None, chain(above, [(number, text)], lines)
         above.append((number, text))
         if sum(len(text) for _, text in above) > 2 * limit + (1 << 20):
@@ -52,14 +58,28 @@ def find_header(
         for delimiter in sorted(delimiters, key=text.count, reverse=True):
             cells = split_cells(text.removeprefix("# "), delimiter, strict=False)
             try:
-                header = Header(lay_out(cells, reading.settings), delimiter)
+                header = _header(cells, delimiter, reading)
             except Mismatch as mismatch:
                 if best is None or _rank(cells) > _rank(best[1]):
                     best = (number, cells, mismatch)
             else:
                 _check_titles(above, header, reading)
                 return header, lines
+    if reading.points and above and _names([name := above[0][1].strip(' "\n')]) and "," not in name:
+        return Header([name], ",", 1), chain(above[1:], lines)
     raise reading.error(_diagnose(above, best, limit))
+
+
+def _header(cells: list[str], delimiter: str, reading: Reading) -> Header:
+    names = [cell.strip() for cell in cells]
+    while names and not names[-1]:
+        names.pop()
+    # Any names would do for points, so titles and numbers are told from them by their look.
+    filled = list(filter(None, names))
+    numbered = filled == list(map(str, range(len(filled))))  # As pandas names an array's columns.
+    if reading.points and (len(filled) < 2 or not (numbered or _names(filled) == len(filled))):
+        raise Mismatch("They do not look like names.", hint=False)
+    return Header(names, delimiter, len(reading.lay_out(names).used))
 
 
 def rows(lines: Iterator[Record], header: Header, reading: Reading) -> Iterator[Record]:
@@ -114,9 +134,8 @@ def _check_titles(above: list[Record], header: Header, reading: Reading) -> None
 
 def _is_data(text: str, header: Header) -> bool:
     cells = text.replace('"', "").split(header.delimiter)
-    layout = header.layout
     numbers = sum(1 for cell in cells if readings(cell))
-    return len(cells) >= len(layout.header) and numbers >= len(layout.x + layout.y)
+    return len(cells) >= len(header.names) and 2 * numbers >= header.used
 
 
 def _rank(cells: list[str]) -> tuple[int, int]:
@@ -147,6 +166,4 @@ def _diagnose(lines: list[Record], best: tuple[int, list[str], Mismatch] | None,
             f"has no row of column names. It begins {quote(first)}. Add one, such as "
             "x0,x1,y0,y1,d for pairs or a,b,c,label for labelled points."
         )
-    names = ", ".join(quote(cell.strip()) for cell in cells[:40])
-    more = f" and {len(cells) - 40} more" if len(cells) > 40 else ""
-    return f"line {number} has the columns {names}{more}. {mismatch}"
+    return f"line {number} {no_layout([cell.strip() for cell in cells], mismatch)}"

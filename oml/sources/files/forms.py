@@ -2,16 +2,25 @@
 
 from collections.abc import Iterator
 
-from oml.sources.files.batch import Batch, Reading, Record
+from oml.sources.files import parquet
+from oml.sources.files.batch import Batch, Record
 from oml.sources.files.csv_records import find_header, rows
-from oml.sources.files.json_records import elements, has_elements, json_batch
+from oml.sources.files.csv_table import CsvTable
+from oml.sources.files.frames import unpack_frame
+from oml.sources.files.json_records import describe, elements, has_elements, json_batch
+from oml.sources.files.reading import Reading
 from oml.sources.files.stored import StoredFile
-from oml.sources.files.table import Table
 from oml.sources.files.text import Text
 
 
 def read_batches(file: StoredFile, reading: Reading) -> Iterator[Batch]:
     """While a pipe is idle, the batches are empty."""
+    if file.size is not None and parquet.MAGIC.match(next(file.blocks(), b"")):
+        return parquet.parquet_batches(file, reading)
+    return _text_batches(file, reading)
+
+
+def _text_batches(file: StoredFile, reading: Reading) -> Iterator[Batch]:
     table, unit = None, "line"
 
     def records() -> Iterator[Record]:
@@ -22,20 +31,22 @@ def read_batches(file: StoredFile, reading: Reading) -> Iterator[Batch]:
             unit, header, found = "element", None, elements(text.pieces(), reading)
         else:
             header, found = find_header(text.lines(), reading)
-        flags = reading.settings
         if header:
-            table, found = Table(header, reading), rows(found, header, reading)
-        elif flags.x_columns or flags.d_column or flags.similar_column or flags.label_column:
-            raise reading.error(
-                "holds JSON, and the column flags are for tables. Leave them out: "
-                'a JSON event looks like {"x": [1, 2], "y": [3, 4], "d": 8}.'
-            )
+            table, found = CsvTable(header, reading), rows(found, header, reading)
+        else:
+            is_frame, found = unpack_frame(found, reading)
+            unit = "row" if is_frame else unit
         yield from found
 
+    described = reading.points
     for group in file.groups(records()):
-        if table and group:
+        if not group:
+            yield Batch([], ())
+        elif table:
             yield from table.batches(group)
         else:
-            yield json_batch(group, reading, unit) if group else Batch([], ())
+            batch = json_batch(group, reading, unit)
+            described = described or describe(batch, reading)
+            yield batch
     if table and not table.has_rows:
         raise reading.error("has a header, but no rows below it.")

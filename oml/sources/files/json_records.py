@@ -3,12 +3,15 @@
 import json
 import re
 from collections.abc import Iterator
-from itertools import chain
+from contextlib import suppress
+from itertools import chain, islice
 from zlib import crc32
 
 import msgspec
 
-from oml.sources.files.batch import Batch, Reading, Record, encoded
+from oml.events.faults import Fault, Reject
+from oml.sources.files.batch import Batch, Record, text_values
+from oml.sources.files.reading import Reading
 
 _REMARK = r"(?://|#|```)[^\r\n]*+[\r\n]"
 _START = re.compile(
@@ -18,7 +21,6 @@ _GAP = re.compile(rf"(?:[\s,\ufeff]++|{_REMARK})*+")
 _LINE_BREAK = re.compile(r"[\r\n]\s*+")
 _NOT_JSON = (ValueError, RecursionError, msgspec.DecodeError)
 _value_at = json.JSONDecoder(strict=False, parse_float=len, parse_int=len).raw_decode
-_fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 
 def has_elements(head: str) -> bool:
@@ -54,28 +56,29 @@ def elements(pieces: Iterator[str], reading: Reading) -> Iterator[Record]:
 
 
 def json_batch(records: list[Record], reading: Reading, unit: str) -> Batch:
-    batch = Batch([encoded(text) for _, text in records], [at for at, _ in records], unit=unit)
-    reading.cut_long(batch)
+    values, faults = text_values(records, reading.settings.max_message_bytes)
     # Without spaces, an event is the same on one line and pretty-printed.
-    bare = [value.translate(None, b" \t") for value in batch.values]
-    batch.prints = list(map(crc32, bare))
+    bare = [value.translate(None, b" \t") for value in values]
     if not all(bare):
-        batch.values = [value if value.strip(b" \t") else b"" for value in batch.values]
+        values = [value if value.strip(b" \t") else b"" for value in values]
     if bare[-1] and not records[-1][1].endswith("\n"):
         try:
-            msgspec.json.decode(batch.values[-1], type=msgspec.Raw)
+            msgspec.json.decode(values[-1], type=msgspec.Raw)
         except _NOT_JSON:
             fault = ("malformed", "the last line is not whole JSON, and has no line end")
-            batch.faults.setdefault(len(batch) - 1, fault)
-    for index in batch.faults:
-        batch.prints[index] = 0
-    if (field := reading.settings.key_field) is not None:
-        batch.keys = [_key(value, field) for value in batch.values]
-    return batch
+            faults.setdefault(len(values) - 1, fault)
+    prints = list(map(crc32, bare))
+    for at in faults:
+        prints[at] = 0
+    return Batch(values, [number for number, _ in records], unit, faults, prints=prints)
 
 
-def _key(value: bytes, field: str) -> bytes | None:
-    try:
-        return str(msgspec.json.decode(_fields(value)[field], type=str | int)).encode()
-    except (KeyError, *_NOT_JSON):
-        return None
+def describe(batch: Batch, reading: Reading) -> bool:
+    """Say how the first event's fields are read. False if none is at the start of the batch."""
+    for value in islice(filter(None, batch.values), 10):
+        with suppress(Reject, *_NOT_JSON):
+            record = reading.mapping.record(json.loads(value))
+            if record and not isinstance(layout := reading.mapping.layout(record), Fault):
+                reading.note(layout.describe())
+                return True
+    return False

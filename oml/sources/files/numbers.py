@@ -52,10 +52,14 @@ class Numbers:
         self._mark = given
         self._votes: Votes = Counter()
 
+    def reads_plainly(self, text: str) -> bool:
+        """Whether what Python's `float` makes of the cells in `text` is right, but for `1_0`."""
+        return self._mark == "." or "." not in text
+
     def read(self, cells: list[str]) -> list[float | None]:
         """None stands for what is not a number."""
         text = "".join(cells)
-        if "_" not in text and (self._mark == "." or "." not in text):
+        if "_" not in text and self.reads_plainly(text):
             try:
                 if self._mark == ",":
                     return [float(cell.replace(",", ".")) for cell in cells]

@@ -3,7 +3,8 @@
 A file is known by its *counted* records: those that are neither blank nor found broken while
 reading. Each has a CRC-32 fingerprint: of a JSON value without its spaces, or of a row's numbers,
 target and key. A *digest* is the start of the SHA-256 of fingerprints, as little-endian uint32.
-Snapshots outlive this code, so a change to any of that needs a new `version`.
+Snapshots outlive this code, so a change to any of that needs a new `version`. Version 1 differs
+only in that it does not count rows with text or missing cells; a file begun under it keeps it.
 """
 
 import hashlib
@@ -17,7 +18,7 @@ from oml.errors import StateError
 from oml.sources.base import Position
 from oml.sources.files.batch import Batch
 
-VERSION = 1
+VERSION = 2
 _PREFIX = "file:"
 _SAMPLE_SIZE = 32
 _DETAILED_FILES = 200
@@ -63,7 +64,7 @@ def known_files(positions: Mapping[str, Position]) -> dict[str, Known]:
             known = msgspec.convert(positions[stream], Known)
         except msgspec.ValidationError:
             known = None
-        if known is None or known.version != VERSION:
+        if known is None or not 1 <= known.version <= VERSION:
             raise StateError(
                 f"The saved position {stream!r} is in a form that this version of oml does not "
                 "know. Use the version that saved it, or a newer one."
@@ -92,7 +93,8 @@ def _serial(stream: str) -> int:
 class Trail:
     """Follows a file's records, to give its position after each batch."""
 
-    def __init__(self, stops: Iterable[int] = ()) -> None:
+    def __init__(self, version: int, stops: Iterable[int] = ()) -> None:
+        self.version = version
         self.records = 0
         self.digests: dict[int, str] = {}
         """After each of the `stops` passed so far, and after each power of two."""
@@ -108,7 +110,7 @@ class Trail:
 
     def add(self, batch: Batch) -> np.ndarray:
         """Returns the fingerprints of the counted records."""
-        prints = np.array(batch.prints, "<u4")
+        prints = batch.prints_in(self.version)
         counted = np.flatnonzero(prints)
         if not len(counted):
             self._trailing += len(batch)
@@ -118,8 +120,8 @@ class Trail:
         self._sample = np.union1d(self._sample, prints)[:_SAMPLE_SIZE]
         self._extend(prints[:-1])
         self._open_row = None
-        if batch.open_end and batch.texts and not self._trailing:
-            self._open_row = OpenRow(self.digest, len(batch.texts[-1]), crc32(batch.texts[-1]))
+        if batch.open_end and not self._trailing:
+            self._open_row = OpenRow(self.digest, len(batch.values[-1]), crc32(batch.values[-1]))
         self._extend(prints[-1:])
         return prints
 
@@ -136,7 +138,7 @@ class Trail:
             return None
         marks = [self.digests[1 << power] for power in range(self.records.bit_length())]
         known = Known(
-            version=VERSION,
+            version=self.version,
             name=name,
             records=self.records,
             digest=self.digest,

@@ -1,12 +1,13 @@
 """Deciding whether a file is new, goes on from a known one, or overlaps one and is refused."""
 
-from itertools import compress, takewhile
+from itertools import takewhile
 
 import numpy as np
 
 from oml.errors import InputError
-from oml.sources.files.batch import Batch, Reading
-from oml.sources.files.positions import Known, Trail
+from oml.sources.files.batch import Batch
+from oml.sources.files.positions import VERSION, Known, Trail
+from oml.sources.files.reading import Reading
 
 PIPE_RECORDS = 16
 """A pipe that agrees with a known file for this many records is taken to be that file."""
@@ -25,26 +26,30 @@ class Survey:
         self._files = files
         self._reading = reading
         ends = {known.records for known in files.values()}
-        self._trail = Trail(ends | {end - 1 for end in ends})
+        stops = ends | {end - 1 for end in ends}
+        versions = {VERSION, *(known.version for known in files.values())}
+        self._trails = {version: Trail(version, stops) for version in versions}
         self._samples = np.array([p for known in files.values() for p in known.sample], "<u4")
-        self._last_seen: dict[int, int] = {}
-        self._open_rows = {known.records for known in files.values() if known.open_row}
-        self._texts: dict[int, bytes] = {}
+        self._last_seen: dict[tuple[int, int], int] = {}
+        self._open_rows = {(k.version, k.records) for k in files.values() if k.open_row}
+        self._texts: dict[tuple[int, int], bytes] = {}
 
     def add(self, batch: Batch) -> None:
-        before = self._trail.records
-        prints = self._trail.add(batch)
-        for index in np.flatnonzero(np.isin(prints, self._samples)).tolist():
-            self._last_seen[int(prints[index])] = before + index + 1
-        if self._open_rows:
-            for record, text in enumerate(compress(batch.texts, batch.prints), before + 1):
-                if record in self._open_rows:
-                    self._texts[record] = text
+        for version, trail in self._trails.items():
+            before = trail.records
+            prints = trail.add(batch)
+            for index in np.flatnonzero(np.isin(prints, self._samples)).tolist():
+                self._last_seen[version, int(prints[index])] = before + index + 1
+            for each, record in self._open_rows:
+                if each == version and before < record <= trail.records:
+                    at = np.flatnonzero(batch.prints_in(version))[record - before - 1]
+                    self._texts[version, record] = batch.values[at]
 
     @property
     def undecided(self) -> bool:
         """Whether more of a pipe must be seen."""
-        return self._trail.records < PIPE_RECORDS and any(map(self._may_be, self._files.values()))
+        seen = self._trails[VERSION].records
+        return seen < PIPE_RECORDS and any(map(self._may_be, self._files.values()))
 
     def verdict(self, *, whole: bool) -> str | None:
         """The stream that the file goes on from, or None if it is new. Raises if it overlaps.
@@ -57,7 +62,7 @@ class Survey:
             for stream, known in files.items()
             if self._continues(known) or (not whole and self._may_be(known))
         ]
-        if not self._trail.records:
+        if not self._trails[VERSION].records:
             return None
         match = max(reversed(matches), key=lambda stream: files[stream].records, default=None)
         if not self._reading.settings.as_new:
@@ -67,32 +72,33 @@ class Survey:
         return match
 
     def _continues(self, known: Known) -> bool:
-        digests, row = self._trail.digests, known.open_row
+        digests, row = self._trails[known.version].digests, known.open_row
         if digests.get(known.records) == known.digest:
             return True
-        if row is None or not row.begins(self._texts.get(known.records, b"")):
+        if row is None or not row.begins(self._texts.get((known.version, known.records), b"")):
             return False
         return known.records == 1 or digests.get(known.records - 1) == row.before
 
     def _may_be(self, known: Known) -> bool:
         """Whether what has been seen is shorter than `known`, and agrees where it can be told."""
-        seen = self._trail.records
+        seen = self._trails[known.version].records
         return seen < known.records and 2 * self._agreed(known) >= seen + bool(seen)
 
     def _agreed(self, known: Known) -> int:
         """For how many records the file is sure to begin as `known` does."""
-        digests = self._trail.digests
+        digests = self._trails[known.version].digests
         marks = ((1 << power, mark) for power, mark in enumerate(known.marks))
         agreed = takewhile(lambda mark: digests.get(mark[0]) == mark[1], marks)
         return max((records for records, _ in agreed), default=0)
 
     def _check_overlap(self, other: Known, match: Known | None, whole: bool) -> None:
         start = match.records if match else 0
-        unread = self._trail.records - start
+        version = (match or other).version
+        unread = self._trails[version].records - start
         if unread <= 0:
             return
         agreed = 0 if match else self._agreed(other)
-        hits = sum(self._last_seen.get(fingerprint, 0) > start for fingerprint in other.sample)
+        hits = sum(self._last_seen.get((version, each), 0) > start for each in other.sample)
         if hits < 3 and 2 * hits <= len(other.sample):
             hits = 0  # A few records may repeat by chance.
         shared = max(agreed, hits * other.records / max(len(other.sample), 1))
@@ -125,7 +131,8 @@ class Skipper:
     def split(self, batch: Batch) -> tuple[Batch, Batch]:
         """The old and the new part of `batch`. The old part is added to the trail."""
         known, trail = self._known, self._trail
-        counted = np.flatnonzero(batch.prints)
+        prints = batch.prints_in(known.version)
+        counted = np.flatnonzero(prints)
         wanted = known.records - trail.records
         if wanted > len(counted):
             trail.add(batch)
@@ -140,7 +147,7 @@ class Skipper:
             self._check(before, last)
         # A footer or half a line may since have given way to new records.
         stop = end
-        while self._trailing and stop < len(batch) and not batch.prints[stop]:
+        while self._trailing and stop < len(batch) and not prints[stop]:
             self._trailing -= 1
             stop += 1
         if stop < len(batch):
@@ -156,7 +163,7 @@ class Skipper:
         row = self._known.open_row
         if self._trail.digest == self._known.digest:
             return
-        if not (row and row.before == before and last.texts and row.begins(last.texts[0])):
+        if not (row and row.before == before and row.begins(last.values[0])):
             raise edited(self._reading, self._known)
         self._reading.warn(
             f"line {last.offsets[0]} was learned while it was only partly written; "

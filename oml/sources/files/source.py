@@ -8,10 +8,11 @@ from pathlib import Path
 from oml.config.settings import Settings
 from oml.errors import InputError
 from oml.sources.base import Chunk, Position, Source
-from oml.sources.files.batch import Batch, Reading
+from oml.sources.files.batch import Batch
 from oml.sources.files.forms import read_batches
-from oml.sources.files.pairing import Pairing
-from oml.sources.files.positions import Known, Trail, known_files, next_stream, thinned
+from oml.sources.files.labels import Labels
+from oml.sources.files.reading import Reading
+from oml.sources.files.positions import VERSION, Known, Trail, known_files, next_stream, thinned
 from oml.sources.files.recognise import Skipper, Survey
 from oml.sources.files.stored import StoredFile
 
@@ -29,10 +30,9 @@ class FileSource(Source):
     """
 
     def __init__(self, path: str, settings: Settings) -> None:
-        settings.check_file_flags()
         name = "standard input" if path == "-" else Path(path).name
         self._name = "".join(char if char.isprintable() else "?" for char in name)
-        self._reading = Reading("Standard input" if path == "-" else repr(path), settings)
+        self._reading = Reading(path, settings)
         self._file = StoredFile(path, self._reading)
         self._steps: Steps | None = None
         self.already_read = 0
@@ -63,31 +63,31 @@ class FileSource(Source):
         return done, None if size is None else max(size, done)
 
     def close(self) -> None:
-        self._file.file.close()
+        self._file.close()
 
     def _read(self, files: dict[str, Known], new_stream: str) -> Steps:
         match, batches = yield from self._recognise(files)
         stream = match or new_stream
-        trail = Trail()
+        trail = Trail(files[match].version if match else VERSION)
         skipper = Skipper(files[match], trail, self._reading) if match else None
-        pairing = Pairing(self._reading)
+        labels = Labels(self._reading)
         for batch in batches:
+            labels.add(batch)
             if skipper:
                 old, batch = skipper.split(batch)
-                pairing.remember(old)
-                self.already_read += sum(map(bool, old.values))
-            if not batch.values:
+                blanks = len(old.table.blank) if old.table else old.values.count(b"")
+                self.already_read += len(old) - blanks
+            if not batch:
                 yield []
-            events_per_record = self._reading.settings.pairs_per_point if batch.labels else 1
-            step = max(self.max_records // events_per_record, 1)
+            step = self.max_records
             for start in range(0, len(batch), step):
                 part = batch.part(start, start + step)
                 trail.add(part)
-                events = pairing.pair(part) if part.labels else part
-                yield [self._chunk(stream, events, trail.position(self._name))]
+                yield [self._chunk(stream, part, trail.position(self._name))]
         if skipper:
             skipper.finish()
-        pairing.finish()
+        if not files:  # Otherwise the model may know points to pair these with.
+            labels.check_pairs()
         yield [self._chunk(stream, Batch([], ()), trail.position(self._name, finished=True))]
 
     def _recognise(
@@ -117,5 +117,5 @@ class FileSource(Source):
 
     def _chunk(self, stream: str, batch: Batch, position: Position | None) -> Chunk:
         origin = f"{self._name} {batch.unit}"
-        keys = batch.keys or None
-        return Chunk(stream, origin, [*batch.values], batch.offsets, position, keys, batch.faults)
+        values, offsets, faults = batch.values, batch.offsets, batch.faults
+        return Chunk(stream, origin, values, offsets, position, faults=faults, table=batch.table)

@@ -12,7 +12,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import BinaryIO
 
-from oml.sources.files.batch import Reading, Record
+from oml.sources.files.batch import Record
+from oml.sources.files.reading import Reading
 
 BLOCK_BYTES = 1 << 18
 _GROUP_RECORDS = 4096
@@ -76,6 +77,9 @@ class StoredFile:
             yield group
             raise
         yield group
+
+    def close(self) -> None:
+        self.file.close()
 
     def _arrivals(self, records: Iterator[Record]) -> Iterator[Record | None]:
         """Waits for the pipe in a thread, and gives None each time that `patience` runs out."""

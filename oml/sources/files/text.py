@@ -12,7 +12,8 @@ from functools import partial
 from itertools import chain, count
 from typing import Any
 
-from oml.sources.files.batch import Reading, Record
+from oml.sources.files.batch import Record
+from oml.sources.files.reading import Reading
 
 Blocks = Iterator[bytes]
 
@@ -20,7 +21,6 @@ _SAMPLE_BYTES = 1 << 20
 _PIECE = 1 << 16
 _FOREIGN = {
     rb"PK\x03\x04|\xd0\xcf\x11\xe0": "a spreadsheet (.xlsx, .xls, .ods) or a zip archive",
-    rb"PAR1[\x00-\x1f]": "a Parquet file",
     rb"ARROW1\x00|\x93NUMPY|SQLite f": "an Arrow, NumPy or SQLite file",
     rb"\x28\xb5\x2f\xfd|BZh[1-9]1AY&|\xfd7zXZ|\x1f\x8b": "compressed, and not just with gzip",
     rb"(?s).{257}ustar[\x00 ]": "a tar archive",
@@ -37,9 +37,11 @@ class Text:
             blocks = iter(partial(gzip.GzipFile(fileobj=_Stream(blocks)).read1, _PIECE), b"")
         with self._explained():
             head, self._blocks = _peek(blocks, partial(_is_sample, piped=piped))
+        if re.match(rb"PAR1[\x00-\x1f]", head):
+            raise reading.error("is Parquet, which is read from a file: not a pipe, nor gzip.")
         for magic, kind in _FOREIGN.items():
             if re.match(magic, head):
-                raise reading.error(f"is {kind}. Unpack it, or save it as CSV or JSON Lines.")
+                raise reading.error(f"is {kind}. Unpack it, or save it as CSV, JSON or Parquet.")
         self._encoding = _encoding(head, reading)
         self.head = head[:_PIECE].decode(self._encoding, "replace").lstrip("\ufeff")
 

@@ -1,10 +1,16 @@
 """Reads a file as the loop does, and keeps what a test wants to look at."""
 
 import json
+from contextlib import closing
 from dataclasses import dataclass, field
+
+import numpy as np
 
 from oml.config.settings import Settings
 from oml.errors import InputError
+from oml.events.encode import record_of
+from oml.events.faults import Fault
+from oml.events.mapping import read_event
 from oml.sources.chunk import WHOLE
 from oml.sources.files import FileSource
 
@@ -25,15 +31,23 @@ class Result:
     def events(self):
         return [json.loads(value) for value in self.values]
 
+    def _keep(self, value, offset, key):
+        self.values.append(value)
+        self.offsets.append(offset)
+        self.keys.append(key)
+
     def add(self, chunk):
-        assert len(chunk.offsets) == len(chunk.values)
-        for index, value in enumerate(chunk.values):
+        for index, (offset, value) in enumerate(zip(chunk.offsets, chunk.values, strict=True)):
             if index in chunk.faults:
-                self.faults.append((chunk.offsets[index], *chunk.faults[index], value))
+                self.faults.append((offset, *chunk.faults[index], value))
+            elif value and chunk.table:
+                row = read_event(chunk.table.record(index), chunk.table.layout, np.dtype("<f4"))
+                if isinstance(row, Fault):
+                    self.faults.append((offset, row.reason, row.detail, value))
+                else:
+                    self._keep(json.dumps(record_of(row), default=list), offset, row.key)
             elif value:
-                self.values.append(value)
-                self.offsets.append(chunk.offsets[index])
-                self.keys.append(chunk.keys[index] if chunk.keys else None)
+                self._keep(value, offset, None)
         if chunk.position is not None:
             self.positions[chunk.stream] = json.loads(json.dumps(chunk.position))
 
@@ -73,3 +87,12 @@ def as_array(numbers):
 
 def as_table(numbers):
     return "x0,x1,y0,y1,d\n" + "".join(f"{n},0.5,1.5,{-n},{n + 0.25}\n" for n in numbers)
+
+
+def chunks(path, **options):
+    with closing(FileSource(str(path), Settings(**options))) as source:
+        source.resume(WHOLE, {})
+        found = []
+        while not source.finished:
+            found += source.poll(1.0)
+        return found

@@ -79,19 +79,18 @@ def test_an_endless_element_stops_at_the_size_limit(replay):
     assert "over --max-message-bytes, 60" in result.error
 
 
-def test_keys_are_strings_and_integers(replay):
-    keys = ['"Zürich"', "7", "true", "1.5", "null", '"\\ud800"']
-    text = "".join(f'{{"city": {key}}}\n' for key in keys) + "{}\nbroken\n"
-    for encoding in ("utf-8", "cp1252"):
-        result = replay(text.encode(encoding), key_field="city")
-        assert result.keys == ["Zürich".encode(), b"7", *[None] * 6]
-
-
 def test_an_array_cut_short_gives_its_whole_elements_and_then_an_error(replay):
     result = replay(as_array(range(3))[:-20])
     assert result.events == events([0, 1])
     assert "ends before its JSON is closed" in result.error
 
 
-def test_column_flags_are_refused(replay):
-    assert "column flags are for tables" in replay(LINES, d_column="miles").error
+def test_a_replay_says_how_it_reads_the_fields(replay, caplog):
+    caplog.set_level("INFO")
+    replay('broken\n{"x": [1], "y": [2], "miles": 3, "note": 4}\n', d_column="miles")
+    assert "d is 'miles'; not used: 'note'" in caplog.text
+
+
+def test_lines_may_be_encoded_twice(replay):
+    lines = [json.dumps(json.dumps(each)) for each in events(range(3))]
+    assert replay("\n".join(lines)).values == [line.encode() for line in lines]

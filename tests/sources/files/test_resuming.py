@@ -167,10 +167,18 @@ def test_positions_saved_by_the_first_version_still_resume(replay):
         assert result.positions == {"file:1": position}
 
 
+def test_rows_that_the_first_version_rejected_do_not_hide_its_file(replay):
+    text = "a,label\n1,p\n,p\n2,q\n3,p\n"
+    known = {"file:1": FIRST_VERSION["a,label\n1,p\n2,q\n3,p\n"]}
+    grown = replay(text + "4,q\n,q\n", known)
+    assert [each["x"] for each in grown.events] == [{"a": 4}, {"a": None}]
+    assert replay(text + "4,q\n,q\n", grown.positions).events == []
+
+
 def test_a_position_from_a_newer_version_is_refused(replay):
     position = replay(as_lines(range(3))).positions["file:1"]
     with pytest.raises(StateError, match="file:1"):
-        replay(as_lines(range(3)), {"file:1": {**position, "version": 2}})
+        replay(as_lines(range(3)), {"file:1": {**position, "version": 3}})
 
 
 FIRST_VERSION = {

@@ -1,0 +1,65 @@
+"""What the stages of reading a file share: its name, the settings, and what columns mean."""
+
+import logging
+from collections.abc import Collection, Sequence
+
+from oml.config.settings import Settings
+from oml.errors import InputError
+from oml.events.hints import table_hint
+from oml.events.layout import Layout, Mismatch, lay_out, lay_out_points
+from oml.events.mapping import Mapping
+from oml.events.names import plain_name, quote, some
+
+RECORD = "record"
+"""The only role in a table that is read with `--record-path`: the column where that begins."""
+
+log = logging.getLogger("oml.files")
+
+
+class Reading:
+    def __init__(self, path: str, settings: Settings, *, points: bool = False) -> None:
+        """With `points`, the records are points with no feedback."""
+        settings.check_file_flags()
+        self.name = "Standard input" if path == "-" else repr(path)
+        self.settings, self.points = settings, points
+        self.mapping = Mapping.from_settings(settings, file=True)
+        self._said: set[str] = set()
+
+    def note(self, message: str, level: int = logging.INFO) -> None:
+        """Log `message` once, however many times the file is passed over."""
+        if message not in self._said:
+            self._said.add(message)
+            log.log(level, "%s: %s", self.name, message)
+
+    def warn(self, message: str) -> None:
+        self.note(message, logging.WARNING)
+
+    def error(self, message: str) -> InputError:
+        return InputError(f"{self.name} {message}")
+
+    def lay_out(self, names: Sequence[str], vectors: Collection[str] = ()) -> Layout:
+        """What a table's columns mean. Raises `Mismatch`."""
+        settings, fields = self.settings, self.mapping.fields
+        if settings.record_path:
+            first = settings.record_path.partition(".")[0]
+            if not (found := [name for name in names if plain_name(name) == plain_name(first)]):
+                raise Mismatch(f"--record-path names {quote(first)}, which is not one.", hint=False)
+            return Layout({RECORD: ((found[0],),)}, None, False, False, tuple(names))
+        if self.points:
+            return lay_out_points(names, fields, settings.ignore_columns, vectors=vectors)
+        ids = settings.vectors is not None
+        return lay_out(names, fields, settings.ignore_columns, vectors=vectors, ids=ids)
+
+    def settled_layout(self, names: Sequence[str], vectors: Collection[str]) -> Layout:
+        """The layout that the table is read by. The user is told of it."""
+        try:
+            layout = self.lay_out(names, vectors)
+        except Mismatch as mismatch:
+            raise self.error(no_layout(names, mismatch)) from None
+        self.note(layout.describe())
+        return layout
+
+
+def no_layout(names: Sequence[str], mismatch: Mismatch) -> str:
+    hint = f" {table_hint(names)}" if mismatch.wants_hint else ""
+    return f"has the columns {some(names, 40)}. {mismatch}{hint}"

@@ -1,0 +1,145 @@
+"""Tables of every kind of feedback, with every kind of cell."""
+
+import numpy as np
+import pytest
+
+from oml.features.encoding import Category
+from oml.sources.files import csv_table
+from tests.sources.files.reader import chunks
+
+
+@pytest.mark.parametrize(
+    ("text", "event"),
+    [
+        ("x0,near0,far0\n1,2,3", {"x": [1], "near": [2], "far": [3]}),
+        ("far_a,x_a,near_a\n3,1,2", {"x": {"a": 1}, "near": {"a": 2}, "far": {"a": 3}}),
+        ('x0;y0;score\n1;2;"4,5"', {"x": [1], "y": [2], "score": 4.5}),
+        ("x_id,y_id,similar\n007,12,yes", {"x": "007", "y": "12", "similar": True}),
+        (
+            'x_id,shown,clicked\nq,"[""a"", ""b""]",[1]',
+            {"x": "q", "shown": ["a", "b"], "clicked": [1]},
+        ),
+        ('x_id,shown,clicked\nq,"{a,b}",', {"x": "q", "shown": ["a", "b"], "clicked": []}),
+    ],
+)
+def test_each_kind_of_feedback_has_its_columns(replay, text, event):
+    result = replay(text + "\n")
+    assert (result.events, result.faults, result.error) == ([event], [], None)
+    again = replay(text + "\n", result.positions)
+    assert (again.events, again.already_read) == ([], 1)
+
+
+def test_pairs_with_no_target_are_matches_if_the_user_says_so(replay):
+    result = replay("x0,y0\n1,2\n", field=("similar=true",))
+    assert result.events == [{"x": [1], "y": [2], "similar": True}]
+
+
+def test_a_column_may_hold_the_record_as_json(replay):
+    result = replay('at,body\n1,"{""x"": [1]}"\n\n', record_path="body")
+    assert result.events == [{"body": '{"x": [1]}'}]
+
+
+@pytest.mark.parametrize("index", ["", "rownames", "Unnamed: 0", "index"])
+def test_mixed_cells_keep_their_types_and_row_numbers_are_left_out(replay, index):
+    rows = ["2.5,north,TRUE,fir", "NA,,false,elm", "4,NA,,fir", "1,south,True,NA"]
+    text = "".join(f"{number},{row}\n" for number, row in enumerate(rows))
+    result = replay(f"{index},height,slope,wet,label\n{text}")
+    assert result.events == [
+        {"x": {"height": 2.5, "slope": "north", "wet": True}, "label": "fir"},
+        {"x": {"height": None, "slope": None, "wet": False}, "label": "elm"},
+        {"x": {"height": 4, "slope": None, "wet": None}, "label": "fir"},
+    ]
+    assert [fault[:2] for fault in result.faults] == [(5, "no_target")]
+
+
+@pytest.mark.parametrize("at", [0, 5, 299])
+@pytest.mark.parametrize("word", ["about 3", "#DIV/0!", "true"])
+def test_a_stray_word_among_numbers_is_a_reject_that_names_its_column(
+    replay, small_blocks, at, word
+):
+    rows = [f"{word if row == at else row},{row % 2}\n" for row in range(300)]
+    result = replay("age,label\n" + "".join(rows))
+    [(line, reason, explanation, _)] = result.faults
+    assert (line, reason, len(result.events)) == (at + 2, "wrong_type", 299)
+    assert f"column 'age' holds {word!r}" in explanation
+
+
+def test_numbers_among_many_words_are_categories(tmp_path):
+    seats = [f"B{row}" if row % 4 == 3 else str(row) for row in range(40)]
+    (path := tmp_path / "a").write_text(
+        "seat,label\n" + "".join(f"{seat},{len(seat)}\n" for seat in seats)
+    )
+    column = chunks(path)[0].table.columns["seat"]
+    assert column == seats
+    assert all(isinstance(cell, Category) for cell in column)
+
+
+@pytest.mark.parametrize(
+    "printed",
+    ["[1.0, -2.5e3]", "[ 1.0e+00\n -2.5e+03]", "{1,-2500}", "(1, -2500)", "array([1., -2500.])"],
+)
+def test_a_cell_may_hold_a_vector(replay, printed):
+    text = f'x,y,d\n"{printed}","{printed}",3\n'
+    result = replay(text)
+    assert result.events == [{"x": [1, -2500], "y": [1, -2500], "d": 3}]
+    assert replay("x0,x1,y0,y1,d\n1,-2500,1,-2500,3\n", result.positions).already_read == 1
+
+
+def test_a_bad_vector_costs_only_its_row(replay):
+    result = replay("v,label\n[1 2],a\n[1 ... 2],a\n,b\n[3 4],b\n")
+    assert [each["x"] for each in result.events] == [[1, 2], [3, 4]]
+    assert [fault[0] for fault in result.faults] == [3, 4]
+
+
+def test_a_key_may_be_called_total_unless_its_row_holds_the_sums(replay):
+    result = replay("k,x,y,d\nTotal,1,2,3\nb,2,2,2\nTotal,4,1,1\nTotal,7,5,6\n", key_field="k")
+    assert result.keys == [b"Total", b"b", b"Total"]
+    assert [fault[0] for fault in result.faults] == [5]
+
+
+def test_pairs_with_a_label_are_not_taken_for_points(replay):
+    assert "--similar-column label" in replay("u_1,v_1,u_2,v_2,label\n1,2,3,4,1\n").error
+
+
+def test_flags_are_suggested_for_names_that_pair_off(replay):
+    error = replay("lon_start,lon_end,lat_start,lat_end,km\n1,2,3,4,5\n").error
+    assert "--x-columns lon_start,lat_start --y-columns lon_end,lat_end --d-column km" in error
+
+
+def labelled(labels):
+    return "row,label\n" + "".join(f"{row},{label}\n" for row, label in enumerate(labels))
+
+
+@pytest.mark.parametrize("labels", ["aaaa", "abcd"])
+def test_labels_that_give_no_pairs_are_an_error(replay, labels):
+    assert "gives no pairs" in replay(labelled(labels)).error
+
+
+def test_labels_that_look_alike_are_pointed_out(replay, caplog):
+    replay(labelled(["cat", "dog", "cat", "Cat."]))
+    assert "'cat' and 'Cat.' are two classes" in caplog.text
+
+
+ODD = ["", "NA", "nan", "inf", "1_0", "x", " 7 ", "-0", "1e400", "1,5", "٣", "+.5", "0x1", '"4"']
+
+
+@pytest.mark.parametrize(
+    "header", ["k,x0,y0,d", "k,x_a,y_a,similar", "k,a,b,label", "x0,k,y0,score"]
+)
+@pytest.mark.parametrize("delimiter", ",;")
+def test_plain_lines_give_exactly_what_a_closer_look_gives(
+    replay, small_blocks, monkeypatch, header, delimiter
+):
+    rng = np.random.default_rng(0)
+    rows = [[*map(repr, rng.normal(size=3).tolist()), str(row % 2)] for row in range(1500)]
+    for cell in 3 * ODD + ["Total"] * 8:
+        rows[rng.integers(300, 1500)][rng.integers(4)] = cell
+    text = "\n".join(map(delimiter.join, [header.split(","), *rows]))
+    plain, from_lines = [], csv_table._Columns.from_lines
+    monkeypatch.setattr(
+        csv_table._Columns, "from_lines", lambda *args: plain.append(from_lines(*args)) or plain[-1]
+    )
+    fast = replay(text, key_field="k")
+    assert sum(table is not None for table in plain) > 50
+    monkeypatch.setattr(csv_table._Columns, "from_lines", lambda *args: None)
+    assert fast == replay(text, key_field="k")
