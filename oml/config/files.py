@@ -23,11 +23,12 @@ class FileSettings(Group):
     similar_column: Text | None = setting(
         FILES, None, "The column that says whether a pair is similar. Default: similar.")
     label_column: Text | None = setting(
-        FILES, None, "Rows are points, to be paired by the class in this column.")
+        FILES, None, "Rows are points, and this column holds their class.")
     ignore_columns: Names = setting(
         FILES, (), "Columns that are not features.")
-    pairs_per_point: Annotated[int, Meta(ge=1, le=1000)] = setting(
-        FILES, 10, "How many pairs each labelled point makes.")
+    pairs_per_point: Annotated[int, Meta(ge=1, le=1000)] | None = setting(
+        FILES, None, "Learn each labelled point as this many similar and dissimilar pairs, as "
+        "models with --bounds do (10 there), rather than by ranking.")
     delimiter: Text | None = setting(
         FILES, None, "What separates cells. Default: found from the header.")
     decimal: Literal[".", ","] | None = setting(

@@ -80,7 +80,7 @@ def as_json(value: Any) -> bytes:
 
 
 def _plain(value: Any) -> Any:
-    return value.tolist() if isinstance(value, np.ndarray) else str.__str__(str(value))
+    return value.tolist() if isinstance(value, np.ndarray) else str(value)
 
 
 @dataclass(frozen=True, slots=True)

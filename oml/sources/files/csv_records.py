@@ -130,12 +130,16 @@ def _check_titles(above: list[Record], header: Header, reading: Reading) -> None
             f"has {len(found)} rows of data, from line {found[0]}, above its header on line "
             f"{above[-1][0]}. Move the header to the top, or remove those rows."
         )
+    if above[:-1]:
+        reading.note(f"the header is line {above[-1][0]}; the lines above it are not read")
 
 
 def _is_data(text: str, header: Header) -> bool:
     cells = text.replace('"', "").split(header.delimiter)
     numbers = sum(1 for cell in cells if readings(cell))
-    return len(cells) >= len(header.names) and 2 * numbers >= header.used
+    filled = sum(1 for cell in cells if cell.strip())
+    is_full = len(cells) >= len(header.names) and filled >= header.used
+    return is_full and 2 * numbers >= header.used
 
 
 def _rank(cells: list[str]) -> tuple[int, int]:

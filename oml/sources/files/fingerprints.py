@@ -4,6 +4,7 @@ They do not depend on the file's form, the order of its columns, or how its numb
 Snapshots hold them, so a change needs a new version in `positions`.
 """
 
+from collections.abc import Iterable
 from dataclasses import replace
 from itertools import repeat
 from struct import Struct
@@ -79,15 +80,15 @@ def _cell(cell: Any) -> bytes:
     return as_json(cell)
 
 
-def _targets(table: Table) -> Any:
+def _targets(table: Table) -> Iterable[bytes]:
     """For each row, its target's bytes. A row that lacks its target has none."""
     roles = table.layout.roles
     found = {role: column for role in _TARGETS if (column := _role(table, role)) is not None}
     if isinstance(d := found.get("d"), np.ndarray):
         return [number + b"d" for number in (d + 0.0).astype("<f8").view("V8").ravel().tolist()]
-    needless = not found or "near" in roles or "shown" in roles or roles.get("similar") == ()
     if not found:
         return repeat(b"-")
+    needless = "near" in roles or "shown" in roles or roles.get("similar") == ()
     each_role = (map(_TARGETS[role], column) for role, column in found.items())
     return [next(filter(None, row), b"-" * needless) for row in zip(*each_role, strict=True)]
 

@@ -31,7 +31,7 @@ def parquet_batches(stored: StoredFile, reading: Reading) -> Iterator[Batch]:
     pa = import_extra("pyarrow", "parquet")
     try:
         yield from _batches(_open(stored.file, reading), stored, reading)
-    except (pa.ArrowException, OSError, UnicodeError) as error:
+    except (pa.ArrowException, OSError, ValueError, TypeError, OverflowError) as error:
         raise reading.error(
             f"is a Parquet file that is damaged, not completely written, or nested over "
             f"{_DEEPEST} levels deep ({error!s:.200}). Replaying a sound copy adds the rest."
@@ -58,6 +58,8 @@ def _open(file: BinaryIO, reading: Reading) -> Any:
 
 def _batches(file: Any, stored: StoredFile, reading: Reading) -> Iterator[Batch]:
     vectors = [field.name for field in file.schema_arrow if _is_vector(field.type)]
+    if reading.settings.vector_type:
+        vectors += [each.name for each in file.schema_arrow if "binary" in str(each.type)]
     layout = reading.settled_layout(file.schema_arrow.names, vectors + _printed_vectors(file))
     limit, number = reading.settings.max_message_bytes, 1
     for group in range(file.num_row_groups):

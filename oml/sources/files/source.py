@@ -11,8 +11,8 @@ from oml.sources.base import Chunk, Position, Source
 from oml.sources.files.batch import Batch
 from oml.sources.files.forms import read_batches
 from oml.sources.files.labels import Labels
-from oml.sources.files.reading import Reading
 from oml.sources.files.positions import VERSION, Known, Trail, known_files, next_stream, thinned
+from oml.sources.files.reading import Reading
 from oml.sources.files.recognise import Skipper, Survey
 from oml.sources.files.stored import StoredFile
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-
 from oml.features.encoding import Category
-from oml.sources.files import csv_table
+
+from oml.sources.files.csv_columns import CsvColumns
 from tests.sources.files.reader import chunks
 
 
@@ -110,6 +110,11 @@ def labelled(labels):
     return "row,label\n" + "".join(f"{row},{label}\n" for row, label in enumerate(labels))
 
 
+def test_row_numbers_under_another_name_are_pointed_out(replay, caplog):
+    replay(labelled("ab" * 10))
+    assert "column 'row' is a feature, but looks like row numbers" in caplog.text
+
+
 @pytest.mark.parametrize("labels", ["aaaa", "abcd"])
 def test_labels_that_give_no_pairs_are_an_error(replay, labels):
     assert "gives no pairs" in replay(labelled(labels)).error
@@ -135,11 +140,11 @@ def test_plain_lines_give_exactly_what_a_closer_look_gives(
     for cell in 3 * ODD + ["Total"] * 8:
         rows[rng.integers(300, 1500)][rng.integers(4)] = cell
     text = "\n".join(map(delimiter.join, [header.split(","), *rows]))
-    plain, from_lines = [], csv_table._Columns.from_lines
+    plain, from_lines = [], CsvColumns.from_lines
     monkeypatch.setattr(
-        csv_table._Columns, "from_lines", lambda *args: plain.append(from_lines(*args)) or plain[-1]
+        CsvColumns, "from_lines", lambda *args: plain.append(from_lines(*args)) or plain[-1]
     )
     fast = replay(text, key_field="k")
     assert sum(table is not None for table in plain) > 50
-    monkeypatch.setattr(csv_table._Columns, "from_lines", lambda *args: None)
+    monkeypatch.setattr(CsvColumns, "from_lines", lambda *args: None)
     assert fast == replay(text, key_field="k")

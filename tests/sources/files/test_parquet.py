@@ -53,6 +53,12 @@ def test_text_may_hold_a_vector(save):
     assert result.events == [{"x": [1, 2], "y": [3, 4], "d": 5}]
 
 
+def test_bytes_are_vectors_if_their_type_is_given(save):
+    raw = [np.array([1, 2], "<f4").tobytes()]
+    path = save({"x": raw, "y": raw, "d": [5]})
+    assert chunks(path, vector_type="float32")[0].table.record(0)["x"] == raw[0]
+
+
 def test_sparks_sparse_vectors_stand_among_dense_ones(save):
     sparse = {"type": 0, "size": 2, "indices": [1], "values": [7.0]}
     result = read(save({"features": [dense([1.0, 2.0]), sparse] * 2, "label": [0.0, 1.0] * 2}))
