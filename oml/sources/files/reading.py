@@ -8,7 +8,7 @@ from oml.errors import InputError
 from oml.events.hints import table_hint
 from oml.events.layout import Layout, Mismatch, lay_out, lay_out_points
 from oml.events.mapping import Mapping
-from oml.events.names import plain_name, quote, some
+from oml.events.names import is_id, plain_name, quote, some
 
 RECORD = "record"
 """The only role in a table that is read with `--record-path`: the column where that begins."""
@@ -48,7 +48,13 @@ class Reading:
         if self.points:
             return lay_out_points(names, fields, settings.ignore_columns, vectors=vectors)
         ids = settings.vectors is not None
-        return lay_out(names, fields, settings.ignore_columns, vectors=vectors, ids=ids)
+        layout = lay_out(names, fields, settings.ignore_columns, vectors=vectors, ids=ids)
+        if "label" not in layout.roles or "x" in fields or not layout.spread:
+            return layout
+        # The model leaves ids out, but cannot tell `PassengerId` once it is in lower case.
+        columns = [path[0] for path in layout.roles["x"]]
+        hidden = [name for name in columns if is_id(name) and not is_id(plain_name(name))]
+        return lay_out(names, fields, [*settings.ignore_columns, *hidden], vectors=vectors, ids=ids)
 
     def settled_layout(self, names: Sequence[str], vectors: Collection[str]) -> Layout:
         """The layout that the table is read by. The user is told of it."""

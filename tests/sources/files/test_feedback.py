@@ -39,7 +39,7 @@ def test_a_column_may_hold_the_record_as_json(replay):
     assert result.events == [{"body": '{"x": [1]}'}]
 
 
-@pytest.mark.parametrize("index", ["", "rownames", "Unnamed: 0", "index"])
+@pytest.mark.parametrize("index", ["", "rownames", "Unnamed: 0", "index", "TreeId"])
 def test_mixed_cells_keep_their_types_and_row_numbers_are_left_out(replay, index):
     rows = ["2.5,north,TRUE,fir", "NA,,false,elm", "4,NA,,fir", "1,south,True,NA"]
     text = "".join(f"{number},{row}\n" for number, row in enumerate(rows))

@@ -1,0 +1,41 @@
+"""Tables through `oml replay`, to a saved metric."""
+
+import json
+
+import numpy as np
+import pandas as pd
+
+from oml import load
+from tests.streams import events
+
+
+def test_every_form_of_a_table_gives_the_same_matrix(oml, tmp_path):
+    frame = pd.DataFrame(events(600))[["x", "y", "d"]]
+    lines = "".join(json.dumps(row) + "\n" for row in frame.to_dict("records"))
+    (tmp_path / "lines").write_text(lines)
+    frame.to_csv(tmp_path / "csv")
+    frame.to_parquet(tmp_path / "parquet")
+    matrices = []
+    for form in ("lines", "csv", "parquet"):
+        assert "Learned 600 events" in oml("replay", form, "--state", f"{form}-state").stdout
+        matrices.append(load(tmp_path / f"{form}-state").get_mahalanobis_matrix())
+    np.testing.assert_allclose(matrices[1:], [matrices[0]] * 2, rtol=1e-9)
+
+
+def test_a_table_with_text_and_gaps_is_learned_as_it_is(oml, tmp_path):
+    rng = np.random.default_rng(0)
+    kind = rng.integers(2, size=200)
+    frame = pd.DataFrame(
+        {
+            "Height": np.where(rng.random(200) < 0.1, np.nan, kind + rng.normal(size=200)),
+            "Slope": np.array(["north", "south"])[kind],
+            "Wet": rng.random(200) < 0.5,
+            "label": np.array(["fir", "elm"])[kind],
+        }
+    )
+    frame.to_csv(tmp_path / "trees.csv")
+    replay = oml("replay", "trees.csv", "--state", "state")
+    assert "Learned 200 events; rejected 0" in replay.stdout
+    assert "a point is 'Height', 'Slope', 'Wet'" in replay.stderr
+    features = load(tmp_path / "state").encoding.features
+    assert set(features) == {"height", "wet", "slope=north", "slope=south"}
