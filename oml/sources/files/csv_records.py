@@ -46,7 +46,7 @@ def find_header(
     best: tuple[int, list[str], Mismatch] | None = None
     for number, text in islice((line for line in lines if line[1].strip()), _SEARCHED_LINES):
         # A broken first line, as `tail -c` leaves, must not hide the events below it.
-        if re.match(r'\s*\{\s*"' if above else _FIRST_JSON, text):
+        if re.match(r'\s*(\{\s*|"\{\\)"' if above else _FIRST_JSON, text):
             return None, chain(above, [(number, text)], lines)
         above.append((number, text))
         if sum(len(text) for _, text in above) > 2 * limit + (1 << 20):

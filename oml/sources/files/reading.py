@@ -13,6 +13,8 @@ from oml.events.names import is_id, plain_name, quote, some
 RECORD = "record"
 """The only role in a table that is read with `--record-path`: the column where that begins."""
 
+_ROW_NUMBERS_1 = ("id", "index", "unnamed:_0")
+
 log = logging.getLogger("oml.files")
 
 
@@ -23,6 +25,10 @@ class Reading:
         self.name = "Standard input" if path == "-" else repr(path)
         self.settings, self.points = settings, points
         self.mapping = Mapping.from_settings(settings, file=True)
+        self.has_dropped_ids = False
+        """Whether a column is left out that was a feature under version 1 of the positions."""
+        self.keeps_ids = False
+        """Whether to read such columns as features again."""
         self._said: set[str] = set()
 
     def note(self, message: str, level: int = logging.INFO) -> None:
@@ -51,10 +57,20 @@ class Reading:
         layout = lay_out(names, fields, settings.ignore_columns, vectors=vectors, ids=ids)
         if "label" not in layout.roles or "x" in fields or not layout.spread:
             return layout
-        # The model leaves ids out, but cannot tell `PassengerId` once it is in lower case.
+        ignored = list(settings.ignore_columns)
         columns = [path[0] for path in layout.roles["x"]]
+        # The model leaves ids out, but cannot tell `PassengerId` once it is in lower case.
         hidden = [name for name in columns if is_id(name) and not is_id(plain_name(name))]
-        return lay_out(names, fields, [*settings.ignore_columns, *hidden], vectors=vectors, ids=ids)
+        left_out = {*map(plain_name, ignored), "", *_ROW_NUMBERS_1}
+        also = [
+            name for name in names if name not in layout.used and plain_name(name) not in left_out
+        ]
+        self.has_dropped_ids = bool(hidden or also)
+        if self.keeps_ids:
+            fields = {**fields, "x": [name for name in names if name in columns or name in also]}
+        else:
+            ignored += hidden
+        return lay_out(names, fields, ignored, vectors=vectors, ids=ids)
 
     def settled_layout(self, names: Sequence[str], vectors: Collection[str]) -> Layout:
         """The layout that the table is read by. The user is told of it."""

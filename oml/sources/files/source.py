@@ -94,16 +94,18 @@ class FileSource(Source):
         self, files: dict[str, Known]
     ) -> Generator[list[Chunk], None, tuple[str | None, Iterator[Batch]]]:
         """Returns the known stream that this file goes on from, and its batches from the start."""
-        batches = read_batches(self._file, self._reading)
+        reading = self._reading
         if not files:
-            return None, batches
-        survey = Survey(files, self._reading)
+            return None, read_batches(self._file, reading)
         if self._file.size is not None:
-            with suppress(InputError):  # The second pass raises it, after the good part.
-                for batch in batches:
-                    survey.add(batch)
-                    yield []
-            return survey.verdict(whole=True), read_batches(self._file, self._reading)
+            match = yield from self._survey(files)
+            older = {stream: known for stream, known in files.items() if known.version == 1}
+            if not match and older and reading.has_dropped_ids:
+                reading.keeps_ids = True
+                match = yield from self._survey(older)
+                reading.keeps_ids = bool(match)
+            return match, read_batches(self._file, reading)
+        survey, batches = Survey(files, reading), read_batches(self._file, reading)
         held: list[Batch] = []
         size = 0
         for batch in batches:
@@ -114,6 +116,14 @@ class FileSource(Source):
                 return survey.verdict(whole=False), chain(held, batches)
             yield []
         return survey.verdict(whole=True), iter(held)
+
+    def _survey(self, files: dict[str, Known]) -> Generator[list[Chunk], None, str | None]:
+        survey = Survey(files, self._reading)
+        with suppress(InputError):  # The next pass raises it, after the good part.
+            for batch in read_batches(self._file, self._reading):
+                survey.add(batch)
+                yield []
+        return survey.verdict(whole=True)
 
     def _chunk(self, stream: str, batch: Batch, position: Position | None) -> Chunk:
         origin = f"{self._name} {batch.unit}"

@@ -125,6 +125,12 @@ def test_labels_that_look_alike_are_pointed_out(replay, caplog):
     assert "'cat' and 'Cat.' are two classes" in caplog.text
 
 
+def test_keys_and_categories_that_look_alike_are_pointed_out(replay, caplog):
+    replay("k,soil,label\nOslo,clay,a\noslo,CLAY,a\n", key_field="k")
+    assert "'Oslo' and 'oslo' are two keys" in caplog.text
+    assert "in 'soil', 'clay' and 'CLAY' are two categories" in caplog.text
+
+
 ODD = ["", "NA", "nan", "inf", "1_0", "x", " 7 ", "-0", "1e400", "1,5", "٣", "+.5", "0x1", '"4"']
 
 

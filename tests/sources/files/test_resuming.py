@@ -175,6 +175,16 @@ def test_rows_that_the_first_version_rejected_do_not_hide_its_file(replay):
     assert replay(text + "4,q\n,q\n", grown.positions).events == []
 
 
+@pytest.mark.parametrize("name", ["rownames", "TreeId"])
+def test_a_file_keeps_the_id_column_that_the_first_version_learned(replay, name):
+    known = {"file:1": FIRST_VERSION["a,label\n1,p\n2,q\n3,p\n"]}
+    rows = "1,7,p\n2,8,q\n3,9,p\n"
+    first = replay(f"{name},a,label\n{rows}", x_columns=(name, "a")).positions["file:1"]
+    grown = replay(f"{name},a,label\n{rows}4,5,q\n", {"file:1": {**first, "version": 1}})
+    assert grown.events == [{"x": {name.lower(): 4, "a": 5}, "label": "q"}]
+    assert replay(f"{name},a,label\n{rows}", known).events[0]["x"] == {"a": 7}
+
+
 def test_a_position_from_a_newer_version_is_refused(replay):
     position = replay(as_lines(range(3))).positions["file:1"]
     with pytest.raises(StateError, match="file:1"):
