@@ -16,10 +16,10 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-from oml.events.mapping import Mapping
 
 from oml.config.settings import Settings
 from oml.events.decode import Decoder
+from oml.events.mapping import Mapping
 from oml.sources.chunk import WHOLE
 from oml.sources.files import FileSource
 

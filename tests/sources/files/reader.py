@@ -5,12 +5,12 @@ from contextlib import closing
 from dataclasses import dataclass, field
 
 import numpy as np
-from oml.events.mapping import read_event
 
 from oml.config.settings import Settings
 from oml.errors import InputError
 from oml.events.encode import record_of
 from oml.events.faults import Fault
+from oml.events.mapping import read_event
 from oml.sources.chunk import WHOLE
 from oml.sources.files import FileSource
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from oml.features.encoding import Category
 
+from oml.features.encoding import Category
 from oml.sources.files.csv_columns import CsvColumns
 from tests.sources.files.reader import chunks
 
