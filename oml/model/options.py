@@ -33,10 +33,11 @@ class ModelOptions:
     refit_max_projections: int = 1_500_000
     """The work of one refit, over all the values of γ that it tries."""
     buffer_bytes: int = 8 * 2**20
-    """For the recent events that refits and recent regret use."""
+    """For the recent events that refits and recent regret use. At least 512 are kept."""
     regret_exact_dim: int = 16
-    """Up to this dimension regret is exact; above it, it is estimated from a sample."""
+    """Up to this dimension regret is exact; above it, it is estimated."""
     regret_sample_bytes: int = 16 * 2**20
+    """For those estimates; 0 switches them off."""
     regret_window: int = 5_000
     """The events that recent regret covers, if the buffer holds so many."""
 
@@ -51,11 +52,11 @@ class ModelOptions:
 
     @classmethod
     def for_many(cls, **changes: Any) -> Self:
-        """Small buffers: about 0.3 MB a model at 16 features."""
+        """Small buffers: about 0.2 MB a model at 16 features."""
         small = cls(
             first_refit_events=20_000,
             refit_max_projections=100_000,
-            buffer_bytes=112 * 2**10,
+            buffer_bytes=80 * 2**10,
             regret_sample_bytes=160 * 2**10,
         )
         return replace(small, **changes)

@@ -18,6 +18,7 @@ from oml.core.refit.job import (
 from oml.model.options import ModelOptions
 
 _REHEARSED = 500  # the most pairs from before a refit that are learned again after it
+_FEWEST_HELD = 512  # enough for a refit, and for some pairs that arrive while it runs
 _NONE_YET = MappingProxyType(dict.fromkeys(REASONS, 0))
 
 
@@ -47,8 +48,8 @@ class Refits:
         return RefitJob(
             at_events=pairs,
             epoch=self._epoch(learner),
-            events=history.last(refit_events(learner.dim, self._options)),
-            new_events=new_pairs,
+            events=history.fresh(refit_events(learner.dim, self._options)),
+            new_events=history.fresh_among(new_pairs),
             live=learner.metric(),
             under_ceiling=learner.rule == "paper",
             record=self._record,
@@ -72,7 +73,9 @@ class Refits:
         else:
             # Adopting clears the learner's running estimates of its own scale. Without some
             # earlier events to rebuild them, the next extreme event would set them alone.
-            again = history.last(arrived + min(result.at_events // 5, _REHEARSED))
+            again = history.fresh(
+                history.fresh_among(arrived) + min(result.at_events // 5, _REHEARSED)
+            )
             learner.adopt(result.matrix)
             learner.relearn(again.z, again.target, again.kind)
             return result.outcome
@@ -106,5 +109,10 @@ class Refits:
 
 def refit_events(dim: int, options: ModelOptions) -> int:
     """The most pairs that a refit uses."""
-    affordable = max(events_within(options.refit_max_projections, dim), 2 * FEWEST_EVENTS)
-    return min(affordable, History.capacity_for(dim, options.buffer_bytes))
+    work = max(events_within(options.refit_max_projections, dim), 2 * FEWEST_EVENTS)
+    return min(work, affordable_pairs(dim, options))
+
+
+def affordable_pairs(dim: int, options: ModelOptions) -> int:
+    """How many pairs the buffer may hold: what its bytes allow, and always enough for a refit."""
+    return max(options.buffer_bytes // History.row_bytes(dim), _FEWEST_HELD)

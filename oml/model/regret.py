@@ -2,18 +2,27 @@
 
 import copy
 from dataclasses import asdict, dataclass
+from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
 
 from oml.core.history import History
-from oml.core.online.scores import PREDICTED, TARGET
+from oml.core.online.learner import Learner
 from oml.core.ranking import Ranker
 from oml.core.regret.comparator import unknowns
 from oml.core.regret.hindsight import Moments, Sample
-from oml.core.regret.job import SAMPLE_PER_UNKNOWN, Regret, RegretJob, RegretResult
+from oml.core.regret.job import (
+    SAMPLE_PER_UNKNOWN,
+    WINDOW_PER_UNKNOWN,
+    Hindsight,
+    Regret,
+    RegretJob,
+    RegretResult,
+)
+from oml.core.regret.sketch import Sketch
 from oml.model.options import ModelOptions
-from oml.model.refits import refit_events
+from oml.model.refits import affordable_pairs, refit_events
 
 _FOLD = 1024  # pairs pass from the history to the statistics this many at a time
 _UNSOLVED = RegretResult(0, None, None, None)
@@ -38,52 +47,76 @@ class RegretBook:
         self.pairs = 0
         """How many it has been given."""
         self.solved = _UNSOLVED
-        self._hindsight: Moments | Sample | None = None  # until the first pairs pass to it
+        self._hindsight: Hindsight | None = None  # until the first pairs pass to it
         self._pending = 0  # the last pairs of the history, which hindsight does not hold yet
 
     @staticmethod
     def max_bytes(dim: int, options: ModelOptions) -> int:
-        statistics = options.regret_sample_bytes if _sample_capacity(dim, options) else 0
+        budget = statistics = options.regret_sample_bytes
         if dim <= options.regret_exact_dim:
             statistics = Moments.max_bytes(dim)
+        elif budget and not _sample_capacity(dim, options):
+            statistics = Sketch.max_bytes(dim, budget)
         return _history_capacity(dim, options) * History.row_bytes(dim) + statistics
 
     def add(self, z: np.ndarray, kind: np.ndarray, scores: np.ndarray) -> None:
         """Keep pairs, with the learner's scores for them."""
-        target, predicted = scores[TARGET], scores[PREDICTED]
-        self.pairs += len(target)
-        fold = min(_FOLD, self.history.capacity)
-        while (room := fold - self._pending) <= len(target):
-            self.history.append(z[:room], target[:room], predicted[:room], kind[:room])
-            z, target, predicted, kind = z[room:], target[room:], predicted[room:], kind[room:]
-            self._fold(self.history, fold)
-        self.history.append(z, target, predicted, kind)
-        self._pending += len(target)
+        count, fold = len(kind), min(_FOLD, self.history.capacity)
+        self.pairs += count
+        if self._pending + count < fold:
+            self.history.append(z, kind, scores)
+            self._pending += count
+            return
+        cuts = [0, *range(fold - self._pending, count, fold), count]
+        for start, end in pairwise(cuts):
+            self.history.append(z[start:end], kind[start:end], scores[:, start:end].copy())
+            self._pending += end - start
+            if self._pending == fold:
+                self._fold(self.history, fold)
 
-    def job(self, events: int, eta_min: float | None, learner: Any) -> RegretJob | None:
-        """A solve for a model of so many events, or None where regret is unavailable."""
+    def job(self, events: int, eta_min: float | None, learner: Learner | None) -> RegretJob | None:
+        """A solve for a model of so many events, or None where regret is switched off."""
         hindsight = copy.copy(self._hindsight) or _new_hindsight(self._dim, self._options)
         if hindsight is None:
             return None
+        recent = min(self._options.regret_window, len(self.history))
+        enough = recent >= WINDOW_PER_UNKNOWN * unknowns(self._dim)
+        window = self.history.last(recent).with_d() if enough else None
         pending = self.history.last(self._pending).with_d()
-        window = self.history.last(self._options.regret_window).with_d()
-        return RegretJob(events, hindsight, pending, window, eta_min)
+        matrix = learner.mean_matrix() if learner and isinstance(hindsight, Sketch) else None
+        return RegretJob(events, hindsight, pending, window, eta_min, matrix)
 
     @staticmethod
     def job_of(ranker: Ranker, events: int) -> Known | None:
         """Over a ranker's latest events. The upper figure holds since no loss is negative."""
         if (found := ranker.regret()) is None:
             return None
-        regret = Regret(found.lower, found.loss, 0.0, found.events, exact=False)
+        regret = Regret(
+            found.lower,
+            found.loss,
+            found.loss - found.lower,
+            found.events,
+            exact=False,
+            one_matrix=True,
+        )
         return Known(RegretResult(events, regret, found.lower / found.events, None))
 
     def grow(self, count: int) -> None:
-        """Add features in which the pairs so far did not differ. The statistics start again."""
+        """Add features in which the pairs so far did not differ.
+
+        If the new width needs another method, its statistics begin with what the history holds.
+        """
         self._dim += count
         held = self.history.state()
         held["z"] = np.pad(held["z"], [(0, 0), (0, count)])
         self.history = History.from_state(held, _history_capacity(self._dim, self._options))
-        self._hindsight, self._pending = None, min(self._pending, self.history.capacity - 1)
+        if self._hindsight is not None:
+            if type(_new_hindsight(self._dim, self._options)) is type(self._hindsight):
+                grown = self._hindsight.grown(count).state()
+                self._hindsight = _restored_hindsight(grown, self._dim, self._options)
+            else:
+                self._hindsight, self._pending = None, len(held["z"])
+        self._fold_overflow(held)
 
     def forget_solution(self) -> None:
         self.solved = _UNSOLVED
@@ -104,12 +137,16 @@ class RegretBook:
         book.history = History.from_state(state["history"], book.history.capacity)
         book.pairs, book._pending = state["pairs"], state["pending_events"]
         book._hindsight = _restored_hindsight(state["statistics"], dim, options)
-        if book._pending >= min(_FOLD, book.history.capacity):
-            book._fold(History.from_state(state["history"], book._pending), book._pending)
+        book._fold_overflow(state["history"])
         if (solved := state["last_solved"]) and (book._hindsight or not state["statistics"]):
             lifetime = solved["lifetime"] and Regret(**solved["lifetime"])
             book.solved = RegretResult(**solved | {"lifetime": lifetime})
         return book
+
+    def _fold_overflow(self, held: dict[str, Any]) -> None:
+        """After a change of sizes, `held` may have more pending pairs than the history can."""
+        if self._pending >= min(_FOLD, self.history.capacity):
+            self._fold(History.from_state(held, self._pending), self._pending)
 
     def _fold(self, history: History, count: int) -> None:
         self._pending = 0
@@ -121,7 +158,7 @@ class RegretBook:
 
 def _sample_capacity(dim: int, options: ModelOptions) -> int:
     """The size of the regret sample, or 0 if that would be too small for the dimension."""
-    capacity = Sample.capacity_for(dim, options.regret_sample_bytes)
+    capacity = options.regret_sample_bytes // Sample.row_bytes(dim)
     return capacity if capacity >= max(SAMPLE_PER_UNKNOWN * unknowns(dim), 64) else 0
 
 
@@ -130,22 +167,27 @@ def _history_capacity(dim: int, options: ModelOptions) -> int:
     wanted = max(options.regret_window, _FOLD)
     if options.refit:
         wanted = max(wanted, 2 * refit_events(dim, options))  # and those that arrive meanwhile
-    return min(wanted, History.capacity_for(dim, options.buffer_bytes))
+    return min(wanted, affordable_pairs(dim, options))
 
 
-def _new_hindsight(dim: int, options: ModelOptions) -> Moments | Sample | None:
+def _new_hindsight(dim: int, options: ModelOptions) -> Hindsight | None:
     if dim <= options.regret_exact_dim:
         return Moments.empty(dim)
-    capacity = _sample_capacity(dim, options)
-    return Sample(dim, capacity) if capacity else None
+    if capacity := _sample_capacity(dim, options):
+        return Sample(dim, capacity)
+    return Sketch.empty(dim, options.regret_sample_bytes) if options.regret_sample_bytes else None
 
 
 def _restored_hindsight(
     state: dict[str, Any] | None, dim: int, options: ModelOptions
-) -> Moments | Sample | None:
-    """Neither method can be turned into the other, so a model keeps the one it has if it can."""
-    if state is not None and state["method"] == "moments":
+) -> Hindsight | None:
+    """No method can be turned into another, so a model keeps the one it has if it can."""
+    if state is None:
+        return None
+    if state["method"] == "moments":
         return Moments.from_state(state)
-    if state is not None and (capacity := _sample_capacity(dim, options)):
+    if state["method"] == "sample" and (capacity := _sample_capacity(dim, options)):
         return Sample.from_state(state, capacity)
+    if state["method"] == "sketch" and options.regret_sample_bytes:
+        return Sketch.from_state(state, options.regret_sample_bytes)
     return None

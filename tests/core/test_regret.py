@@ -14,7 +14,8 @@ from oml.core.regret.comparator import congruence, gram_of, pack, solve_gram, sq
 from oml.core.regret.hindsight import Sample
 from oml.model.model import Model
 from oml.model.options import ModelOptions
-from tests.model.streams import Stream, feed, learned, planted, solved, with_labels
+from oml.model.regret import RegretBook
+from tests.model.streams import Stream, feed, learned, leaves, planted, solved, with_labels
 
 
 def least_loss(z, d):
@@ -126,14 +127,10 @@ def test_only_events_with_a_d_count():
     assert view.regret.upper == pytest.approx(loss - least, rel=1e-3)
 
 
-def test_it_is_unavailable_without_a_d_or_with_too_small_a_sample():
-    for model in (
-        learned(with_labels(planted(4, 1500), 1.0)),
-        learned(planted(40, 1500), regret_sample_bytes=100_000),
-    ):
-        assert not model.regret_stale
-        assert model.regret_job() is None
-        assert model.view().regret is None
+def test_it_is_unavailable_without_any_memory():
+    model = learned(planted(40, 1500), regret_sample_bytes=0)
+    assert model.regret_job() is None
+    assert model.view().regret is None
 
 
 def test_it_is_negative_after_a_drift():
@@ -254,3 +251,69 @@ def test_theorem_2_ends_with_its_premises(premise):
     feed(model, last._replace(z=last.z * 2) if premise == "long z" else with_labels(last, 1.0))
     assert model.view().loss_bound is None
     assert solved(model).loss_bound is None
+
+
+def wide_regret(stream, options):
+    model = Model(stream.z.shape[1], options)
+    feed(model, stream)
+    return model, solved(model).regret
+
+
+@pytest.mark.parametrize("options", [ModelOptions(refit=False), ModelOptions.for_many(refit=False)])
+@pytest.mark.parametrize(("dim", "count"), [(128, 3000), (128, 30_000), (384, 8000)])
+def test_a_wide_model_shows_most_of_its_regret_against_the_hidden_matrix(dim, count, options):
+    stream, hidden = planted(dim, count, seed=5), planted(dim, count, seed=5, noise=0).d
+    model, regret = wide_regret(stream, options)
+    loss = model.view().loss
+    assert (regret.exact, regret.one_matrix, regret.events) == (False, True, count)
+    assert 0.5 < regret.lower / (loss - ((hidden - stream.d) ** 2).sum()) < 1.3
+    assert regret.upper == pytest.approx(loss) == regret.lower + regret.comparator_loss
+
+
+@pytest.mark.parametrize("name", ["plain", "units", "late", "wild points", "wild targets"])
+def test_the_lower_figure_is_regret_against_the_mean_matrix(name):
+    stream = awkward(name, dim=24, count=100_000)[0]
+    learner = Learner(24)
+    predicted = learner.learn(stream.z, stream.d, stream.kind)[0]
+    ours, its = (
+        ((p - stream.d) ** 2) for p in (predicted, squared(stream.z, learner.mean_matrix()))
+    )
+    regret = wide_regret(stream, ModelOptions.for_many(refit=False))[1]
+    assert regret.one_matrix
+    assert regret.lower == pytest.approx((ours - its).sum(), rel=0.2, abs=1e-6 * ours.sum())
+
+
+def test_a_wide_models_state_is_bounded_and_does_not_depend_on_batches_or_restarts():
+    stream, options = planted(60, 9000), ModelOptions.for_many(refit=False)
+    whole, pieces = wide_regret(stream, options)[0], Model(60, options)
+    for start in range(0, 9000, 777):
+        feed(pieces, stream.cut(start, start + 777), batch=100)
+        pieces = Model.from_state(pieces.state())
+    assert solved(pieces).regret == whole.view().regret
+    held = sum(np.asarray(value).nbytes for _, value in leaves(whole.state()["regret"]))
+    assert held <= 1.01 * RegretBook.max_bytes(60, options)
+
+
+@pytest.mark.parametrize(
+    "sizes", [{}, {"regret_exact_dim": 0}, {"regret_exact_dim": 0, "regret_sample_bytes": 1}]
+)
+def test_regret_goes_on_when_features_are_added(sizes):
+    stream = planted(6, 5000)
+    stream.x[:2500, 4:] = stream.z[:2500, 4:] = 0
+    model = learned(
+        Stream(stream.x[:2500, :4], stream.z[:2500, :4], *stream.cut(0, 2500)[2:]), **sizes
+    )
+    feed(model, stream.cut(2500))
+    view = solved(model)
+    true = view.loss - least_loss(stream.z, stream.d)
+    assert view.regret.events == 5000
+    if view.regret.exact:
+        assert view.regret.lower == pytest.approx(true, rel=1e-3)
+    else:
+        assert view.regret.lower < true < view.regret.upper
+
+
+def test_regret_begins_with_the_buffer_when_growth_changes_its_method():
+    model = learned(planted(16, 3000), regret_window=2000)
+    feed(model, planted(17, 100))
+    assert solved(model).regret.events == 2100

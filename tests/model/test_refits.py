@@ -11,7 +11,7 @@ from oml.core.refit import candidates
 from oml.core.refit.evidence import NEEDED, TrackRecord, compare
 from oml.model.model import Model
 from oml.model.options import ModelOptions
-from tests.model.streams import assert_same_state, feed, learned, planted, with_labels
+from tests.model.streams import Stream, assert_same_state, feed, learned, planted, with_labels
 
 
 def error_of(model, stream):
@@ -137,3 +137,18 @@ def test_small_wins_in_a_row_add_up():
     assert record.score > NEEDED
     assert record.convinces(1.5)
     assert not record.convinces(-1)
+
+
+def test_repeats_are_no_evidence_for_a_refit():
+    stream = planted(4, 1000)
+    model = Model(4, ModelOptions())
+    model.learn(Stream(*(array.repeat(10, axis=0) for array in stream)).feedback())
+    job = model.refit_job()
+    assert np.array_equal(job.events.target, stream.d)
+    assert job.new_events == 1000
+
+
+def test_a_wide_model_among_many_is_refitted():
+    model = Model(100, ModelOptions.for_many(first_refit_events=500))
+    outcomes = feed(model, planted(100, 600))
+    assert [each.reason in ("adopted", "not_better") for each in outcomes] == [True]

@@ -1,4 +1,4 @@
-"""The tables of docs/refits.md and docs/regret.md: what refits gain, and how tight regret is.
+"""The table of docs/refits.md: what refits gain.
 
     python -m tools.bench.refits [--data DIR] [--seeds N]
 
@@ -13,10 +13,9 @@ from threadpoolctl import threadpool_limits
 
 from oml.core.feedback import Feedback
 from oml.core.online.targets import WARM_UP
-from oml.core.regret.job import Regret
 from oml.model.model import Model
 from oml.model.options import ModelOptions
-from tools.bench.quality_streams import STEADY, Maker, Stream, generator, planted, real
+from tools.bench.quality_streams import STEADY, Maker, Stream, generator, real
 
 
 def replayed(stream: Stream, options: ModelOptions) -> tuple[Model, float]:
@@ -50,27 +49,6 @@ def gains(makers: dict[str, Maker], seeds: int) -> None:
     print()
 
 
-def brackets(seeds: int) -> None:
-    """Print the two estimates over the exact regret, at 32 features and the default sample."""
-    print("| Events | Lower ÷ true | Upper ÷ true |\n|--:|--:|--:|")
-    for count in (50_000, 100_000, 200_000, 1_000_000):
-        ends = []
-        for seed in range(seeds):
-            stream = planted(np.random.default_rng([count, seed]), 32, count)
-            true, found = (_regret(stream, exact_dim) for exact_dim in (32, 0))
-            ends.append([found.lower / true.upper, found.upper / true.upper])
-        cells = [f"{end.min():.2f} to {end.max():.2f}" for end in np.transpose(ends)]
-        print(f"| {count:,} | {' | '.join(cells)} |", flush=True)
-
-
-def _regret(stream: Stream, exact_dim: int) -> Regret:
-    job = replayed(stream, ModelOptions(refit=False, regret_exact_dim=exact_dim))[0].regret_job()
-    assert job
-    lifetime = job.run().lifetime
-    assert lifetime
-    return lifetime
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
@@ -80,7 +58,6 @@ def main() -> None:
     options = parser.parse_args()
     with threadpool_limits(1):
         gains(STEADY | (real(options.data) if options.data else {}), options.seeds)
-        brackets(options.seeds)
 
 
 if __name__ == "__main__":

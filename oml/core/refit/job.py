@@ -90,7 +90,7 @@ class RefitJob:
         if usable.sum() < FEWEST_EVENTS:
             return self._dropped(
                 "too_few_events",
-                f"Only {usable.sum()} of {len(usable):,} buffered events are usable: the rest are "
+                f"Only {usable.sum()} buffered events are usable: the rest are repeats, "
                 "wild, older than a drift, or without a difference or a target.",
             )
         trial = _Trial(self.events[usable], self.live if self.under_ceiling else None)

@@ -60,7 +60,7 @@ class Whitening:
 
 
 @cache
-def _triangle(dim: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def triangle_of(dim: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Rows, columns and weights that pack a symmetric matrix and keep inner products."""
     i, j = np.triu_indices(dim)
     return i, j, np.where(i == j, 1.0, np.sqrt(2.0))
@@ -68,13 +68,13 @@ def _triangle(dim: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 def pack(matrix: np.ndarray) -> np.ndarray:
     """The upper triangle by rows, with √2 on the entries off the diagonal."""
-    i, j, weight = _triangle(len(matrix))
+    i, j, weight = triangle_of(len(matrix))
     return matrix[i, j] * weight
 
 
 def unpack(packed: np.ndarray, dim: int) -> np.ndarray:
     """The symmetric matrix that `pack` was given."""
-    i, j, weight = _triangle(dim)
+    i, j, weight = triangle_of(dim)
     matrix = np.empty((dim, dim))
     matrix[i, j] = matrix[j, i] = packed / weight
     return matrix
@@ -82,8 +82,8 @@ def unpack(packed: np.ndarray, dim: int) -> np.ndarray:
 
 def congruence(change: np.ndarray) -> np.ndarray:
     """The K for which pack(M A Mᵀ) = K @ pack(A), where M is `change`."""
-    i, j, outer = _triangle(change.shape[0])
-    k, m, inner = _triangle(change.shape[1])
+    i, j, outer = triangle_of(change.shape[0])
+    k, m, inner = triangle_of(change.shape[1])
     first, second = change[i], change[j]
     return (first[:, k] * second[:, m] + first[:, m] * second[:, k]) * np.outer(outer, inner / 2)
 
@@ -91,7 +91,7 @@ def congruence(change: np.ndarray) -> np.ndarray:
 def gram_of(w: np.ndarray, d: np.ndarray) -> np.ndarray:
     """Σ ffᵀ for f = (pack(wwᵀ), d). The loss of A is vᵀ·gram·v for v = (pack(A), −1)."""
     dim = w.shape[1]
-    weight = np.append(_triangle(dim)[2], 1.0)
+    weight = np.append(triangle_of(dim)[2], 1.0)
     gram = np.zeros((len(weight), len(weight)))
     for start in range(0, len(d), _CHUNK):
         columns = np.ascontiguousarray(w[start : start + _CHUNK].T)

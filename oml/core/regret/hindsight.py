@@ -1,18 +1,20 @@
 """What is kept of every event with a d, so that the best fixed matrix can be found later.
 
-`Moments` is exact and takes O(n⁴) memory. `Sample` takes any budget and gives estimates.
+`Moments` is exact and takes O(n⁴) memory. `Sample` takes O(n³) and gives estimates.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
 
 from oml.core.history import Scored
 from oml.core.limits import MIN_DIFFERENCE
-from oml.core.regret.comparator import Whitening, congruence, gram_of, unknowns
+from oml.core.regret.comparator import Whitening, congruence, gram_of, triangle_of, unknowns
 
 _GROWTH = 16  # whiten again once Σ ‖w‖² is this many times what whitening leaves
+_HIGH = 0.95  # the quantile that is a usual high loss
+_EARLY = 1024.0  # the first events, which are favoured about equally
 _KEPT = 0.9  # the share of a full sample that stays when it is thinned
 
 
@@ -29,8 +31,8 @@ class Moments:
     back: np.ndarray
     scatter: np.ndarray
     """Σ wwᵀ."""
-    gram: np.ndarray
-    """See `gram_of`."""
+    triangle: np.ndarray
+    """The upper triangle of `gram`, by rows."""
     events: int = 0
     loss: float = 0.0
     """Of the predictions that were made."""
@@ -39,13 +41,21 @@ class Moments:
     def empty(cls, dim: int) -> Self:
         """The moments of no events."""
         forward, back, scatter = np.zeros((3, dim, dim))
-        no_memory_yet = np.broadcast_to(0.0, (unknowns(dim) + 1,) * 2)
+        no_memory_yet = np.broadcast_to(0.0, unknowns(unknowns(dim) + 1))
         return cls(forward, back, scatter, no_memory_yet)
 
     @staticmethod
     def max_bytes(dim: int) -> int:
         """The memory that it takes."""
-        return 8 * ((unknowns(dim) + 1) ** 2 + 3 * dim * dim)
+        return 8 * (unknowns(unknowns(dim) + 1) + 3 * dim * dim)
+
+    @property
+    def gram(self) -> np.ndarray:
+        """See `gram_of`."""
+        gram = np.empty((unknowns(len(self.forward)) + 1,) * 2)
+        i, j, _ = triangle_of(len(gram))
+        gram[i, j] = gram[j, i] = self.triangle
+        return gram
 
     def add(self, events: Scored) -> None:
         """Include events with a d. Arrays are replaced, so a shallow copy is independent."""
@@ -58,7 +68,7 @@ class Moments:
             self._whiten(events.z)
             w = events.z @ self.forward
         self.scatter = self.scatter + w.T @ w
-        self.gram = self.gram + gram_of(w, events.target)
+        self.triangle = self.triangle + _upper(gram_of(w, events.target))
         self.events += len(events)
         self.loss += float(((events.predicted - events.target) ** 2).sum())
 
@@ -67,8 +77,18 @@ class Moments:
         past = (axes * np.sqrt(np.maximum(values, 0))).T @ self.back
         new = Whitening.of(np.vstack([past, arriving]))
         change = self.back @ new.forward
-        self.scatter, self.gram = change.T @ self.scatter @ change, self.gram_after(change)
+        self.scatter = change.T @ self.scatter @ change
+        self.triangle = _upper(self.gram_after(change))
         self.forward, self.back = new.forward, new.back
+
+    def grown(self, count: int) -> Self:
+        """With more features, in which no event so far differed."""
+        dim = len(self.forward)
+        forward, back, scatter = (
+            np.pad(m, (0, count)) for m in (self.forward, self.back, self.scatter)
+        )
+        triangle = _upper(self.gram_after(np.eye(dim, dim + count)))
+        return replace(self, forward=forward, back=back, scatter=scatter, triangle=triangle)
 
     def gram_after(self, change: np.ndarray) -> np.ndarray:
         """The gram matrix in the coordinates w @ change."""
@@ -86,19 +106,15 @@ class Moments:
             "forward": self.forward.copy(),
             "back": self.back.copy(),
             "scatter": self.scatter.copy(),
-            "gram_upper_triangle": self.gram[np.triu_indices(len(self.gram))],
+            "gram_upper_triangle": self.triangle,
         }
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
         """The moments that gave this state."""
-        if not state["events"]:
-            return cls.empty(len(state["forward"]))
-        forward, back, scatter = (np.array(state[key]) for key in ("forward", "back", "scatter"))
-        gram = np.empty((unknowns(len(forward)) + 1,) * 2)
-        i, j = np.triu_indices(len(gram))
-        gram[i, j] = gram[j, i] = state["gram_upper_triangle"]
-        return cls(forward, back, scatter, gram, state["events"], state["loss"])
+        names = ("forward", "back", "scatter", "gram_upper_triangle")
+        forward, back, scatter, triangle = (np.array(state[name]) for name in names)
+        return cls(forward, back, scatter, triangle, state["events"], state["loss"])
 
 
 @dataclass
@@ -119,31 +135,44 @@ class Sample:
     threshold: float = 0.0
     high_loss_sum: float = 0.0
     """Σ over events of the 95th percentile of the losses that they were added with."""
+    favours_early: bool = False
+    """Sizes fall with the root of the count, since most regret comes early."""
     _blocks: tuple[np.ndarray, ...] = field(default=(), repr=False)
     """Rows of z, d, loss, size and priority. Blocks never change, so copies can share them."""
 
     @staticmethod
-    def capacity_for(dim: int, budget: int) -> int:
-        """How many events fit in `budget` bytes."""
-        return budget // (8 * (dim + 4))
+    def row_bytes(dim: int) -> int:
+        """The memory that one event takes."""
+        return 8 * (dim + 4)
 
-    def add(self, events: Scored) -> None:
-        """Offer events with a d. Arrays are replaced, so a shallow copy is independent."""
+    def add(self, events: Scored) -> np.ndarray:
+        """Offer events with a d, and return their sizes, of which an ordinary one is 1.
+
+        Arrays are replaced, so a shallow copy is independent.
+        """
         if not len(events):
-            return
+            return np.empty(0)
         loss = (events.predicted - events.target) ** 2
-        rank = int(0.95 * (len(loss) - 1))
+        rank = int(_HIGH * (len(loss) - 1))
         self.high_loss_sum += len(loss) * float(np.partition(loss, rank)[rank])
-        draws = _uniform(np.arange(self.events, self.events + len(loss), dtype=np.uint64))
+        counts = np.arange(self.events, self.events + len(loss), dtype=np.uint64)
         self.events += len(loss)
         self.loss += float(loss.sum())
-        size = np.maximum(loss, max(self.high_loss_sum / self.events, 1e-200))
-        priority = size / draws
+        high = max(self.high_loss_sum / self.events, 1e-200)
+        plain = np.maximum(loss, high)
+        size = plain / np.sqrt(counts + _EARLY) if self.favours_early else plain
+        priority = size / uniform(counts)
         taken = priority > self.threshold
         if taken.any():
             columns = (events.z, events.target, loss, size, priority)
             self._blocks += (np.column_stack([column[taken] for column in columns]),)
             self._thin()
+        return np.minimum(plain, 1e100 * high) / high
+
+    def grown(self, count: int) -> Self:
+        """With more features, in which no event so far differed."""
+        rows = np.insert(self._rows(), [self.dim] * count, 0, axis=1)
+        return replace(self, dim=self.dim + count, _blocks=(rows,))
 
     def _thin(self) -> None:
         if sum(map(len, self._blocks)) <= self.capacity:
@@ -188,7 +217,11 @@ class Sample:
         return sample
 
 
-def _uniform(counter: np.ndarray) -> np.ndarray:
+def _upper(matrix: np.ndarray) -> np.ndarray:
+    return matrix[triangle_of(len(matrix))[:2]]
+
+
+def uniform(counter: np.ndarray) -> np.ndarray:
     """A number in (0, 1] for each count, by SplitMix64: there is no random state to save."""
     bits = (counter + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)

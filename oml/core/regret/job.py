@@ -20,7 +20,9 @@ from oml.core.regret.comparator import (
     unknowns,
 )
 from oml.core.regret.hindsight import Moments, Sample
+from oml.core.regret.sketch import Sketch
 
+Hindsight = Moments | Sample | Sketch
 SAMPLE_PER_UNKNOWN = 4
 """A sample needs this many events for each entry of the matrix, or its bracket says nothing."""
 WINDOW_PER_UNKNOWN = 2
@@ -30,16 +32,18 @@ _WORK = 8e9  # events × n² × passes, over all the fits to one sample: about a
 
 @dataclass(frozen=True, slots=True)
 class Regret:
-    """Regret over a model's life, or two estimates that lie either side of it."""
+    """Regret over a model's life, or two figures that lie either side of it."""
 
     lower: float
     upper: float
     comparator_loss: float
-    """The best matrix's loss, or the estimate of it that goes with `upper`."""
+    """The best matrix's loss, its estimate that goes with `upper`, or that of the one matrix."""
     events: int
     """How many events it covers."""
     exact: bool
     """It was solved on all those events, and `lower` equals `upper`."""
+    one_matrix: bool = False
+    """`lower` is regret against one given matrix, not the best, and `upper` is the whole loss."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,12 +71,14 @@ class RegretJob:
     """A solve that needs nothing more from its model. It can be pickled."""
 
     at_events: int
-    hindsight: Moments | Sample
+    hindsight: Hindsight
     pending: Scored
     """Events with a d that `hindsight` does not hold yet."""
-    window: Scored
+    window: Scored | None
     eta_min: float | None
     """Given only while Theorem 2's premises hold."""
+    matrix: np.ndarray | None = None
+    """The one matrix that a sketch is asked about."""
 
     def run(self) -> RegretResult:
         """Solve, with bounded work."""
@@ -80,6 +86,10 @@ class RegretJob:
         hindsight.add(self.pending)
         if not hindsight.events:
             return RegretResult(self.at_events, None, None, None)
+        if isinstance(hindsight, Sketch):
+            assert self.matrix is not None
+            lifetime = _from_sketch(hindsight, self.matrix)
+            return RegretResult(self.at_events, lifetime, _recent(self.window), None)
         if isinstance(hindsight, Moments):
             lifetime, best = _from_moments(hindsight)
         else:
@@ -94,13 +104,13 @@ def _from_moments(moments: Moments) -> tuple[Regret, _Comparator]:
     values, axes = np.linalg.eigh(moments.scatter)
     held = values > 0.5  # whitening left 1 in every direction that had data
     change = axes[:, held] / np.sqrt(values[held])
-    gram = moments.gram_after(change)
+    gram, whole = moments.gram_after(change), moments.gram
     matrix = solve_gram(gram, change.shape[1])
     least = gram_loss(gram, matrix)
     regret, forward = moments.loss - least, moments.forward @ change
     return Regret(regret, regret, least, moments.events, exact=True), _Comparator(
         forward @ matrix @ forward.T,
-        lambda other: gram_loss(moments.gram, moments.back @ other @ moments.back.T),
+        lambda other: gram_loss(whole, moments.back @ other @ moments.back.T),
     )
 
 
@@ -135,8 +145,15 @@ def _from_sample(sample: Sample) -> tuple[Regret, _Comparator]:
     )
 
 
-def _recent(window: Scored) -> float | None:
-    if len(window) < WINDOW_PER_UNKNOWN * unknowns(window.z.shape[1]):
+def _from_sketch(sketch: Sketch, matrix: np.ndarray) -> Regret:
+    """The best matrix has no more loss than this one, and no less than none."""
+    loss = sketch.sample.loss
+    lower = min(sketch.saving(matrix), loss)
+    return Regret(lower, loss, loss - lower, sketch.events, exact=False, one_matrix=True)
+
+
+def _recent(window: Scored | None) -> float | None:
+    if window is None or len(window) < WINDOW_PER_UNKNOWN * unknowns(window.z.shape[1]):
         return None
     factor, _ = _fit(window.z, window.target, np.ones(len(window)), _WORK / 4)
     least = window.loss(factor_squared(window.z, factor))
