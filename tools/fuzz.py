@@ -43,7 +43,7 @@ STREAMS: list[tuple[Mapping, list[Any]]] = [
     (Mapping(), [{"X0": 1, "X1": 2, "y1": 3, "y0": 4, "score": -2.5, "d": None}]),
     (Mapping(), [{"schema": {"a": "b"}, "payload": {"x": [1], "near": [2], "far": [3], "n": 1}}]),
     (Mapping(), [{"x": "q", "shown": ["a", 2], "clicked": [1]}, {"x": "[1 2]", "label": "a"}]),
-    (Mapping(), [PAIR | {"x": {"type": 0, "size": 2, "indices": [1], "values": [3]}}]),
+    (Mapping(), [PAIR | {"x": {"type": 1, "size": None, "values": [3, 4]}}]),
     (Mapping(TRIP_FIELDS | {"key": ["city"]}, "after"), [{"op": "c", "after": TRIP}]),
     (Mapping({"key": ["k"]}), [PAIR | {"k": 7}, PAIR | {"k": "b"}]),
 ]

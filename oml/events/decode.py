@@ -4,11 +4,13 @@ from collections import defaultdict
 from collections.abc import Mapping as AnyMapping
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Self
 
 import msgspec
 import numpy as np
 
+from oml.clock import SYSTEM, Clock
+from oml.config.settings import Settings
 from oml.core.kinds import DISSIMILAR, EXACT, SIMILAR
 from oml.events import values
 from oml.events.event import Event, Rows
@@ -78,9 +80,17 @@ class Decoder:
     """No bytes make it raise. A registry that is away does, and the same call can be made again."""
 
     def __init__(self, mapping: Mapping, max_bytes: int, registry: Registry | None = None) -> None:
-        self._mapping, self._max_bytes, self._registry = mapping, max_bytes, registry
+        self.mapping, self._max_bytes, self._registry = mapping, max_bytes, registry
         self._patterns = Patterns(mapping)
         self._pairs = _PAIRS if mapping.is_plain else {}
+
+    @classmethod
+    def from_settings(cls, settings: Settings, *, file: bool, clock: Clock = SYSTEM) -> Self:
+        registry = Registry(settings, clock) if settings.schema_registry else None
+        return cls(Mapping.from_settings(settings, file=file), settings.max_message_bytes, registry)
+
+    def chunk(self, given: Sequence[bytes | None], table: Table | None, known: Known) -> Decoded:
+        return self.table(table, len(given), known) if table else self.messages(given, known)
 
     def messages(self, given: Sequence[bytes | None], known: Known | None = None) -> Decoded:
         messages, sizes = _measured(given)
@@ -125,7 +135,7 @@ class Decoder:
             left[at] = False
             _gather([Block(rows, at, table.keys(at))], decoded)
         for row in np.flatnonzero(left).tolist():
-            decoded.add(row, read_event(table.record(row), table.layout, self._mapping.raw))
+            decoded.add(row, read_event(table.record(row), table.layout, self.mapping.raw))
         return decoded
 
     def careful(self, value: bytes, wire: Wire) -> Event | Fault | None:
@@ -138,12 +148,12 @@ class Decoder:
             return Fault(*reject.args)
         except ERRORS as error:
             return _fault(error, wire, value)
-        return self._mapping.event(record)
+        return self.mapping.event(record)
 
     def _plain_pair(self, value: bytes, wire: Wire) -> Event | None:
         try:
             pair = self._pairs[wire](value)
-            x, y, raw = pair.x, pair.y, self._mapping.raw
+            x, y, raw = pair.x, pair.y, self.mapping.raw
             if type(x) is bytes or type(y) is bytes:
                 x, y = values.point(x, "x", raw), values.point(y, "y", raw)
         except (Reject, *ERRORS):

@@ -2,8 +2,10 @@
 
 import shlex
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import Any
 
+from oml.config.events import TARGETS
 from oml.events.names import is_id, opposites, plain_name, shared, some
 from oml.events.values import holds_vector
 
@@ -39,9 +41,10 @@ def table_hint(names: Sequence[str]) -> str:
 
 
 def record_hint(record: dict[Any, Any], record_path: str | None) -> str:
-    seen = [path for path, _ in _leaves(record, "", _DEEPEST)]
+    seen = list(_leaves(record, "", _DEEPEST))
     said = f"The fields are {some(seen, 16) or 'none'}."
-    for path, inner in _objects(record, (record_path,) if record_path else (), _DEEPEST):
+    objects = _objects(record, (record_path,) if record_path else (), _DEEPEST)
+    for path, inner in islice(objects, _MOST_FIELDS):
         if (flags := _flags(inner)) is not None:
             flags = ["--record-path", ".".join(path)] * bool(path) + flags
             if flags and _safe(flags):
@@ -54,15 +57,15 @@ def _safe(flags: list[str]) -> bool:
 
 
 def _named(record: dict[Any, Any]) -> list[tuple[str, Any]]:
-    return [each for each in list(record.items())[:_MOST_FIELDS] if isinstance(each[0], str)]
+    return [each for each in islice(record.items(), _MOST_FIELDS) if isinstance(each[0], str)]
 
 
-def _leaves(record: dict[Any, Any], prefix: str, depth: int) -> Iterator[tuple[str, Any]]:
+def _leaves(record: dict[Any, Any], prefix: str, depth: int) -> Iterator[str]:
     for name, value in _named(record):
         if isinstance(value, dict) and value and depth and not holds_vector(value):
             yield from _leaves(value, f"{prefix}{name[:60]}.", depth - 1)
         else:
-            yield prefix + name[:60], value
+            yield prefix + name[:60]
 
 
 def _objects(
@@ -78,10 +81,9 @@ def _objects(
 
 def _flags(record: dict[Any, Any]) -> list[str] | None:
     fields = dict(_named(record))
-    if {"x"} < set(map(plain_name, fields)) & {"x", "y", "near", "shown", "label"}:
-        roles = set(map(plain_name, fields))
-        if "y" not in roles or roles & {"d", "d_t", "similar", "score"}:
-            return []
+    roles = set(map(plain_name, fields))
+    if "x" in roles and roles & {*TARGETS, "near", "shown", "label"}:
+        return []
     whole: dict[object, list[str]] = {}
     for name, value in fields.items():
         if holds_vector(value) or isinstance(value, dict):

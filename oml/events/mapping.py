@@ -22,7 +22,8 @@ from oml.events.wire import ERRORS, JSON, ZeroFilled
 log = logging.getLogger(__name__)
 
 MAX_SHOWN = 1000
-_LAYOUTS = 64
+_MOST_KEPT = 500_000
+"""Characters of the names whose layouts are remembered."""
 _ABSENT: Any = object()
 
 Record = dict[Any, Any]
@@ -45,7 +46,7 @@ class Mapping:
         self.raw = np.dtype(vector_type).newbyteorder("<")
         self._ignore, self._ids = ignore, ids
         self._layouts: dict[object, Layout | Fault] = {}
-        self._describe = describe
+        self._kept, self._describe = 0, describe
 
     @classmethod
     def from_settings(cls, settings: Settings, *, file: bool) -> Self:
@@ -95,8 +96,9 @@ class Mapping:
     def layout(self, record: Record) -> Layout | Fault:
         vectors = tuple(name for name, value in record.items() if _holds_point(name, value))
         if (found := self._layouts.get(seen := (tuple(record), vectors))) is None:
-            if len(self._layouts) >= _LAYOUTS:
-                del self._layouts[next(iter(self._layouts))]
+            self._kept += len(record) + sum(len(name) for name in record if isinstance(name, str))
+            if self._kept > _MOST_KEPT:
+                self._layouts, self._kept = {}, 0
             found = self._layouts[seen] = self._lay_out(record, vectors)
         return found
 

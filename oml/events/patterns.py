@@ -191,7 +191,7 @@ def _numbers_used(
             cells = dict(zip(layout.features, cells, strict=True))
         if type(cells) is not type(x) or len(cells) != len(x):
             return None
-        order += [cells[name] for name in x] if isinstance(x, dict) else cells
+        order += [cells.get(name) for name in x] if isinstance(x, dict) else cells
 
     def is_number(index: Any, quotes: bytes) -> bool:
         return isinstance(index, int) and bool(_DIGITS.fullmatch(texts[index].strip(quotes)))

@@ -85,22 +85,21 @@ class Registry:
         except OSError as error:
             raise SettingsError(f"--schema-registry-ca-file cannot be used: {error}.") from None
         self._wires: dict[bytes, Wire] = {}
-        self._forget_at = float("inf")
+        self._forget_at, self._interrupted = 0.0, False
 
     def look_up(self, messages: Iterable[bytes]) -> None:
         """Fetch the schemas that these need, or raise `TransientError` and keep those fetched."""
         started = self._clock.monotonic()
-        if started >= self._forget_at:
+        if not self._interrupted and started >= self._forget_at:
             usable = [each for each in self._wires.items() if not isinstance(each[1], _Unusable)]
             self._wires = dict(usable[-_MOST_SCHEMAS:])
-        self._forget_at = min(self._forget_at, started + _FORGET_SECONDS)
+            self._forget_at = started + _FORGET_SECONDS
+        self._interrupted = True
         for header in {value[:HEADER] for value in messages if is_framed(value)} - set(self._wires):
-            self._forget_at = float("inf")  # not before all of these are known
             if self._clock.monotonic() > started + _TIMEOUT_SECONDS:
                 raise TransientError(f"Still fetching schemas from the registry at {self._url}.")
             self._wires[header] = self._fetch(int.from_bytes(header[1:]))
-        if not started < self._forget_at < float("inf"):
-            self._forget_at = self._clock.monotonic() + _FORGET_SECONDS
+        self._interrupted = False
 
     def wire(self, value: bytes) -> Wire:
         """The format of a message that has been looked up."""

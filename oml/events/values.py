@@ -10,7 +10,6 @@ from unicodedata import normalize
 import msgspec
 import numpy as np
 
-from oml.core.limits import MAX_DIM
 from oml.events.event import Named, Point
 from oml.events.faults import Reject
 from oml.events.names import quote
@@ -165,19 +164,9 @@ def _is_spark(value: dict[Any, Any]) -> bool:
 
 
 def _spark(value: dict[str, Any], name: str) -> list[float]:
-    values = vector(list(value["values"]), name)
-    if value.get("type") != 0:
-        return values
-    size = number(value.get("size"), f"the size of {name}")
-    if not 0 <= size <= MAX_DIM:
-        raise Reject("too_wide", f"{name} has {size:g} features; the limit is {MAX_DIM}")
-    dense = [0.0] * int(size)
-    at = places(value.get("indices"), len(dense), f"the indices of {name}")
-    if len(at) != len(values):
-        raise Reject("wrong_length", f"{name} has {len(at)} indices and {len(values)} values")
-    for index, each in zip(at, values, strict=True):
-        dense[index] = each
-    return dense
+    if value.get("type") == 0:
+        raise Reject("wrong_type", f"{name} is sparse; Spark's vector_to_array makes it dense")
+    return vector(list(value["values"]), name)
 
 
 def items(value: Any, name: str) -> list[Any]:

@@ -16,8 +16,6 @@ from oml.events.decode import Decoded, Decoder
 from oml.events.event import Event, Rows
 from oml.events.faults import Fault
 from oml.events.keys import DEFAULT_MODEL, model_name
-from oml.events.mapping import Mapping
-from oml.events.registry import Registry
 from oml.events.shares import Run, Share, by_key, whole
 from oml.events.widths import is_raw, misread
 from oml.features.assemble import Assembler
@@ -47,11 +45,10 @@ class Ingest:
 
     def __post_init__(self) -> None:
         settings = self.settings
-        mapping = Mapping.from_settings(settings, file=self.factory.origin.group is None)
-        registry = Registry(settings, self.clock) if settings.schema_registry else None
-        self._decoder = Decoder(mapping, settings.max_message_bytes, registry)
+        file = self.factory.origin.group is None
+        self._decoder = Decoder.from_settings(settings, file=file, clock=self.clock)
         self._assembler = Assembler(settings, self.factory.start)
-        self._key_in_field = "key" in mapping.fields
+        self._key_in_field = "key" in self._decoder.mapping.fields
         self._key_format = "text" if self._key_in_field else settings.key_format
         self._use: tuple[object, int, int] = None, 0, 0
         self._said_width = False
@@ -62,10 +59,7 @@ class Ingest:
         If the schema registry is away, this raises `TransientError` before anything has changed.
         """
         shard, counts = self.ownership.shards[chunk.shard], self.publisher.counts
-        if chunk.table:
-            decoded = self._decoder.table(chunk.table, len(chunk.values), chunk.faults)
-        else:
-            decoded = self._decoder.messages(chunk.values, chunk.faults)
+        decoded = self._decoder.chunk(chunk.values, chunk.table, chunk.faults)
         faults, learned = decoded.faults, 0
         keys: dict[int, bytes | None] = {}
         for key, name, share in self._shares(chunk, decoded):
