@@ -158,7 +158,7 @@ def _labelled(
         x, y = opposites(free.left())
         if not is_pair and "x" in fields:
             x = y = []
-        if is_pair or (len(x) > 1 and len(free.features()) <= 2 * len(x)):
+        if is_pair or (len(x) > 1 and len(free.features()) <= 3 * len(x)):
             raise Mismatch(_pairs_or_points(label, x, y, free.table), "no_target", hint=False)
         roles["label"] = ((label,),)
     if "label" not in roles or ("x" in fields and "x" not in roles):

@@ -22,9 +22,10 @@ from oml.features.assemble import Assembler
 from oml.model.model import Model
 from oml.service.factory import ModelFactory
 from oml.service.jobs import Jobs
-from oml.service.ownership import Ownership, Shard
+from oml.service.ownership import Ownership
 from oml.service.publisher import Publisher
 from oml.service.rejects import Rejects
+from oml.service.shard import Shard
 from oml.sources.chunk import Chunk
 from oml.storage.dead_letters import DeadLetter
 
@@ -103,12 +104,14 @@ class Ingest:
             return faults
         if name not in shard.state.models:
             runs = self._begin(shard, name, runs, faults)
+        now = None if self.jobs.repeatable else self.clock.time()
         if (model := shard.state.models.get(name)) is None:
             found = faults | {item: broken[item] for item in share.broken}
-            shard.state.rejected_keys.note(name, [found[item].reason for item in sorted(found)])
+            reasons = [found[item].reason for item in sorted(found)]
+            shard.state.rejected_keys.note(name, reasons, now)
             return faults
-        if not self.jobs.repeatable:
-            model.note_time(self.clock.time())
+        if now is not None:
+            model.note_time(now)
         before, parts = model.events, self._feedback(runs, model, faults)
         if len(runs) > 1:  # a call into the model costs as much as a hundred events
             parts = (Feedback.join(list(same)) for _, same in groupby(parts, lambda f: f.dim))
@@ -162,14 +165,15 @@ class Ingest:
                 "with more events is served. Give all producers the same partitioner.",
                 *(name, twins[0], shard.name),
             )
-        model = shard.state.models[name] = self.factory.create(encoder)
+        model = self.ownership.warm_start(shard, name) or self.factory.create(encoder)
+        shard.state.models[name] = model
         shard.state.rejected_keys.hand_over(name, model.health)
         self.publisher.add(shard.name, name, model)
         return None
 
     def _reserve(self, size: int) -> Fault | None:
         settings, shards = self.settings, list(self.ownership.shards.values())
-        owned = [(shard.name, shard.epoch.number) for shard in shards]
+        owned = [(shard.name, shard.epoch.number, shard.removed) for shard in shards]
         counted, count, used = self._use
         if counted != owned:
             models = [model for shard in shards for model in shard.state.models.values()]
