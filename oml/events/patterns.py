@@ -180,7 +180,7 @@ def _numbers_used(
 ) -> list[int] | None:
     """The indices of x, of the other points and of the value, if all of them are numbers."""
     x: Any = event.x
-    order: list[int] = []
+    order: list[Any] = []
     if not isinstance(x, list | dict) or not x:
         return None
     for role in ("x", "near", "far") if event.kind == TRIPLET else ("x", "y"):
@@ -191,7 +191,7 @@ def _numbers_used(
             cells = dict(zip(layout.features, cells, strict=True))
         if type(cells) is not type(x) or len(cells) != len(x):
             return None
-        order += [cells.get(name) for name in x] if isinstance(x, dict) else cells
+        order += map(dict(cells).get, x) if isinstance(x, dict) else cells
 
     def is_number(index: Any, quotes: bytes) -> bool:
         return isinstance(index, int) and bool(_DIGITS.fullmatch(texts[index].strip(quotes)))
