@@ -8,10 +8,13 @@ from typing import Any
 from oml.cli.logs import printable
 from oml.kafka.positions import is_kafka
 from oml.storage.report import describe
+from oml.storage.store import Location
+
+_COLUMNS = 10
 
 
-def show_state(directory: str, as_json: bool) -> None:
-    report = describe(directory)
+def show_state(location: Location, as_json: bool) -> None:
+    report = describe(location)
     if as_json:
         print(json.dumps(report, indent=2))
         return
@@ -20,10 +23,27 @@ def show_state(directory: str, as_json: bool) -> None:
         f"{report['records']:,} records read; {report['skipped']:,} skipped; "
         f"{report['rejected']:,} rejected{f' ({reasons})' if reasons else ''}"
     )
+    models, keys = report["models"], report["rejected_keys"]
     _table(
-        ["model", "dim", "rule", "events", "target sum", "loss", "baseline loss", "regret"],
-        (_model_row(name, model) for name, model in report["models"].items()),
+        [
+            "model",
+            "dim",
+            "rule",
+            "events",
+            "target sum",
+            "loss",
+            "baseline loss",
+            "regret",
+            "verdict",
+        ],
+        (_model_row(name, model) for name, model in models.items()),
     )
+    for model in models.values() if len(models) == 1 else ():
+        print(f"\n{model['verdict_sentence']}")
+        if model["d_is_reversed"]:
+            print("d falls as points move apart. If it is a similarity, send it as `score`.")
+        shares = list(model["importance"].items())[:_COLUMNS]
+        _table(["column", "importance"], ([name, f"{share:.1%}"] for name, share in shares))
     _table(
         ["key in several partitions", "shard", "events"],
         ([key, *copy] for key, copies in report["split_keys"].items() for copy in copies.items()),
@@ -41,6 +61,32 @@ def show_state(directory: str, as_json: bool) -> None:
         ["shard", "snapshot", "saved", "records", "events", "bytes", ""],
         (_snapshot_row(name, shard, each) for name, shard in shards for each in shard["snapshots"]),
     )
+    _table(
+        ["key with no model", "rejected", "mostly"],
+        ([key, each["rejected"], _commonest(each)] for key, each in keys.items()),
+    )
+    _table(  # last, where a long report ends on the screen
+        ["model", "problem", "since event", "since", ""],
+        (
+            _problem_row(name, model, problem)
+            for name, model in (models | keys).items()
+            for problem in model["problem_details"]
+        ),
+    )
+
+
+def _problem_row(name: str, model: dict[str, Any], problem: dict[str, Any]) -> list[Any]:
+    why = f", mostly as {_commonest(model)}" if problem["name"] == "rejecting" else ""
+    since = problem["since_event"], _time(problem["since_time"])
+    return [name, problem["name"], *since, problem["meaning"] + why]
+
+
+def _commonest(model: dict[str, Any]) -> str:
+    return max(model["rejected_by_reason"], key=model["rejected_by_reason"].get)
+
+
+def _time(seconds: float | None) -> str:
+    return f"{datetime.fromtimestamp(seconds, UTC):%FT%TZ}" if seconds else ""
 
 
 def _model_row(name: str, model: dict[str, Any]) -> list[Any]:
@@ -48,7 +94,7 @@ def _model_row(name: str, model: dict[str, Any]) -> list[Any]:
     if found := model["regret"]:
         regret = f"{found['lower']:.4g}" + ("" if found["exact"] else f" to {found['upper']:.4g}")
     columns = ("dim", "rule", "events", "target_sum", "loss", "baseline_loss")
-    return [name, *(model[column] for column in columns), regret]
+    return [name, *(model[column] for column in columns), regret, model["verdict"]]
 
 
 def _position(stream: str, at: dict[str, Any]) -> str:
@@ -58,7 +104,7 @@ def _position(stream: str, at: dict[str, Any]) -> str:
 
 
 def _snapshot_row(name: str, shard: dict[str, Any], each: dict[str, Any]) -> list[Any]:
-    saved = each.get("saved_at") and f"{datetime.fromtimestamp(each['saved_at'], UTC):%FT%TZ}"
+    saved = _time(each.get("saved_at"))
     note = f"damaged: {each['damaged']}" if each["damaged"] else ""
     note = "newest" if each["id"] == shard["snapshot"] else note
     return [name, each["id"], saved, each.get("records"), each.get("events"), each["bytes"], note]

@@ -133,6 +133,8 @@ class Service:
         started, status = self.clock.monotonic(), self.source.status()
         problem = self.errands.problem() or self._pause or status.problem or self.ownership.problem
         problem = "Stopping." if self._stopping else problem
+        for silent in self.publisher.listen(problem, status) if self.source.is_live else ():
+            self.ownership.changed(self.ownership.shards[silent])
         self.publisher.publish(problem, status, self.ownership.views())
         # The lesser of two times: the process may have been frozen during one of them.
         before, self._publish_seconds = self._publish_seconds, self.clock.monotonic() - started

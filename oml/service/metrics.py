@@ -3,8 +3,9 @@
 import platform
 import threading
 import time
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from itertools import product, takewhile
+from itertools import islice, product, takewhile
 from typing import Any
 
 from prometheus_client import CollectorRegistry, Metric, ProcessCollector
@@ -12,6 +13,8 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.registry import Collector
 
 from oml import __version__
+from oml.core.verdict import NAMES as VERDICTS
+from oml.model.health import PROBLEMS
 from oml.model.totals import ERROR_BUCKETS
 from oml.model.view import ModelView
 from oml.service.publisher import Publisher
@@ -38,6 +41,7 @@ _MODEL_GAUGES = {  # each with the attribute of the view that it reads
     "comparator_loss": ("regret.comparator_loss", "The best fixed matrix's loss, as in regret."),
     "regret_events": ("regret.events", "Events that regret covers."),
     "loss_bound": ("loss_bound", "Theorem 2's bound on the loss, while its premises hold."),
+    "verdict_gain": ("verdict.gain", "The gain over the base that the verdict rests on."),
     "eta": ("stats.eta", "The current learning rate."),
     "eta_min": ("stats.eta_min", "The least learning rate so far."),
     "dimension": ("dim", "The number of features."),
@@ -46,6 +50,7 @@ _SPECTRUM_GAUGES = {
     "condition_number": "Ratio of the matrix's extreme eigenvalues, in the prior's coordinates.",
     "prior_divergence": "LogDet divergence of the matrix from its prior.",
 }
+_MOST_TROUBLED = 100
 _SPECTRUM_SHARE = 0.05
 """The most of a core that scrapes spend on eigenvalues."""
 
@@ -67,7 +72,7 @@ class _ViewCollector(Collector):
         view, alive = self._publisher.view, self._publisher.is_alive()
         yield _gauge("alive", "1 if /livez answers 200: the loop is turning.", alive)
         yield _gauge("ready", "1 if /readyz answers 200.", alive and view.problem is None)
-        for section in (_learning, self._spectra.collect, _stream, _safety):
+        for section in (_learning, _standing, self._spectra.collect, _stream, _safety):
             yield from section(view)
 
 
@@ -102,9 +107,12 @@ class _Spectra:
 
 
 def _labelled(view: ServiceView) -> dict[str, ModelView]:
-    """The models that have series of their own."""
-    named = [name for name in view.tallies if name in view.models and name != OTHER_MODELS]
-    return {name: view.models[name] for name in named}
+    """The models with gauges of their own: those with counters, and then some with a problem."""
+    troubled = (name for name, model in view.models.items() if model.health.problems)
+    names = *view.tallies, *islice(troubled, _MOST_TROUBLED)
+    return {
+        name: view.models[name] for name in names if name in view.models and name != OTHER_MODELS
+    }
 
 
 def _read(value: Any, path: str) -> Any:
@@ -136,6 +144,25 @@ def _learning(view: ServiceView) -> Iterator[Metric]:
     yield _gauge("split_keys", "Keys with a model in several of its partitions.", view.split_keys)
 
 
+def _standing(view: ServiceView) -> Iterator[Metric]:
+    found = [(key, each) for key, model in view.models.items() for each in model.health.problems]
+    found += [(key, each) for key, r in view.rejected_keys.items() if (each := r.problem(0))]
+    problems = {(key, each.name): 1 for key, each in found}
+    yield _gauge("model_problem", "1 for each problem of any model.", problems, "model", "problem")
+    counts = dict.fromkeys(PROBLEMS, 0) | Counter(problem for _, problem in problems)
+    yield _gauge("models_with_problem", "How many models have each problem.", counts, "problem")
+
+    models = _labelled(view)
+    verdicts = {(key, model.verdict.name): 1 for key, model in models.items()}
+    yield _gauge("model_verdict", "1 for the model's verdict.", verdicts, "model", "verdict")
+    counts = dict.fromkeys(VERDICTS, 0) | Counter(m.verdict.name for m in view.models.values())
+    yield _gauge("models_with_verdict", "How many models have each verdict.", counts, "verdict")
+    rejections = {key: view.rejected_keys[key] for key, _ in found if key in view.rejected_keys}
+    rejections |= {key: model.health.rejections for key, model in models.items()}
+    rejected = {(key, why): n for key, each in rejections.items() for why, n in each.counts.items()}
+    yield _gauge("lifetime_rejected", "A key's rejects over its life.", rejected, "model", "reason")
+
+
 def _stream(view: ServiceView) -> Iterator[Metric]:
     counts, source = view.counts, view.source
     yield _counter("records", "Messages or lines read.", counts.records)
@@ -163,6 +190,9 @@ def _safety(view: ServiceView) -> Iterator[Metric]:
     yield _gauge("oldest_unsaved_timestamp_seconds", "When the oldest unsaved change came.", since)
     yield _counter("damaged_snapshots", "Snapshots set aside.", counts.damaged_snapshots)
     yield _counter("dead_letter_failures", "Failed writes of them.", counts.dead_letter_failures)
+    yield _counter(
+        "model_topic_failures", "Failures to publish there.", counts.model_topic_failures
+    )
     yield _counter("refits", "Refits, by how they ended.", counts.refits, "result")
     yield _durations("refit", "Time from a refit's start to its verdict.", counts.refit_seconds)
     ended = counts.last_refit_at or None

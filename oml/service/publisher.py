@@ -1,7 +1,7 @@
 """The one place where the loop's thread hands anything to the others."""
 
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from oml.clock import SYSTEM, Clock
 from oml.core.refit.job import REASONS as REFIT_REASONS
@@ -9,72 +9,133 @@ from oml.events.faults import REASONS
 from oml.model.model import Model
 from oml.model.totals import ERROR_BUCKETS
 from oml.model.view import ModelView
+from oml.service.problems import Attention, ProblemLog
 from oml.service.view import OTHER_MODELS, Counts, Histogram, ServiceView, ShardView, Tally
 from oml.sources.base import STALL_SECONDS, SourceStatus
+from oml.storage.saved import served
 
 _NO_TALLY = Tally(Histogram((0,) * len(ERROR_BUCKETS)))
+_LISTEN_SECONDS = 2.0
+
+
+@dataclass(slots=True)
+class _Copy:
+    """A key's model in one shard."""
+
+    model: Model
+    view: ModelView
+    owned_since: float
 
 
 class Publisher:
-    """Any thread may read `view` and `is_alive`. The rest is the loop's."""
+    """Any thread may read `view`, and ask whether the loop turns. The rest is the loop's."""
 
     def __init__(self, max_labels: int, clock: Clock = SYSTEM) -> None:
         self._clock = clock
         self.counts = Counts(dict.fromkeys(REASONS, 0), dict.fromkeys(REFIT_REASONS, 0))
         self.view = ServiceView(self._copied_counts())
         self._max_labels = max_labels
-        self._views: dict[tuple[str, str], ModelView] = {}
-        self._changed: dict[tuple[str, str], Model] = {}
+        self._copies: dict[str, dict[str, _Copy]] = {}  # by name, then by shard
+        self._served: dict[str, ModelView] = {}
+        self._split: set[str] = set()
+        self._changed: set[tuple[str, str]] = set()
         self._tallies: dict[str, Tally] = {}
         self._departed: set[str] = set()
-        self._turned = self._clock.monotonic()
+        self._turned = self._listened = clock.monotonic()
+        self._attention, self._log = Attention(clock.time()), ProblemLog(clock)
 
     def is_alive(self) -> bool:
-        return self._clock.monotonic() - self._turned < STALL_SECONDS
+        return self.seconds_since_turn() < STALL_SECONDS
+
+    def seconds_since_turn(self) -> float:
+        return self._clock.monotonic() - self._turned
 
     def heartbeat(self) -> None:
         self._turned = self._clock.monotonic()
 
     def add(self, shard: str, name: str, model: Model) -> None:
         """Show a model, and count what it learns from now on."""
-        self._views[shard, name] = model.view()
+        view = model.view()
+        self._copies.setdefault(name, {})[shard] = _Copy(model, view, self._clock.time())
+        self._serve(name)
+        if name not in self.view.rejected_keys:
+            self._log.compare(name, (), view.health.problems, view.features)
         if name not in self._tallies:
             self._tallies.setdefault(name if self._make_room() else OTHER_MODELS, _NO_TALLY)
         self._departed.discard(name)
 
     def changed(self, shard: str, name: str, model: Model) -> None:
-        self._changed[shard, name] = model
+        self._copies[name][shard].model = model
+        self._changed.add((shard, name))
 
     def remove(self, shard: str) -> None:
-        self._refresh()
-        self._views = {at: view for at, view in self._views.items() if at[0] != shard}
-        self._departed = self._tallies.keys() - {OTHER_MODELS, *(name for _, name in self._views)}
+        for name in [name for name, copies in self._copies.items() if shard in copies]:
+            self.remove_model(shard, name)
 
     def remove_model(self, shard: str, name: str) -> None:
         self._refresh()
-        del self._views[shard, name]
+        del self._copies[name][shard]
+        self._serve(name)
+
+    def listen(self, problem: str | None, source: SourceStatus) -> set[str]:
+        """For a live source. Returns the shards in which a model has fallen silent."""
+        attention, lag = self._attention, sum(source.lag.values())
+        attention.look(
+            self._clock.time(), reading=not problem, records=self.counts.records, lag=lag
+        )
+        if self._clock.monotonic() - self._listened < _LISTEN_SECONDS:
+            return set()
+        self._listened = self._clock.monotonic()
+        silent = {
+            (shard, name)
+            for name, copies in self._copies.items()
+            for shard, copy in copies.items()
+            if copy.model.health.fall_silent(
+                max(attention.since, copy.owned_since), attention.until
+            )
+        }
+        self._changed |= silent
+        return {shard for shard, _ in silent}
 
     def publish(
         self, problem: str | None, source: SourceStatus, shards: Mapping[str, ShardView]
     ) -> None:
         self._refresh()
-        models: dict[str, ModelView] = {}
-        split = set()
-        for (_, name), view in self._views.items():
-            if name in models:
-                split.add(name)
-            if name not in models or view.events > models[name].events:
-                models[name] = view
-        counts, tallies = self._copied_counts(), dict(self._tallies)
-        self.view = ServiceView(counts, problem, source, shards, models, tallies, len(split))
+        keys = {name: each for s in shards.values() for name, each in s.rejected_keys.items()}
+        for name, rejections in keys.items():
+            before = self.view.rejected_keys.get(name)
+            if (before is None or before.since_event is None) and (found := rejections.problem(0)):
+                self._log.compare(name, (), [found])
+        models, tallies, split = dict(self._served), dict(self._tallies), len(self._split)
+        counts = self._copied_counts()
+        self.view = ServiceView(counts, problem, source, shards, models, tallies, keys, split)
 
     def _refresh(self) -> None:
-        for at, model in self._changed.items():
-            old, new = self._views[at], model.view()
-            label = at[1] if at[1] in self._tallies else OTHER_MODELS
+        for shard, name in self._changed:
+            copy = self._copies[name][shard]
+            model, old = copy.model, copy.view
+            if (now := model.health.last_event_at) and now != old.last_event_at:
+                before = old.last_event_at or now
+                attended = before >= max(self._attention.prompt_since, copy.owned_since)
+                model.health.pace.learn(before, now, model.events - old.events, attended=attended)
+            new = copy.view = model.view()
+            label = name if name in self._tallies else OTHER_MODELS
             self._tallies[label] = _advanced(self._tallies[label], old, new, model.take_totals())
-            self._views[at] = new
+            if old.health.problems != new.health.problems:
+                self._log.compare(name, old.health.problems, new.health.problems, new.features)
+            self._serve(name)
         self._changed.clear()
+
+    def _serve(self, name: str) -> None:
+        copies = self._copies[name]
+        (self._split.add if len(copies) > 1 else self._split.discard)(name)
+        if copies:
+            views = {shard: copy.view for shard, copy in copies.items()}
+            self._served[name] = views[served(views)]
+            return
+        del self._copies[name], self._served[name]
+        if name in self._tallies and name != OTHER_MODELS:
+            self._departed.add(name)
 
     def _make_room(self) -> bool:
         """A model that has left keeps its counters until another needs the label."""

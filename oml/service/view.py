@@ -96,5 +96,7 @@ class ServiceView:
     """Those that this process owns. A standby has none."""
     models: Mapping[str, ModelView] = field(default_factory=dict)
     tallies: Mapping[str, Tally] = field(default_factory=dict)
+    rejected_keys: Mapping[str, Rejections] = field(default_factory=dict)
+    """Keys that have had nothing but rejects."""
     split_keys: int = 0
     """Keys that have a model in more than one of this process's partitions."""

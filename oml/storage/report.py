@@ -7,7 +7,10 @@ from contextlib import suppress
 from dataclasses import asdict
 from typing import Any
 
+from msgspec import to_builtins
+
 from oml.errors import StateError
+from oml.model.health.standing import importance, standing_of, standing_without_model
 from oml.model.model import Model
 from oml.storage.saved import SavedShard, copies_in, saved_shards, served
 from oml.storage.shard import Snapshot
@@ -15,15 +18,16 @@ from oml.storage.snapshot import DamagedSnapshot
 from oml.storage.store import Location
 
 _REGRET_SECONDS = 5.0
+_MODELS_AT_ONCE = 200
 _FIGURES = (
     *("events", "version", "dim", "features", "rule", "target_sum", "loss", "baseline_loss"),
-    *("recent_loss_ratio", "recent_regret", "loss_bound"),
+    *("recent_loss_ratio", "recent_regret", "loss_bound", "ranks", "d_is_reversed"),
 )
 
 
-def solve_regret(models: Mapping[str, Model]) -> list[str]:
+def solve_regret(models: Mapping[str, Model], deadline: float | None = None) -> list[str]:
     """Bring regret up to date for a few seconds, largest model first. Returns those solved."""
-    deadline, solved = time.monotonic() + _REGRET_SECONDS, []
+    deadline, solved = deadline or time.monotonic() + _REGRET_SECONDS, []
     for name, model in sorted(models.items(), key=lambda item: -item[1].events):
         if model.regret_stale and time.monotonic() < deadline and (job := model.regret_job()):
             model.finish_regret(job.run())
@@ -33,19 +37,24 @@ def solve_regret(models: Mapping[str, Model]) -> list[str]:
 
 def describe(location: Location) -> dict[str, Any]:
     shards = saved_shards(location)
-    loaded = {s.name: s.read(lambda found: (found.state(), found.summaries)) for s in shards}
-    states = {name: state for name, (_, (state, _)) in loaded.items()}
-    copies = copies_in(snapshot for snapshot, _ in loaded.values())
-    homes = {name: served(copies[name]) for name in sorted(copies)}
-    models = {name: states[shard].models[name] for name, shard in homes.items()}
-    solve_regret(models)
-    rejected = sum((state.rejected for state in states.values()), Counter[str]())
+    deadline = time.monotonic() + _REGRET_SECONDS
+    loaded = {shard.name: shard.read(lambda found: _models(found, deadline)) for shard in shards}
+    snapshots = [snapshot for snapshot, _ in loaded.values()]
+    headers, copies = [snapshot.header for snapshot in snapshots], copies_in(snapshots)
+    models = {name: loaded[served(copies[name])][1][name] for name in sorted(copies)}
+    rejected = sum((Counter(header.rejected) for header in headers), Counter[str]())
+    keys = {name: each for s in snapshots for name, each in s.rejected_keys.keys.items()}
     return {
-        "records": sum(state.records for state in states.values()),
+        "records": sum(header.records for header in headers),
         "rejected": rejected.total(),
         "rejected_by_reason": dict(rejected.most_common()),
-        "skipped": sum(state.skipped for state in states.values()),
-        "models": {name: _model(model, homes[name]) for name, model in models.items()},
+        "skipped": sum(header.skipped for header in headers),
+        "models": models,
+        "rejected_keys": {
+            name: to_builtins(standing_without_model(each)) | {"rejected_by_reason": each.counts}
+            for name, each in sorted(keys.items())
+            if name not in models
+        },
         "split_keys": {
             name: {shard: summary.events for shard, summary in found.items()}
             for name, found in copies.items()
@@ -55,11 +64,31 @@ def describe(location: Location) -> dict[str, Any]:
     }
 
 
+def _models(snapshot: Snapshot, deadline: float) -> dict[str, dict[str, Any]]:
+    """A few are held at a time, the largest first."""
+    names = sorted(snapshot.summaries, key=lambda name: -snapshot.summaries[name].events)
+    found: dict[str, dict[str, Any]] = {}
+    for start in range(0, len(names), _MODELS_AT_ONCE):
+        models = dict(snapshot.models(names[start : start + _MODELS_AT_ONCE]))
+        solve_regret(models, deadline)
+        found |= {name: _model(model, snapshot.shard) for name, model in models.items()}
+    return found
+
+
 def _model(model: Model, shard: str) -> dict[str, Any]:
     view = model.view()
     figures = {name: getattr(view, name) for name in _FIGURES}
-    regret = view.regret and asdict(view.regret)
-    return figures | {"regret": regret, "refits": dict(view.refits), "shard": shard}
+    return {
+        **to_builtins(standing_of(view)),
+        "verdict_sentence": view.verdict.sentence(),
+        **figures,
+        "kinds": dict(view.kinds),
+        "rejected_by_reason": view.health.rejections.counts,
+        "importance": importance(view),
+        "regret": view.regret and asdict(view.regret),
+        "refits": dict(view.refits),
+        "shard": shard,
+    }
 
 
 def _shard(shard: SavedShard, newest: Snapshot) -> dict[str, Any]:
@@ -71,6 +100,7 @@ def _shard(shard: SavedShard, newest: Snapshot) -> dict[str, Any]:
             try:
                 shown = "format", "saved_at", "records", "events"
                 entry |= {name: getattr(each.header, name) for name in shown}
+                entry["bytes"] = each.size
             except (DamagedSnapshot, StateError) as error:
                 entry["damaged"] = str(error)
             snapshots.append(entry)
