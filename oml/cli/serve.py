@@ -9,13 +9,14 @@ from oml.service.publisher import Publisher
 from oml.service.stop import Stop
 from oml.sources.base import SourceStatus
 from oml.storage.saved import saved_shards
+from oml.storage.store import Location
 
 
-def serve_saved(directory: str, settings: Settings) -> None:
-    saved_shards(directory)
+def serve_saved(location: Location, settings: Settings) -> None:
+    saved_shards(location)
     stop, publisher = Stop().on_signals(), Publisher(settings.max_model_labels)
     publisher.publish(None, SourceStatus(), {})
-    with serving(publisher, replace(settings, state=str(directory))):
+    with serving(publisher, replace(settings, state=str(location)), saved_only=True):
         while not stop.requested:
             publisher.heartbeat()
             time.sleep(0.1)

@@ -21,13 +21,13 @@ from oml.service.http.history import History
 from oml.service.http.openapi import document
 from oml.service.http.reading import Token
 from oml.service.http.replies import Refusal, Reply, json_reply
-from oml.service.http.status import Status
+from oml.service.http.status import PARAMETERS, Status
 from oml.service.http.workers import Places, Workers
 from oml.service.metrics import registry_for
 from oml.service.publisher import Publisher
 
 _ASSETS = Path(__file__).with_name("assets")
-_PAGES = {"status.html": "/", "docs.html": "/docs"}
+_PAGES = {"status.html": "/", "docs.html": "/docs", "alerts.html": "/alerts"}
 _MEDIA_TYPES = {
     ".html": "text/html; charset=utf-8",
     ".css": "text/css; charset=utf-8",
@@ -36,12 +36,12 @@ _MEDIA_TYPES = {
 }
 
 
-def make_app(publisher: Publisher, settings: Settings) -> Starlette:
+def make_app(publisher: Publisher, settings: Settings, *, saved_only: bool = False) -> Starlette:
     token = Token(settings.secret("api_token"))
     workers, history = Workers(publisher), History(publisher)
-    catalogue = Catalogue(publisher, Path(settings.state) if settings.state else None, workers)
-    status = Status(publisher, catalogue, history, workers)
-    page_data = Guarded(status, ["model"], token, Places(8, "status requests"), workers)
+    catalogue = Catalogue(publisher, settings.state, workers)
+    status = Status(publisher, catalogue, history, workers, saved_only=saved_only)
+    page_data = Guarded(status, PARAMETERS, token, Places(8, "status requests"), workers)
 
     @asynccontextmanager
     async def lifespan(app: Starlette) -> AsyncIterator[None]:

@@ -2,17 +2,22 @@
 
 import logging
 import time
-from collections import OrderedDict
-from collections.abc import Collection, Iterator
+from collections import Counter, OrderedDict
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
+
+import msgspec
+from msgspec.structs import asdict
 
 from oml.errors import StateError
 from oml.export.load import available
+from oml.model.health.rejects import Rejections
+from oml.model.health.standing import Standing, standing_of, standing_without_model
 from oml.model.view import ModelView
 from oml.service.http.replies import Refusal
-from oml.service.http.schemas import ModelEntry, ModelsAnswer
+from oml.service.http.schemas import ModelEntry, ModelsAnswer, RejectedKey
 from oml.service.http.workers import Workers
 from oml.service.publisher import Publisher
 from oml.storage.saved import SavedShard, copies_in, served, shards_in
@@ -41,7 +46,27 @@ class Found:
         return {"model": self.name, "version": version, "source": source, "saved_at": self.saved_at}
 
     def entry(self) -> ModelEntry:
-        return ModelEntry(**self.about(), events=self.view.events, dim=self.view.dim)
+        size: dict[str, Any] = {"events": self.view.events, "dim": self.view.dim}
+        return ModelEntry(**self.about(), **size, **asdict(standing_of(self.view)))
+
+
+@dataclass(frozen=True, slots=True)
+class Listing:
+    models: Mapping[str, ModelEntry]
+    rejected_keys: Mapping[str, Rejections]
+    complete: bool
+    rejected: Counter[str]
+    """By reason, in the shards that this instance does not own."""
+
+    def keys_without_model(self) -> list[RejectedKey]:
+        return [
+            RejectedKey(name, **asdict(standing_without_model(self.rejected_keys[name])))
+            for name in sorted(self.rejected_keys.keys() - self.models.keys())
+        ]
+
+    def answer(self) -> ModelsAnswer:
+        models = [self.models[name] for name in sorted(self.models)]
+        return ModelsAnswer(models, self.complete, self.keys_without_model())
 
 
 class Catalogue:
@@ -50,6 +75,7 @@ class Catalogue:
     def __init__(self, publisher: Publisher, location: Location | None, workers: Workers) -> None:
         self._publisher, self._workers = publisher, workers
         self._snapshots = Snapshots(location)
+        self._entries: dict[str, tuple[ModelView, ModelEntry]] = {}
 
     async def find(self, name: str) -> Found:
         view = self._publisher.view
@@ -57,18 +83,26 @@ class Catalogue:
             return Found(name, view.models[name])
         return await self._workers.read(self._find_saved, name, view.shards, view.models)
 
-    async def listing(self) -> ModelsAnswer:
-        view = self._publisher.view
-        saved = await self._workers.read(self._snapshots.listing, view.shards)
-        entries = {entry.model: entry for entry in saved.models}
-        entries |= {name: Found(name, model).entry() for name, model in view.models.items()}
-        return ModelsAnswer([entries[name] for name in sorted(entries)], saved.complete)
+    async def listing(self) -> Listing:
+        saved = await self._workers.read(self._snapshots.listing, self._publisher.view.shards)
+        return await self._workers.compute(self._with_live, saved)
+
+    def _with_live(self, saved: Listing) -> Listing:
+        """Only a model that has changed gets a new entry."""
+        view, before, entries = self._publisher.view, self._entries, {}
+        for name, model in view.models.items():
+            known = name in before and before[name][0] is model
+            entries[name] = before[name] if known else (model, Found(name, model).entry())
+        self._entries = entries
+        models = {**saved.models, **{name: entry for name, (_, entry) in entries.items()}}
+        keys = {**saved.rejected_keys, **view.rejected_keys}
+        return Listing(models, keys, saved.complete, saved.rejected)
 
     def _find_saved(self, name: str, owned: Collection[str], live: Collection[str]) -> Found:
         if found := self._snapshots.find(name, owned):
             return found
         saved = self._snapshots.listing(owned)
-        names = {*live, *(entry.model for entry in saved.models)}
+        names = {*live, *saved.models}
         if not saved.complete or name in names:
             text = "A snapshot that may hold this model cannot be read. The service's log says why."
             raise Refusal(503, "model", text, {"retry-after": "5"})
@@ -93,6 +127,7 @@ class Snapshots:
         self._listed_at, self._listed = float("-inf"), True
         self._copies: dict[str, dict[str, Summary]] = {}
         self._copies_of: list[Snapshot] = []
+        self._listing: Listing | None = None
         self._cache: OrderedDict[str, tuple[Snapshot, Found]] = OrderedDict()  # least used first
         self._bytes = 0
         self._rest_until = 0.0
@@ -112,17 +147,25 @@ class Snapshots:
             self._bytes -= _size(self._cache.popitem(last=False)[1][1])
         return self._cache[name][1]
 
-    def listing(self, owned: Collection[str]) -> ModelsAnswer:
+    def listing(self, owned: Collection[str]) -> Listing:
         shards = self._foreign(owned)
         self._refresh([], shards)
-        saved_at = {snapshot.shard: snapshot.header.saved_at for snapshot in self._copies_of}
-        entries = []
+        self._listing = self._listing or self._listed_anew()
+        complete = self._listed and not any(shard.complaint for shard in shards.values())
+        return replace(self._listing, complete=complete)
+
+    def _listed_anew(self) -> Listing:
+        newest = self._copies_of
+        saved_at = {snapshot.shard: snapshot.header.saved_at for snapshot in newest}
+        entries = {}
         for name, copies in self._copies.items():
             copy = copies[home := served(copies)]
-            about = {"version": copy.version, "events": copy.events, "dim": copy.dim}
-            entries.append(ModelEntry(name, source="snapshot", saved_at=saved_at[home], **about))
-        complete = self._listed and not any(shard.complaint for shard in shards.values())
-        return ModelsAnswer(entries, complete)
+            about: Any = copy.version, "snapshot", saved_at[home], copy.events, copy.dim
+            standing = msgspec.json.decode(copy.standing, type=Standing)
+            entries[name] = ModelEntry(name, *about, **asdict(standing))
+        keys = {name: each for s in newest for name, each in s.rejected_keys.keys.items()}
+        rejected = sum((Counter(s.header.rejected) for s in newest), Counter[str]())
+        return Listing(entries, keys, True, rejected)
 
     def _foreign(self, owned: Collection[str]) -> dict[str, _Shard]:
         if self._store and time.monotonic() - self._listed_at >= RECHECK_SECONDS:
@@ -151,7 +194,7 @@ class Snapshots:
                     shard.newest, shard.complaint = shard.saved.newest(), None
         newest = [shard.newest for shard in shards.values() if shard.newest]
         if newest != self._copies_of:
-            self._copies, self._copies_of = copies_in(newest), newest
+            self._copies, self._copies_of, self._listing = copies_in(newest), newest, None
         if not resting:
             self._rest_until = started + (time.monotonic() - started) / _READING_SHARE
 

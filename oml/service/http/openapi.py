@@ -86,7 +86,9 @@ def document() -> dict[str, Any]:
         if request:
             about["requestBody"] = {"required": True, "content": content(request, example=example)}
         paths[f"/v1/{name}"] = {"post" if request else "get": about}
-    paths["/v1/metric"]["get"]["responses"]["200"]["content"]["application/octet-stream"] = {}
+    downloaded = paths["/v1/metric"]["get"]["responses"]
+    downloaded["200"]["content"]["application/octet-stream"] = {}
+    downloaded["304"] = {"description": "If-None-Match holds the metric's present ETag."}
     return {
         "openapi": "3.1.0",
         "info": {"title": "oml", "version": __version__, "description": _ABOUT},

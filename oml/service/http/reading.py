@@ -7,8 +7,7 @@ import hmac
 import re
 from collections.abc import Collection, Sequence
 from contextlib import suppress
-from operator import itemgetter
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, TypeVar
 from urllib.parse import parse_qsl
 
 import msgspec
@@ -17,6 +16,7 @@ from starlette.requests import Request
 
 from oml.core.limits import MAX_VALUE
 from oml.errors import SettingsError
+from oml.features.encoding import Encoding, Misfit
 from oml.model.view import ModelView
 from oml.service.http.replies import Refusal
 from oml.service.http.schemas import MAX_BODY_BYTES, MAX_NUMBERS, MAX_POINTS, Point
@@ -149,39 +149,32 @@ def read_points(points: Sequence[Point], view: ModelView, path: str) -> np.ndarr
             f"At {view.dim} features, {field} takes {most:,} items. Split it into several requests."
         )
         raise Refusal(413, field, text)
-    pick = itemgetter(*view.features) if view.features else None
     rows = np.empty((len(points), view.dim))
     for index, point in enumerate(points):
-        try:
-            if len(point) != view.dim:
-                raise KeyError
-            if isinstance(point, list):
-                rows[index] = point
-            elif pick:
-                rows[index] = pick(point)
-            else:
-                raise KeyError
-        except KeyError:
-            field = path.format(index)
-            raise Refusal(422, field, f"{field} {_misfit(point, view)}") from None
+        if isinstance(point, list) and len(point) == view.dim:
+            rows[index] = point
+        else:
+            rows[index] = _encoded(point, view.encoding, path.format(index))
     if (outside := np.abs(rows) > MAX_VALUE).any():
         index, column = np.argwhere(outside)[0].tolist()
-        named = view.features and isinstance(points[index], dict)
-        step = f".{view.features[column]}" if named and view.features else f"[{column}]"
-        field = path.format(index) + step
+        field = f"{path.format(index)}[{column}]"
         raise Refusal(422, field, f"{field} is {rows[index, column]:g}; it {_RANGE}.")
     return rows
 
 
-def _misfit(point: Any, view: ModelView) -> str:
+def _encoded(point: Point, encoding: Encoding, field: str) -> np.ndarray:
+    columns, dim = encoding.columns, encoding.dim
     if isinstance(point, list):
-        return f"has {len(point)} numbers, but the model has {view.dim} features."
-    if view.features is None:
-        return (
-            f"has named features, but this model has no names. Send {view.dim} numbers in an array."
-        )
-    names = ", ".join(map(repr, view.features[:20])) + ", …" * (view.dim > 20)
-    if unknown := point.keys() - view.features:
-        return f"has the unknown feature {min(unknown)!r:.80}. The features are {names}."
-    absent = next(name for name in view.features if name not in point)
-    return f"lacks the feature {absent!r}. The features are {names}."
+        why = f"has {len(point)} numbers, but the model has {dim} features."
+        why += " Send a record with names, as in the events." * (not encoding.is_plain)
+    elif columns is None:
+        why = f"has named features, but this model has no names. Send {dim} numbers in an array."
+    else:
+        try:
+            return encoding.row(point)
+        except Misfit as misfit:
+            if misfit.reason not in ("unknown_feature", "missing_feature"):
+                raise Refusal(422, f"{field}.{misfit.column:.80}", f"{field} {misfit}.") from None
+            names = ", ".join(map(repr, columns[:20])) + ", …" * (len(columns) > 20)
+            why = f"{misfit}. The features are {names}."
+    raise Refusal(422, field, f"{field} {why}")

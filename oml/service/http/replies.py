@@ -36,7 +36,8 @@ class Reply:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         size = len(self.body)
-        named = {**_HEADERS, "content-type": self.media_type, "content-length": str(size)}
+        content = {"content-type": self.media_type, "content-length": str(size)}
+        named = _HEADERS if self.status == 304 else _HEADERS | content
         headers = [(k.encode(), v.encode()) for k, v in {**named, **self.headers}.items()]
         with suppress(TimeoutError):  # the server closes a connection whose reply is unfinished
             async with asyncio.timeout(SEND_SECONDS):

@@ -4,6 +4,8 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
+from oml.model.health.standing import Standing
+
 MAX_BODY_BYTES = 4 << 20
 MAX_POINTS = 10_000
 """In one list: points, pairs or candidates."""
@@ -13,8 +15,8 @@ MAX_JSON_DIM = 512
 """Above this a metric is tens of megabytes of JSON, and is served as .npz only."""
 
 Point = Annotated[
-    list[float] | dict[str, float],
-    Meta(description="Numbers in the order of the model's features, or by feature name."),
+    list[float] | dict[str, float | str | bool | None],
+    Meta(description="A record as in the events, or numbers in the order of the features."),
 ]
 Source = Annotated[
     Literal["live", "snapshot"],
@@ -58,14 +60,25 @@ class Answer(Struct):
     saved_at: SavedAt
 
 
-class ModelEntry(Answer):
+class ModelEntry(Standing, kw_only=False):
+    model: Annotated[str, Meta(description="The model's name.")]
+    version: Version
+    source: Source
+    saved_at: SavedAt
     events: Annotated[int, Meta(description="How many events it has learned.")]
     dim: Annotated[int, Meta(description="The number of features.")]
+
+
+class RejectedKey(Standing, kw_only=False):
+    model: Annotated[str, Meta(description="The name that its model would have.")]
 
 
 class ModelsAnswer(Struct):
     models: Annotated[list[ModelEntry], Meta(description="In order of name.")]
     complete: Annotated[bool, Meta(description="False if some snapshot could not be read.")]
+    rejected_keys: Annotated[
+        list[RejectedKey], Meta(description="Keys with nothing but rejects, and so no model.")
+    ]
 
 
 class MetricAnswer(Answer):

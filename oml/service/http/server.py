@@ -20,10 +20,10 @@ log = logging.getLogger(__name__)
 
 
 @contextmanager
-def serving(publisher: Publisher, settings: Settings) -> Iterator[str]:
+def serving(publisher: Publisher, settings: Settings, *, saved_only: bool = False) -> Iterator[str]:
     """Serve while the block runs. Yields the base URL."""
     config = uvicorn.Config(
-        make_app(publisher, settings),
+        make_app(publisher, settings, saved_only=saved_only),
         log_config=None,
         access_log=False,
         server_header=False,
@@ -52,7 +52,8 @@ def _listen(address: str | None) -> socket.socket:
     host, port = split_address(address or DEFAULT_LISTEN, "--listen")
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        return socket.create_server((host, port), family=family)
+        both = host == "::" and socket.has_dualstack_ipv6()  # every address, as in other servers
+        return socket.create_server((host, port), family=family, dualstack_ipv6=both)
     except OSError as error:
         if error.errno != errno.EADDRINUSE:
             raise SettingsError(f"--listen {address}: {error.strerror}.") from None

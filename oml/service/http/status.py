@@ -1,14 +1,18 @@
 """What the status page shows. Its route is internal: it changes with the page, in any release."""
 
 import time
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from msgspec.structs import asdict
+from starlette.datastructures import Headers
 
-from oml.events.keys import DEFAULT_MODEL
+from oml.model.health.standing import importance
 from oml.model.view import ModelView
-from oml.service.http.catalogue import Catalogue, Found
+from oml.service.http.catalogue import Catalogue, Found, Listing
+from oml.service.http.fleet import fleet
 from oml.service.http.history import History, Sample
 from oml.service.http.replies import Reply, json_reply
 from oml.service.http.workers import Workers
@@ -16,7 +20,9 @@ from oml.service.publisher import Publisher
 from oml.service.view import ServiceView
 from oml.storage.dead_letters import DeadLetter
 
+PARAMETERS = "model", "search", "sort", "reverse", "page"
 SHOWN_FEATURES = 24
+_BUSY_SECONDS = 5.0
 _SHOWN_REFITS, _SHOWN_REJECTS = 7, 5
 _WEIGHING_SHARE = 0.02
 """The most of the time that one model's heat map takes. A wide model's is redrawn less often."""
@@ -24,37 +30,69 @@ _WEIGHING_SHARE = 0.02
 
 class Status:
     def __init__(
-        self, publisher: Publisher, catalogue: Catalogue, history: History, workers: Workers
+        self,
+        publisher: Publisher,
+        catalogue: Catalogue,
+        history: History,
+        workers: Workers,
+        *,
+        saved_only: bool,
     ) -> None:
         self._publisher, self._catalogue = publisher, catalogue
         self._history, self._workers = history, workers
+        self._saved_only = saved_only
         self._weights: dict[str, tuple[float, dict[str, Any]]] = {}
 
-    async def __call__(self, parameters: dict[str, str], body: bytes) -> Reply:
+    async def __call__(self, parameters: dict[str, str], headers: Headers, body: bytes) -> Reply:
         listing = await self._catalogue.listing()
-        names = [entry.model for entry in listing.models]
-        choices = parameters.get("model"), DEFAULT_MODEL, *self._publisher.view.models, *names[:1]
-        name = next((choice for choice in choices if choice in names), None)
+        name = parameters.get("model")
+        if name not in listing.models:
+            alone = len(listing.models) == 1 and not listing.rejected_keys
+            name = next(iter(listing.models)) if alone else None
         found = None if name is None else await self._catalogue.find(name)
-        samples = self._history.watch(found.name, found.view, time.time()) if found else []
-        return await self._workers.compute(self._page, names, listing.complete, found, samples)
+        live = found and found.saved_at is None
+        samples = self._history.watch(found.name, found.view, time.time()) if found and live else []
+        return await self._workers.compute(self._page, parameters, listing, found, samples)
 
     def _page(
-        self, names: list[str], complete: bool, found: Found | None, samples: Sequence[Sample]
+        self,
+        parameters: dict[str, str],
+        listing: Listing,
+        found: Found | None,
+        samples: Sequence[Sample],
     ) -> Reply:
-        view = self._publisher.view
+        view, now = self._publisher.view, time.time()
+        keys = len(listing.models.keys() | listing.rejected_keys.keys())
+        refits, rejects = view.counts.recent_refits[::-1], view.counts.recent_rejects[::-1]
+        if found and keys > 1:
+            refits = tuple(note for note in refits if note.model == found.name)
+            rejects = tuple(letter for letter in rejects if letter.key == found.name.encode())
         page = {
-            "now": time.time(),
-            "health": health(view, self._publisher.is_alive()),
-            "service": _service(view),
-            "models": names,
-            "complete": complete,
+            "now": now,
+            "health": self._health(view),
+            "service": _service(view, listing),
+            "keys": keys,
+            "complete": listing.complete,
+            "fleet": fleet(listing, parameters, now) if keys and not found else None,
             "model": found and _model(found) | {"weights": self._recent_weights(found)},
             "history": samples,
-            "refits": view.counts.recent_refits[::-1][:_SHOWN_REFITS],
-            "rejects": [_reject(one) for one in view.counts.recent_rejects[::-1][:_SHOWN_REJECTS]],
+            "refits": refits[:_SHOWN_REFITS],
+            "rejects": [_reject(letter) for letter in rejects[:_SHOWN_REJECTS]],
         }
         return json_reply(page)
+
+    def _health(self, view: ServiceView) -> dict[str, str | None]:
+        state = "saved" if self._saved_only else "ready" if view.shards else "standby"
+        detail, quiet = view.problem, self._publisher.seconds_since_turn()
+        if not self._publisher.is_alive():
+            state, detail = "stalled", "The loop has stopped turning."
+        elif quiet > _BUSY_SECONDS:
+            state, detail = "busy", f"The loop has not turned for {quiet:.0f} s."
+        elif view.source.broker_up is False:
+            state = "broker_away"
+        elif view.problem:
+            state = "not_ready"
+        return {"state": state, "detail": detail}
 
     def _recent_weights(self, found: Found) -> dict[str, Any]:
         now, started = time.monotonic(), time.thread_time()
@@ -66,29 +104,15 @@ class Status:
         return kept[found.name][1]
 
 
-def health(view: ServiceView, alive: bool) -> dict[str, str | None]:
-    if not alive:
-        return {"state": "stalled", "detail": "The loop has stopped turning."}
-    if view.source.broker_up is False:
-        return {"state": "broker_away", "detail": view.problem}
-    if view.problem:
-        return {"state": "not_ready", "detail": view.problem}
-    return {"state": "ready" if view.shards else "standby", "detail": None}
-
-
 def weights(view: ModelView) -> dict[str, Any]:
-    """A with each feature measured in its typical difference, for those that matter most.
-
-    Raw entries of A say more about units than about importance: metres against kilometres is a
-    factor of a million. A feature's share is its part of this matrix's trace.
-    """
+    """A with each feature measured in its typical difference, for those that matter most."""
     matrix = view.metric.get_mahalanobis_matrix()
     alone = matrix.diagonal() * view.spread**2
     shown = np.sort(np.argsort(-alone, kind="stable")[:SHOWN_FEATURES])
     raw, spread = matrix[np.ix_(shown, shown)], view.spread[shown]
     return {
         "features": [view.features[i] if view.features else f"x{i}" for i in shown.tolist()],
-        "shares": (alone[shown] / (alone.sum() or 1)).tolist(),
+        "columns": list(importance(view, matrix).items())[:SHOWN_FEATURES],
         "spread": spread.tolist(),
         "scaled": (raw * np.outer(spread, spread) / (alone.max() or 1)).round(4).tolist(),
         "raw": raw.tolist(),
@@ -97,20 +121,22 @@ def weights(view: ModelView) -> dict[str, Any]:
 
 def _model(found: Found) -> dict[str, Any]:
     view = found.view
-    return found.about() | {
-        "events": view.events,
-        "dim": view.dim,
-        "loss_ratio": view.recent_loss_ratio,
+    return asdict(found.entry()) | {
+        "sentence": view.verdict.sentence(),
+        "ranks": view.ranks,
+        "refits": dict(view.refits),
+        "d_is_reversed": view.d_is_reversed,
+        "curve": view.health.curve(),
+        "rejected_by_reason": view.health.rejections.counts,
         "regret": view.regret,
         "recent_regret": view.recent_regret,
     }
 
 
-def _service(view: ServiceView) -> dict[str, Any]:
+def _service(view: ServiceView, listing: Listing) -> dict[str, Any]:
     counts, shards = view.counts, view.shards.values()
     return {
-        "events": counts.events,
-        "rejected": {reason: count for reason, count in counts.rejected.items() if count},
+        "rejected": Counter(counts.rejected) + listing.rejected,
         "lag": sum(view.source.lag.values()) if view.source.lag else None,
         "saved_at": max((shard.saved_at for shard in shards), default=None),
         "unsaved_events": sum(shard.unsaved_events for shard in shards),
@@ -120,6 +146,7 @@ def _service(view: ServiceView) -> dict[str, Any]:
 
 def _reject(letter: DeadLetter) -> dict[str, Any]:
     texts = {
+        "key": (letter.key or b"")[:300].decode(errors="replace"),
         "where": f"{letter.origin} {letter.offset}",
         "detail": letter.detail[:400],
         "value": letter.value.decode(errors="replace"),

@@ -104,7 +104,7 @@ class Workers:
 
 
 class Places:
-    """A limit on the requests of one kind that are under way, from first byte to last."""
+    """A limit on the requests of one kind that are being read or worked on."""
 
     def __init__(self, count: int, what: str) -> None:
         self._count, self._what, self._taken = count, what, 0

@@ -9,7 +9,7 @@ from oml.service.http.history import History
 from oml.service.http.status import SHOWN_FEATURES, weights
 from oml.service.publisher import Publisher
 from oml.sources.base import SourceStatus
-from tests.export.metrics import model
+from tests.export.metrics import FEATURES, model
 
 
 def planted(weight, units):
@@ -22,7 +22,8 @@ def planted(weight, units):
 def test_importance_follows_the_targets_and_not_the_units():
     shown = weights(planted(np.array([1.0, 6.0, 3.0, 5.0]), np.array([1e-6, 1e6, 1, 1e-3])))
     assert shown["features"] == ["x0", "x1", "x2", "x3"]
-    assert shown["shares"] == pytest.approx(np.array([1, 6, 3, 5]) / 15, abs=0.03)
+    shares = {"x0": 1 / 15, "x1": 6 / 15, "x2": 3 / 15, "x3": 5 / 15}
+    assert dict(shown["columns"]) == pytest.approx(shares, abs=0.03)
     assert np.array(shown["scaled"]) == pytest.approx(np.diag([1, 6, 3, 5]) / 6, abs=0.1)
 
 
@@ -31,11 +32,11 @@ def test_a_wide_model_shows_its_top_features_only():
     weight[[7, 55]] = 1
     shown = weights(planted(weight, 1.0))
     assert np.shape(shown["scaled"]) == (SHOWN_FEATURES, SHOWN_FEATURES)
-    assert {shown["features"][i] for i in np.argsort(shown["shares"])[-2:]} == {"x7", "x55"}
+    assert {name for name, _ in shown["columns"][:2]} == {"x7", "x55"} < set(shown["features"])
 
 
 def test_a_model_that_has_seen_no_difference_shows_zeros():
-    assert weights(model(units=np.zeros(3)).view())["shares"] == [0, 0, 0]
+    assert weights(model(units=np.zeros(3)).view())["columns"] == [(name, 0) for name in FEATURES]
 
 
 def test_history_is_bounded_and_follows_what_is_looked_at(monkeypatch):

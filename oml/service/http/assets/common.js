@@ -26,6 +26,10 @@ export function show(node, data, build) {
 
 export const count = (value) => Math.round(value).toLocaleString("en-US");
 
+export const counted = (value, noun) => `${count(value)} ${noun}${Math.round(value) === 1 ? "" : "s"}`;
+
+export const words = (name) => name.replaceAll("_", " ");
+
 const compact = new Intl.NumberFormat("en-US", { notation: "compact", maximumSignificantDigits: 3 });
 
 /** Three significant digits, at any magnitude. */

@@ -1,14 +1,14 @@
 // The API page: the OpenAPI document as tables, with a way to try each route.
 
-import { byId, html, keepToken, request, token } from "./common.js";
+import { byId, count, html, keepToken, request, token } from "./common.js";
 
 const LONGEST_SHOWN = 20000;
-const EXAMPLE_UP_TO_DIM = 64;
+const SUGGESTED = 200;
 
 const spec = await (await fetch("openapi.json")).json();
 const resolve = (schema) => (schema.$ref ? spec.components.schemas[schema.$ref.split("/").pop()] : schema);
 const jsonOf = (part) => part.content["application/json"];
-const withModel = (path) => `${path}?model=${encodeURIComponent(byId("name").value)}`;
+const withModel = (path) => `${path}?model=${encodeURIComponent(byId("chosen").value)}`;
 
 function typeOf(schema) {
   if (schema.enum) return schema.enum.join(" | ");
@@ -39,10 +39,12 @@ function trial(path, method, operation) {
   const output = html("pre", { hidden: "" });
   const button = html("button", {}, "Send");
   button.addEventListener("click", async () => {
-    const url = operation.parameters.length ? withModel(path.slice(1)) : path.slice(1);
+    let url = operation.parameters.length ? withModel(path.slice(1)) : path.slice(1);
+    if (path === "/v1/metric" && fitting?.binary) url += "&format=npz";
     try {
       const answer = await request(url, { method, body: editor ? editor.value : undefined });
-      const text = await answer.text();
+      const binary = answer.headers.get("content-type") !== "application/json";
+      const text = binary ? `${count((await answer.blob()).size)} bytes of .npz` : await answer.text();
       output.textContent = `${answer.status} ${answer.statusText}\n${text.slice(0, LONGEST_SHOWN)}`;
     } catch (error) {
       output.textContent = `No answer: ${error.message}`;
@@ -55,22 +57,19 @@ function trial(path, method, operation) {
 
 /** Put points of the chosen model into the examples, so that they work as they stand. */
 async function fitExamples() {
-  let metric = null;
+  fitting = null;
   try {
     const { models } = await (await request("v1/models")).json();
-    const entry = models.find(({ model }) => model === byId("name").value);
-    if (entry.dim <= EXAMPLE_UP_TO_DIM) metric = await (await request(withModel("v1/metric"))).json();
+    const names = models.map(({ model }) => model);
+    byId("names").replaceChildren(...names.slice(0, SUGGESTED).map((value) => html("option", { value })));
+    byId("chosen").value ||= names.includes("default") ? "default" : (names[0] ?? "");
+    fitting = await (await request(withModel("internal/example"))).json();
   } catch {
     // No token yet, or no such model: the document's own examples stand.
   }
   for (const [editor, example] of examples) {
     let made = 0;
-    const fitted = (_, value) => {
-      if (!metric?.centre || typeof value?.[0] !== "number") return value;
-      made += 1;
-      const point = metric.centre.map((c, i) => +(c + Math.cos(made * (i + 2)) * metric.spread[i]).toPrecision(6));
-      return metric.features ? Object.fromEntries(metric.features.map((f, i) => [f, point[i]])) : point;
-    };
+    const fitted = (_, value) => (fitting?.points && typeof value?.[0] === "number" ? fitting.points[made++] : value);
     // The default shows until the reader edits the text.
     const fields = Object.entries(JSON.parse(JSON.stringify(example, fitted)));
     const laidOut = (value) =>
@@ -97,6 +96,7 @@ function section(path, method, operation) {
 }
 
 const examples = new Map();
+let fitting = null;
 const errors = {};
 for (const [path, methods] of Object.entries(spec.paths)) {
   for (const [method, operation] of Object.entries(methods)) {
@@ -110,10 +110,11 @@ byId("errors").append(
   table("Answer", fieldsOf(spec.components.schemas.ErrorAnswer)),
   table("Statuses", Object.entries(errors).map(([status, { description }]) => [status, "", description])),
 );
+byId("chosen").value = new URLSearchParams(location.search).get("model") ?? "";
 byId("token").value = token.value;
 byId("token").addEventListener("change", (event) => {
   keepToken(event.target.value);
   fitExamples();
 });
-byId("name").addEventListener("change", fitExamples);
+byId("chosen").addEventListener("change", fitExamples);
 await fitExamples();

@@ -32,17 +32,17 @@ export function heatMap(weights) {
   return [table, scale];
 }
 
-export function ranking({ features, shares, spread }) {
-  const order = features.map((_, i) => i).sort((a, b) => shares[b] - shares[a]);
-  return order.slice(0, RANKED).map((i) => {
+export function ranking({ columns, features, spread }) {
+  return columns.slice(0, RANKED).map(([name, share]) => {
     const bar = html("i");
-    bar.style.width = `${(100 * shares[i]) / (shares[order[0]] || 1)}%`;
+    bar.style.width = `${(100 * share) / (columns[0][1] || 1)}%`;
+    const typical = spread[features.indexOf(name)]; // a column of categories has none
     return html(
       "li",
       {},
-      html("span", { class: "name", title: features[i] }, features[i]),
-      html("span", { class: "muted", title: "A typical difference" }, `±${number(spread[i])}`),
-      html("b", {}, `${(100 * shares[i]).toFixed(1)}%`),
+      html("span", { class: "name", title: name }, name),
+      html("span", { class: "muted", title: "A typical difference" }, typical !== undefined && `±${number(typical)}`),
+      html("b", {}, `${(100 * share).toFixed(1)}%`),
       html("span", { class: "bar" }, bar),
     );
   });

@@ -1,0 +1,111 @@
+// The list of models. The service searches and sorts it; the choices are kept in the address.
+
+import { byId, count, counted, html, number, show, words } from "./common.js";
+import { VERDICTS, points, since } from "./standing.js";
+
+const COLUMNS = { name: "Model", problem: "Problems", verdict: "Verdict", traffic: "Events/s", events: "Events", rejects: "Rejects" };
+const TYPING_MS = 150;
+
+const asked = new URLSearchParams(location.search);
+let changed = () => {};
+let page = 0;
+
+export function onFleetChange(listener) {
+  changed = listener;
+}
+
+function choose(choices) {
+  for (const [name, value] of Object.entries({ page: 0, model: "", ...choices })) {
+    if (value) asked.set(name, value);
+    else asked.delete(name);
+  }
+  history.replaceState(null, "", `?${asked}`);
+  showOrder();
+  changed();
+}
+
+function showOrder() {
+  const sort = Object.hasOwn(COLUMNS, asked.get("sort")) ? asked.get("sort") : "problem";
+  const reversed = asked.has("reverse");
+  byId("sort").value = sort;
+  for (const head of byId("columns").children) {
+    const rising = reversed !== (sort === "name");
+    head.ariaSort = head.dataset.sort === sort ? (rising ? "ascending" : "descending") : null;
+  }
+}
+
+export function fleetFigures({ fleet, keys, service }) {
+  const listed = (counts) => Object.entries(counts).map(([name, each]) => `${count(each)} ${words(name)}`).join(" · ");
+  const { better = 0, ...others } = fleet.verdicts;
+  const pace = [fleet.rate >= 0.01 && `${number(fleet.rate)} a second`, service.lag !== null && `lag ${number(service.lag)}`];
+  return [
+    ["Models with a problem", `${count(fleet.troubled)} of ${count(keys)}`, listed(fleet.problems), fleet.troubled ? "bad" : "good"],
+    ["Better than their base", count(better), listed(others)],
+    ["Events learned", count(fleet.events), pace.filter(Boolean).join(" · ")],
+  ];
+}
+
+function row([entry, rate], now) {
+  const { model, events, verdict, evidence, rejected } = entry;
+  const exists = events !== undefined;
+  const link = exists ? { href: `?${new URLSearchParams({ model })}` } : {};
+  const problem = (each) =>
+    html(
+      "div",
+      { title: each.meaning },
+      html("span", { class: "pill bad" }, words(each.name)),
+      html("span", { class: "muted" }, ` ${each.feature === null ? "" : `${each.feature.slice(0, 60)}, `}${since(each, now)}`),
+    );
+  const [label, tone] = exists ? VERDICTS[verdict] : ["No model", ""];
+  const gain = ["better", "worse"].includes(verdict) && html("span", { class: "muted" }, ` ${points(evidence.gain)}`);
+  return html(
+    "tr",
+    {},
+    html("th", { scope: "row" }, html(exists ? "a" : "span", { class: "name", title: model, ...link }, model)),
+    html("td", {}, ...entry.problem_details.map(problem)),
+    html("td", { class: tone }, label, gain),
+    html("td", { "data-unit": "a second" }, rate >= 0.001 && number(rate)),
+    html("td", { "data-unit": "learned" }, count(events ?? 0)),
+    html("td", { "data-unit": "rejected" }, rejected > 0 && count(rejected)),
+  );
+}
+
+const drawn = new Map();
+
+export function showFleet({ fleet, now }) {
+  const { rows, first, matches } = fleet;
+  page = fleet.page;
+  // A row keeps its link for as long as it is listed, so that a refresh cannot swallow a click.
+  const nodes = rows.map((each) => {
+    const [fresh, old] = [row(each, now), drawn.get(each[0].model)];
+    if (!old?.firstChild.isEqualNode(fresh.firstChild)) return fresh;
+    [...fresh.children].forEach((cell, i) => cell.isEqualNode(old.children[i]) || old.children[i].replaceWith(cell));
+    return old;
+  });
+  drawn.clear();
+  rows.forEach(([{ model }], i) => drawn.set(model, nodes[i]));
+  const body = byId("rows");
+  if (nodes.length !== body.children.length || nodes.some((node, i) => node !== body.children[i])) body.replaceChildren(...nodes);
+  const range = rows.length < matches ? `${count(first + 1)} to ${count(first + rows.length)} of ` : "";
+  show(byId("range"), matches ? range + counted(matches, "model") : "No model matches.", (text) => text);
+  byId("previous").disabled = first === 0;
+  byId("next").disabled = first + rows.length >= matches;
+}
+
+for (const [sort, title] of Object.entries(COLUMNS)) {
+  const button = html("button", {}, title);
+  const head = html("th", { scope: "col", "data-sort": sort }, button);
+  button.addEventListener("click", () => choose({ sort, reverse: head.ariaSort && !asked.has("reverse") && "1" }));
+  byId("columns").append(head);
+  byId("sort").append(html("option", { value: sort }, title));
+}
+let typing = 0;
+byId("search").value = asked.get("search") ?? "";
+byId("search").addEventListener("input", ({ target }) => {
+  clearTimeout(typing);
+  typing = setTimeout(() => choose({ search: target.value }), TYPING_MS);
+});
+byId("sort").addEventListener("change", ({ target }) => choose({ sort: target.value, reverse: "" }));
+byId("previous").addEventListener("click", () => choose({ page: page - 1 }));
+byId("next").addEventListener("click", () => choose({ page: page + 1 }));
+showOrder();

@@ -1,0 +1,110 @@
+// One model: its problems, its figures, its charts and its matrix.
+
+import { Chart } from "./chart.js";
+import { byId, count, counted, html, number, show, words } from "./common.js";
+import { VERDICTS, points, since } from "./standing.js";
+import { heatMap, ranking } from "./weights.js";
+
+const SAMPLE_FIELDS = ["time", "events", "loss", "baseline", "lower", "upper"];
+
+const lossChart = new Chart(byId("loss"), "Loss");
+const regretChart = new Chart(byId("regret"), "Regret over time");
+let latest = null;
+
+const samplesOf = ({ history }) => history.map((row) => Object.fromEntries(SAMPLE_FIELDS.map((f, i) => [f, row[i]])));
+const text = (id, value) => show(byId(id), value, (same) => same);
+
+function verdictFigure({ verdict, evidence }) {
+  const [label, tone] = VERDICTS[verdict];
+  const note = verdict === "too_early" ? `${counted(evidence.events, "event")} scored` : `${points(evidence.gain)} points`;
+  return ["Against the base", label, note, tone];
+}
+
+/** No colour: whether a difference is real is the verdict's to say. */
+function lossFigure({ loss_ratio: ratio }) {
+  const title = "Recent loss";
+  if (ratio === null) return [title, "–", "the base has no loss"];
+  if (ratio > 1.05) return [title, `${number(ratio)}× higher`, "than the base’s"];
+  if (ratio > 0.95) return [title, "About equal", "to the base’s"];
+  if (ratio > 0.5) return [title, `${Math.round(100 * (1 - ratio))}% lower`, "than the base’s"];
+  return ratio > 1e-6 ? [title, `${number(1 / ratio)}× lower`, "than the base’s"] : [title, "Almost none", ""];
+}
+
+function eventsFigure(model, samples, lag) {
+  const last = samples.at(-1);
+  const first = samples.find((sample) => last.time - sample.time <= 5);
+  const notes = [];
+  if (first !== last) {
+    const rate = Math.max(0, last.events - first.events) / (last.time - first.time);
+    notes.push(rate ? `${number(rate)} a second` : "idle");
+  }
+  if (lag !== null) notes.push(`lag ${number(lag)}`);
+  return ["Events learned", count(model.events), notes.join(" · ") || `version ${count(model.version)}`];
+}
+
+export function modelFigures(page) {
+  return [verdictFigure(page.model), lossFigure(page.model), eventsFigure(page.model, samplesOf(page), page.service.lag)];
+}
+
+function showLoss(page) {
+  const { model, now } = page;
+  const saved = model.source === "snapshot";
+  const life = saved || byId("span").value === "life";
+  const base = model.ranks ? "Base" : "Scaled Euclidean";
+  const what = model.ranks ? "The share of comparisons in the wrong order" : "Mean squared error";
+  byId("span").hidden = saved;
+  text("base", base);
+  text("loss-note", `${what}${life ? ", by events learned" : " on the last 1,000 or so events"}. Each was scored before it was learned.`);
+  lossChart.update({
+    samples: life ? model.curve.map(([time, loss, baseline]) => ({ time, loss, baseline })) : samplesOf(page),
+    now: life ? null : now,
+    lines: [
+      { key: "baseline", label: base, style: "baseline" },
+      { key: "loss", label: "Learned", style: "learned" },
+    ],
+    logarithmic: !model.ranks,
+    empty: "Nothing has been recorded yet.",
+  });
+}
+
+function regretTerms({ regret, recent_regret: recent }) {
+  if (!regret) return [["–", "Not worked out yet."]];
+  const over = `over ${counted(regret.events, "event")}`;
+  const terms = regret.exact
+    ? [[regret.lower, `in all, ${over}, against the best fixed matrix`]]
+    : [[regret.lower, `at least, ${over}, against the best fixed matrix found`]];
+  if (!regret.exact && regret.upper !== null) terms.push([regret.upper, "at most, by estimate"]);
+  if (recent !== null) terms.push([recent, "an event, lately"]);
+  const beaten = regret.lower < 0 ? [["Below 0", "the model did better, as after a drift"]] : [];
+  return [...terms.map(([value, meaning]) => [number(value), meaning]), ...beaten];
+}
+
+function showRegret(page) {
+  const { model, now } = page;
+  const band = model.regret?.exact === false && model.regret.upper !== null;
+  const lines = [
+    { key: "lower", label: model.regret?.exact ? "Regret" : "At least", style: "regret" },
+    ...(band ? [{ key: "upper", label: "At most", style: "regret" }] : []),
+  ];
+  byId("regret").hidden = model.source === "snapshot" || !model.regret;
+  regretChart.update({ samples: samplesOf(page), now, lines, band, empty: "" });
+  show(byId("regret-terms"), regretTerms(model), (all) => all.flatMap(([value, meaning]) => [html("dt", {}, value), html("dd", {}, meaning)]));
+}
+
+export function showModel(page) {
+  const { model, now } = (latest = page);
+  const problem = ([name, said]) =>
+    html("p", { class: "notice bad" }, html("b", {}, words(name)), said, html("a", { href: `alerts#omlmodel${name.replace("_", "")}` }, "What to do"));
+  show(byId("problems"), model.problem_details.map((each) => [each.name, ` ${since(each, now)}: ${each.meaning}. `]), (all) => all.map(problem));
+  text("name", model.model);
+  text("sentence", model.sentence);
+  showLoss(page);
+  showRegret(page);
+  const shown = model.weights.features.length;
+  const which = shown < model.dim ? ` These are the top ${shown} of ${count(model.dim)} features.` : "";
+  text("matrix-note", `Each feature is measured in its typical difference, so units do not matter.${which}`);
+  show(byId("matrix"), model.weights, heatMap);
+  show(byId("features"), model.weights, ranking);
+}
+
+byId("span").addEventListener("change", () => showLoss(latest));

@@ -1,0 +1,64 @@
+"""One page of the list of models. The browser never gets the other thousands."""
+
+from collections import Counter
+from collections.abc import Callable
+from typing import Any
+
+from oml.model.health import PROBLEMS
+from oml.model.health.pace import rate_at
+from oml.service.http.catalogue import Listing
+from oml.service.http.schemas import ModelEntry, RejectedKey
+
+ROWS = 50
+_VERDICTS = "worse", "no_better", "too_early", "better"
+
+Row = ModelEntry | RejectedKey
+
+
+def fleet(listing: Listing, parameters: dict[str, str], now: float) -> dict[str, Any]:
+    def rate(row: Row) -> float:
+        return rate_at(now, row.events_per_second, row.last_event_at)
+
+    orders: dict[str, Callable[[Row], Any]] = {  # the worst, or the most, comes first
+        "problem": _by_problem,
+        "verdict": _by_verdict,
+        "traffic": lambda row: (-rate(row), -getattr(row, "events", 0)),
+        "events": lambda row: -getattr(row, "events", 0),
+        "rejects": lambda row: -row.rejected,
+        "name": lambda row: row.model.casefold(),
+    }
+    everything: list[Row] = [*listing.models.values(), *listing.keys_without_model()]
+    rows = list(everything)
+    for word in parameters.get("search", "").casefold().split()[:8]:
+        rows = [row for row in rows if _matches(row, word)]
+    rows.sort(key=lambda row: row.model)
+    order = orders.get(parameters.get("sort", ""), _by_problem)
+    rows.sort(key=order, reverse="reverse" in parameters)
+    asked = parameters.get("page", "")[:9]
+    page = min(int(asked) if asked.isdecimal() else 0, max(len(rows) - 1, 0) // ROWS)
+    return {
+        "rows": [(row, rate(row)) for row in rows[page * ROWS : (page + 1) * ROWS]],
+        "first": page * ROWS,
+        "page": page,
+        "matches": len(rows),
+        "troubled": sum(1 for row in everything if row.problems),
+        "problems": Counter(name for row in everything for name in row.problems),
+        "verdicts": Counter(row.verdict for row in listing.models.values()),
+        "rate": sum(map(rate, everything)),
+        "events": sum(row.events for row in listing.models.values()),
+    }
+
+
+def _matches(row: Row, word: str) -> bool:
+    if word in row.model.casefold() or word == row.verdict:
+        return True
+    return any(word in name for name in row.problems)
+
+
+def _by_problem(row: Row) -> tuple[Any, ...]:
+    gravest = PROBLEMS.index(row.problems[0]) if row.problems else len(PROBLEMS)
+    return gravest, -len(row.problems), row.verdict != "worse", -getattr(row, "events", 0)
+
+
+def _by_verdict(row: Row) -> tuple[int, float]:
+    return _VERDICTS.index(row.verdict), row.evidence.gain if row.evidence else 0.0
