@@ -95,7 +95,7 @@ def graph(
 # fmt: off
 def health() -> Iterator[stat.Panel]:
     yield figure(
-        "Alerts firing", "docs/alerts.md says what to do about each.",
+        "Alerts firing", "Each instance's /alerts says what to do about each.",
         f'count(ALERTS{{{JOB}, alertstate="firing"}}) or vector(0)', colours={0: "green", 1: "red"})
     yield figure(
         "Instances ready", "The share of the job's targets that are ready, standbys included.",
@@ -108,8 +108,9 @@ def health() -> Iterator[stat.Panel]:
         "Events a second", "Learned by all models, over five minutes.",
         f"job:oml_events:rate5m{{{JOB}}}")
     yield figure(
-        "Loss / baseline", "The worst selected model. Below 1 it beats scaled Euclidean distance.",
-        f"max(oml_recent_loss_ratio{{{MODEL}}})", "none", {0: "green", 1: "orange", 1.25: "red"})
+        "Models with a problem", "Of all models, whichever are selected.",
+        f"count(group by (model) (oml_model_problem{{{JOB}}})) or vector(0)",
+        colours={0: "green", 1: "red"})
     yield figure(
         "Lag", "Offsets not yet read.",
         f"job:oml_lag:sum{{{JOB}}}", colours={0: "green", 10_000: "orange"})
@@ -121,6 +122,27 @@ def health() -> Iterator[stat.Panel]:
         "Oldest unsaved change", "Zero when everything is in a snapshot.",
         f"time() - min(oml_oldest_unsaved_timestamp_seconds{{{JOB}}}) or vector(0)", "s",
         {0: "green", 120: "orange", 600: "red"})
+
+
+def fleet() -> Iterator[timeseries.Panel]:
+    yield graph(
+        "Problems", "A line for each problem of any model, for as long as it lasts.",
+        {"{{model}}: {{problem}}": f"max by (model, problem) (oml_model_problem{{{JOB}}})"})
+    yield graph(
+        "Models by problem", "Each model is judged against its own past.",
+        {"{{problem}}": f"sum by (problem) (oml_models_with_problem{{{JOB}}})"})
+    yield graph(
+        "Models by verdict", "Against the base distance, on events not yet learned.",
+        {"{{verdict}}": f"sum by (verdict) (oml_models_with_verdict{{{JOB}}})"})
+    yield graph(
+        "Gain over the base", "How much more often comparisons are in the right order.",
+        {"{{model}}": per_model("verdict_gain")}, "percentunit")
+    yield graph(
+        "Rejects by key", "Over each key's life.",
+        {"{{model}}: {{reason}}": f"max by (model, reason) (oml_lifetime_rejected{{{MODEL}}})"})
+    yield graph(
+        "Traffic by key", "Events learned a second.",
+        {"{{model}}": f"sum by (model) ({rate('events_total', MODEL)})"})
 
 
 def learning() -> Iterator[timeseries.Panel]:
@@ -227,7 +249,7 @@ def choice(name: str, label: str, query: str) -> dashboard.QueryVariable:
 
 def render() -> str:
     models = (
-        choice("model", "Model", f"label_values(oml_events_total{{{JOB}}}, model)")
+        choice("model", "Model", f"label_values(oml_lifetime_events{{{JOB}}}, model)")
         .regex(SELECTABLE)
         .multi(True)
         .include_all(True)
@@ -250,6 +272,7 @@ def render() -> str:
     )
     rows: dict[str, Iterator[stat.Panel | timeseries.Panel]] = {
         "Health": health(),
+        "Models": fleet(),
         "Loss and regret": learning(),
         "Stream": stream(),
         "Snapshots and refits": state(),

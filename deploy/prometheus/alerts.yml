@@ -1,4 +1,6 @@
 # docs/alerts.md says what to do about each. An idle, healthy service fires none, nor does a standby.
+# Each instance serves that page at /alerts. Links use the address that Prometheus scrapes, or the
+# external label oml_address. With no instance left, they lead to Prometheus's own list of alerts.
 groups:
   - name: oml-availability
     rules:
@@ -8,7 +10,10 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: Prometheus has no target in a job whose name starts with "oml".
-          runbook: docs/alerts.md#omlabsent
+          description: See its Targets page. Either discovery finds nothing, or the job has another name.
+          runbook: >-
+            {{ with query "oml_alive" }}http://{{ or $externalLabels.oml_address (. | first | label "instance") }}{{
+            else }}{{ $externalURL }}{{ end }}/alerts#omlabsent
 
       - alert: OmlDown
         expr: up{job=~"oml.*"} == 0
@@ -16,7 +21,10 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} does not answer scrapes."
-          runbook: docs/alerts.md#omldown
+          description: If it has exited, its last log line gives the cause. If it runs, check --listen.
+          runbook: >-
+            {{ with query "oml_alive" }}http://{{ or $externalLabels.oml_address (. | first | label "instance") }}{{
+            else }}{{ $externalURL }}{{ end }}/alerts#omldown
 
       # Looking back keeps a job in view after service discovery has dropped its last target.
       - alert: OmlNoOwner
@@ -27,14 +35,17 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: No instance of {{ $labels.job }} owns a shard, so nothing is learned.
-          runbook: docs/alerts.md#omlnoowner
+          description: Ask each instance for /readyz. If none answers, read the end of their logs.
+          runbook: >-
+            {{ with query "oml_alive" }}http://{{ or $externalLabels.oml_address (. | first | label "instance") }}{{
+            else }}{{ $externalURL }}{{ end }}/alerts#omlnoowner
 
       - alert: OmlRestarting
         expr: changes(process_start_time_seconds{job=~"oml.*"}[30m]) >= 3
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} has restarted {{ $value }} times in half an hour."
-          runbook: docs/alerts.md#omlrestarting
+          runbook: http://{{ or $externalLabels.oml_address $labels.instance }}/alerts#omlrestarting
 
       - alert: OmlLoopStuck
         expr: oml_alive == 0
@@ -42,7 +53,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: The loop of {{ $labels.instance }} has stopped turning.
-          runbook: docs/alerts.md#omlloopstuck
+          runbook: http://{{ or $externalLabels.oml_address $labels.instance }}/alerts#omlloopstuck
 
       - alert: OmlBrokerUnreachable
         expr: oml_broker_up == 0
@@ -50,7 +61,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} cannot read from Kafka."
-          runbook: docs/alerts.md#omlbrokerunreachable
+          runbook: http://{{ or $externalLabels.oml_address $labels.instance }}/alerts#omlbrokerunreachable
 
       - alert: OmlNotReady
         expr: oml_ready == 0 unless oml_broker_up == 0 unless oml_alive == 0
@@ -58,7 +69,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} is not ready. Its /readyz says why."
-          runbook: docs/alerts.md#omlnotready
+          runbook: http://{{ or $externalLabels.oml_address $labels.instance }}/alerts#omlnotready
 
   - name: oml-stream
     rules:
@@ -70,7 +81,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.instance }} is {{ $value | humanize }} offsets behind, and reads none."
-          runbook: docs/alerts.md#omlstalled
+          runbook: http://{{ or $externalLabels.oml_address $labels.instance }}/alerts#omlstalled
 
       - alert: OmlLagGrowing
         expr: job:oml_lag:sum > 10000 and job:oml_lag:sum > job:oml_lag:sum offset 5m
@@ -78,7 +89,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.job }} is {{ $value | humanize }} offsets behind, and losing ground."
-          runbook: docs/alerts.md#omllaggrowing
+          runbook: http://{{ or $externalLabels.oml_address (query "oml_alive" | first | label "instance") }}/alerts#omllaggrowing
 
       # The second line asks for 10 rejects in the window, so that one on a quiet topic is no alarm.
       - alert: OmlManyRejects
@@ -89,7 +100,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.job }} rejects {{ $value | humanizePercentage }} of its events."
-          runbook: docs/alerts.md#omlmanyrejects
+          runbook: http://{{ or $externalLabels.oml_address (query "oml_alive" | first | label "instance") }}/alerts#omlmanyrejects
 
       # Gaps and damage are mostly met at a start, before the first scrape, where increase() is blind.
       - alert: OmlOffsetsSkipped
@@ -99,7 +110,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} passed over offsets that Kafka no longer held."
-          runbook: docs/alerts.md#omloffsetsskipped
+          runbook: http://{{ or $externalLabels.oml_address $labels.instance }}/alerts#omloffsetsskipped
 
   - name: oml-state
     rules:
@@ -110,7 +121,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.instance }} has had unsaved changes for {{ $value | humanizeDuration }}."
-          runbook: docs/alerts.md#omlsnapshotstale
+          runbook: http://{{ or $externalLabels.oml_address $labels.instance }}/alerts#omlsnapshotstale
 
       - alert: OmlSnapshotDamaged
         expr: |
@@ -119,7 +130,54 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} set a damaged snapshot aside and used an older one."
-          runbook: docs/alerts.md#omlsnapshotdamaged
+          runbook: http://{{ or $externalLabels.oml_address $labels.instance }}/alerts#omlsnapshotdamaged
+
+  - name: oml-models
+    rules:
+      - alert: OmlModelRejecting
+        expr: oml_model_problem{problem="rejecting"} == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Model {{ $labels.model | printf "%q" }} has many of its events rejected.
+          page: &page http://{{ or $externalLabels.oml_address $labels.instance }}/?model={{ $labels.model | urlquery }}
+          runbook: http://{{ or $externalLabels.oml_address $labels.instance }}/alerts#omlmodelrejecting
+
+      - alert: OmlModelStuckFeature
+        expr: oml_model_problem{problem="stuck_feature"} == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Model {{ $labels.model | printf "%q" }} has a feature that stopped varying.
+          page: *page
+          runbook: http://{{ or $externalLabels.oml_address $labels.instance }}/alerts#omlmodelstuckfeature
+
+      - alert: OmlModelShiftedFeature
+        expr: oml_model_problem{problem="shifted_feature"} == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Model {{ $labels.model | printf "%q" }} has a feature that left its usual range.
+          page: *page
+          runbook: http://{{ or $externalLabels.oml_address $labels.instance }}/alerts#omlmodelshiftedfeature
+
+      - alert: OmlModelDegraded
+        expr: oml_model_problem{problem="degraded"} == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Model {{ $labels.model | printf "%q" }} has an error well above its usual level.
+          page: *page
+          runbook: http://{{ or $externalLabels.oml_address $labels.instance }}/alerts#omlmodeldegraded
+
+      - alert: OmlModelSilent
+        expr: oml_model_problem{problem="silent"} == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Model {{ $labels.model | printf "%q" }} has had no event for far longer than usual.
+          page: *page
+          runbook: http://{{ or $externalLabels.oml_address $labels.instance }}/alerts#omlmodelsilent
 
   - name: oml-learning
     rules:
@@ -135,7 +193,7 @@ groups:
           summary: >-
             Model {{ $labels.model | printf "%q" }} has {{ $value | printf "%.3g" }} times
             the loss of scaled Euclidean distance.
-          runbook: docs/alerts.md#omlworsethanbaseline
+          runbook: http://{{ or $externalLabels.oml_address $labels.instance }}/alerts#omlworsethanbaseline
 
       - alert: OmlIllConditioned
         expr: oml_condition_number > 1e12
@@ -145,11 +203,11 @@ groups:
           summary: >-
             The matrix of model {{ $labels.model | printf "%q" }} has a condition number of
             {{ $value | printf "%.2g" }}.
-          runbook: docs/alerts.md#omlillconditioned
+          runbook: http://{{ or $externalLabels.oml_address $labels.instance }}/alerts#omlillconditioned
 
       - alert: OmlRefitsFailing
         expr: oml_consecutive_refit_failures >= 3
         labels: {severity: warning}
         annotations:
           summary: The last {{ $value }} refits on {{ $labels.instance }} failed.
-          runbook: docs/alerts.md#omlrefitsfailing
+          runbook: http://{{ or $externalLabels.oml_address $labels.instance }}/alerts#omlrefitsfailing

@@ -310,3 +310,112 @@ tests:
         expr: *firing
         exp_samples: [{labels: '{alertname="OmlRefitsFailing"}', value: 1}]
       - {eval_time: 7m, expr: *firing, exp_samples: []}
+
+  - name: "OmlModelRejecting: not for a passing problem, and only while it lasts"
+    interval: 1m
+    input_series:
+      - {series: 'up{job="oml",instance="a"}', values: 1x60}
+      - {series: 'oml_shards{job="oml",instance="a"}', values: 1x60}
+      - series: 'oml_model_problem{job="oml",instance="a",model="a&b",problem="rejecting"}'
+        values: 1 1 1 stale _ 1x9 stale
+    promql_expr_test:
+      - {eval_time: 8m, expr: *firing, exp_samples: []}
+      - eval_time: 11m
+        expr: *firing
+        exp_samples: [{labels: '{alertname="OmlModelRejecting"}', value: 1}]
+      - {eval_time: 16m, expr: *firing, exp_samples: []}
+
+  - name: "OmlModelStuckFeature: not for a passing problem, and only while it lasts"
+    interval: 1m
+    input_series:
+      - {series: 'up{job="oml",instance="a"}', values: 1x60}
+      - {series: 'oml_shards{job="oml",instance="a"}', values: 1x60}
+      - series: 'oml_model_problem{job="oml",instance="a",model="a&b",problem="stuck_feature"}'
+        values: 1 1 1 stale _ 1x9 stale
+    promql_expr_test:
+      - {eval_time: 8m, expr: *firing, exp_samples: []}
+      - eval_time: 11m
+        expr: *firing
+        exp_samples: [{labels: '{alertname="OmlModelStuckFeature"}', value: 1}]
+      - {eval_time: 16m, expr: *firing, exp_samples: []}
+
+  - name: "OmlModelShiftedFeature: not for a passing problem, and only while it lasts"
+    interval: 1m
+    input_series:
+      - {series: 'up{job="oml",instance="a"}', values: 1x60}
+      - {series: 'oml_shards{job="oml",instance="a"}', values: 1x60}
+      - series: 'oml_model_problem{job="oml",instance="a",model="a&b",problem="shifted_feature"}'
+        values: 1 1 1 stale _ 1x9 stale
+    promql_expr_test:
+      - {eval_time: 8m, expr: *firing, exp_samples: []}
+      - eval_time: 11m
+        expr: *firing
+        exp_samples: [{labels: '{alertname="OmlModelShiftedFeature"}', value: 1}]
+      - {eval_time: 16m, expr: *firing, exp_samples: []}
+
+  - name: "OmlModelDegraded: not for a passing problem, and only while it lasts"
+    interval: 1m
+    input_series:
+      - {series: 'up{job="oml",instance="a"}', values: 1x60}
+      - {series: 'oml_shards{job="oml",instance="a"}', values: 1x60}
+      - series: 'oml_model_problem{job="oml",instance="a",model="a&b",problem="degraded"}'
+        values: 1 1 1 stale _ 1x9 stale
+    promql_expr_test:
+      - {eval_time: 8m, expr: *firing, exp_samples: []}
+      - eval_time: 11m
+        expr: *firing
+        exp_samples: [{labels: '{alertname="OmlModelDegraded"}', value: 1}]
+      - {eval_time: 16m, expr: *firing, exp_samples: []}
+
+  - name: "OmlModelSilent: not for a passing problem, and only while it lasts"
+    interval: 1m
+    input_series:
+      - {series: 'up{job="oml",instance="a"}', values: 1x60}
+      - {series: 'oml_shards{job="oml",instance="a"}', values: 1x60}
+      - series: 'oml_model_problem{job="oml",instance="a",model="a&b",problem="silent"}'
+        values: 1 1 1 stale _ 1x9 stale
+    promql_expr_test:
+      - {eval_time: 8m, expr: *firing, exp_samples: []}
+      - eval_time: 11m
+        expr: *firing
+        exp_samples: [{labels: '{alertname="OmlModelSilent"}', value: 1}]
+      - {eval_time: 16m, expr: *firing, exp_samples: []}
+
+  - name: "Links lead to the address that a browser reaches, and name the model"
+    interval: 1m
+    external_labels: {oml_address: "oml.example:80"}
+    input_series:
+      - {series: 'oml_model_problem{instance="a",model="a&b",problem="silent"}', values: 1x9}
+    alert_rule_test:
+      - eval_time: 6m
+        alertname: OmlModelSilent
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a, model: a&b, problem: silent}
+            exp_annotations:
+              summary: Model "a&b" has had no event for far longer than usual.
+              page: http://oml.example:80/?model=a%26b
+              runbook: http://oml.example:80/alerts#omlmodelsilent
+
+  - name: "The link for a dead instance leads to a living one, and then to Prometheus"
+    interval: 1m
+    external_url: http://prometheus:9090
+    input_series:
+      - {series: 'up{job="oml",instance="a"}', values: 0x9}
+      - {series: 'oml_alive{job="oml",instance="b:9464"}', values: 1x4 stale}
+    alert_rule_test:
+      - eval_time: 3m
+        alertname: OmlDown
+        exp_alerts:
+          - exp_labels: {severity: warning, job: oml, instance: a}
+            exp_annotations:
+              summary: a does not answer scrapes.
+              description: If it has exited, its last log line gives the cause. If it runs, check --listen.
+              runbook: http://b:9464/alerts#omldown
+      - eval_time: 7m
+        alertname: OmlDown
+        exp_alerts:
+          - exp_labels: {severity: warning, job: oml, instance: a}
+            exp_annotations:
+              summary: a does not answer scrapes.
+              description: If it has exited, its last log line gives the cause. If it runs, check --listen.
+              runbook: http://prometheus:9090/alerts#omldown

@@ -2,6 +2,8 @@ global:
   scrape_interval: 15s
   scrape_timeout: 10s
   evaluation_interval: 15s
+  # Where a browser reaches oml, for the links in alerts. Leave it out if that is the scraped address.
+  external_labels: {oml_address: "localhost:9464"}
 
 rule_files:
   - rules.yml

@@ -23,7 +23,7 @@ class Prometheus:
     def __init__(self, directory, jobs):
         """`jobs` maps each job's name to its instances."""
         config = load("prometheus/prometheus.yml")
-        config["global"] = dict.fromkeys(config["global"], "1s")
+        config["global"] = {name: "1s" for name in config["global"] if name != "external_labels"}
         (job,) = config["scrape_configs"]
         config["scrape_configs"] = [
             job | {"job_name": name, "static_configs": [{"targets": list(map(target, instances))}]}

@@ -8,6 +8,7 @@ import pytest
 
 from tests.deploy.files import DEPLOY, ROOT, dashboard, load, rules
 from tests.needs import program
+from tools import alerts_page
 from tools.dashboard import OUTPUT, render
 
 
@@ -32,10 +33,17 @@ def test_each_alert_has_unit_tests_in_which_it_fires_and_does_not(name):
 
 def test_each_alert_has_its_runbook_entry():
     page, alerts = (ROOT / "docs/alerts.md").read_text(), rules("alerts.yml")
+    served = alerts_page.OUTPUT.read_text()
     entries = re.findall(r"^### (\w+)\n\n(\w+)\b", page, re.MULTILINE)
     assert entries == [(rule["alert"], rule["labels"]["severity"].title()) for rule in alerts]
     for rule in alerts:
-        assert rule["annotations"]["runbook"] == f"docs/alerts.md#{rule['alert'].lower()}"
+        anchor = rule["alert"].lower()
+        assert rule["annotations"]["runbook"].endswith(f"/alerts#{anchor}")
+        assert f'id="{anchor}"' in served
+
+
+def test_the_served_page_of_alerts_is_what_its_generator_writes():
+    assert alerts_page.OUTPUT.read_text() == alerts_page.render(), "Run python tools/alerts_page.py"
 
 
 def test_the_committed_dashboard_is_what_its_generator_writes():

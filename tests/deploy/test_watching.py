@@ -128,7 +128,7 @@ def test_the_metrics_pass_promtool_and_match_their_page(scene):
         for sample in family.samples if name in documented else ():
             assert sample.labels.keys() - {"le"} == documented[name], name
             for label in sample.labels.keys() & {"reason", "result", "bound"}:
-                assert f"`{sample.labels[label]}`" in page
+                assert f"`{sample.labels[label]}`" in page + (ROOT / "docs/events.md").read_text()
 
 
 @pytest.fixture(scope="module")
@@ -138,7 +138,7 @@ def wild(scene):
     panels = {
         "loss": ("Recent loss", "{{model}}"),
         "baseline": ("Recent loss", "{{model}} baseline"),
-        "ratio": ("Loss / baseline", None),
+        "ratio": ("Recent loss / baseline", "{{model}}"),
         "regret": ("Recent regret per event", "{{model}}"),
     }
 
