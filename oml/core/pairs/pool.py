@@ -24,6 +24,7 @@ class Pool:
         self._size = _size_for(dim, budget)
         self.added = 0
         """How many points it has been given."""
+        self._draws = 0  # random numbers used: two for each triplet, and one for a kept anchor
         self._points, self._labels = np.empty((0, dim)), np.empty(0)
         # The next to go has the most later points of its label; among those, it is the oldest.
         self._staleness = np.empty(0, np.int64)
@@ -47,12 +48,15 @@ class Pool:
             self._points = np.hstack([self._points, filling])
         drawn, values = [points[:0]], []
         owners: list[int] = []
+        rng = np.random.Generator(np.random.PCG64(0).advance(self._draws))
         for place, (point, label) in enumerate(zip(points, labels, strict=True)):
-            rng, held = np.random.default_rng(self.added), self._labels[: self.added]
+            held = self._labels[: self.added]
             if len(rows := partners(held == label, 1, rng)):
                 drawn += [point[None], self._points[rows]]
                 values.append(label)
-                for anchor in rng.integers(len(held), size=count - 1):
+                self._draws += 3 * count - 1
+                for _ in range(count - 1):
+                    anchor = int(rng.random() * len(held))
                     rows = partners(held == held[anchor], 1, rng)
                     if rows[0] != anchor:
                         drawn.append(self._points[[anchor, *rows]])
@@ -69,6 +73,7 @@ class Pool:
         return {
             "size": self._size,
             "added": self.added,
+            "draws": self._draws,
             "points": self._points[: self.added].copy(),
             "labels": self._labels[: self.added].copy(),
             "staleness": self._staleness[: self.added].copy(),
@@ -80,12 +85,12 @@ class Pool:
         pool = cls(0, 0)
         pool._size, pool.added = int(state["size"]), int(state["added"])
         pool._points, pool._labels = np.array(state["points"]), np.array(state["labels"])
-        pool._staleness = np.array(state["staleness"])
+        pool._staleness, pool._draws = np.array(state["staleness"]), int(state["draws"])
         return pool
 
     def _keep(self, point: Floats, label: float) -> None:
         row = self.added
-        self._staleness[:row] += _LATER * (self._labels[:row] == label)
+        self._staleness[np.flatnonzero(self._labels[:row] == label)] += _LATER
         if row >= self._size:
             row = int(self._staleness.argmax())
         elif row == len(self._labels):

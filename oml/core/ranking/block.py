@@ -100,6 +100,11 @@ class Comparisons:
         self.shared = np.where(ordered.any(axis=1), 2, 1)
         """How many rows count each of a row's comparisons, which multiplies the standard error."""
 
+    @cached_property
+    def base(self) -> Floats:
+        """The `margins` of the block's own points."""
+        return self.margins(self._block.points)
+
     def margins(self, mapped: np.ndarray) -> Floats:
         """(k, k): by how much each comparison is in the right order, in logarithms."""
         block, k, triplets = self._block, len(self._block), self._block.triplets

@@ -17,7 +17,7 @@ from oml.core.ranking.intake import BLOCK, Arrival, Intake
 from oml.core.ranking.recent import Recent, Regret, Served
 from oml.core.ranking.refit import FEWEST_ROWS, RefitJob, RefitResult
 from oml.core.ranking.threshold import Threshold
-from oml.core.ranking.trust import Trust, smooth_leads
+from oml.core.ranking.trust import Trust
 from oml.core.refit.job import RefitOutcome
 from oml.core.verdict import FEWEST_EVENTS, Evidence, Verdict
 
@@ -199,11 +199,10 @@ class Ranker:
         comparisons, points = Comparisons(block), block.points
         change = points @ self._candidate.average - points
         served = points + self.trust * change
-        base = comparisons.margins(points)
+        base = comparisons.base
         ours = comparisons.margins(served) if self.trust else base
         self._evidence.add(*comparisons.gains(right(ours) - right(base), arrival.new_rows))
-        leads = smooth_leads(comparisons, base, points, change)
-        self._trust.add(comparisons, leads, arrival.new_pairs)
+        self._trust.add(comparisons, points, change, arrival.new_pairs)
         self._threshold.add(block, served)
         losses = comparisons.losses(ours)
         self._recent.add(Served(points, block.kind, block.value, losses, arrival.new_pairs))

@@ -10,7 +10,7 @@ import numpy as np
 from oml.core.ranking.block import Block, Comparisons
 from oml.core.ranking.candidate import Candidate
 from oml.core.ranking.recent import Served
-from oml.core.ranking.trust import Trust, smooth_leads
+from oml.core.ranking.trust import Trust
 from oml.core.refit.job import RefitOutcome
 
 FEWEST_ROWS = 256
@@ -41,9 +41,7 @@ class RefitJob:
         saved = variance = events = 0.0
         for block, (*_, losses, fresh) in zip(blocks[cut:], self.served[cut:], strict=True):
             comparisons, mapped = Comparisons(block), block.points @ factor
-            base = comparisons.margins(block.points)
-            leads = smooth_leads(comparisons, base, block.points, mapped - block.points)
-            trust.add(comparisons, leads, fresh)
+            trust.add(comparisons, block.points, mapped - block.points, fresh)
             gains = losses - comparisons.losses(comparisons.margins(mapped))
             counted = fresh[comparisons.scored]
             shared = comparisons.shared[comparisons.scored]

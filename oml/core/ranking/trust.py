@@ -4,57 +4,61 @@ from math import exp, log, sqrt
 
 import numpy as np
 
-from oml.core.arrays import Floats
 from oml.core.ranking.block import Comparisons
 from oml.core.ranking.saved import Saved
 
 MEMORY = 4000
 """Evidence fades by a factor of e over this many rows."""
-DOUBT, PATIENCE = 1.5, 1000
+DOUBT, PATIENCE, MOST_DOUBT = 1.5, 1000, 4.0
 """Trust begins at a score of DOUBT·√log(1 + rows/PATIENCE). A young candidate can do little harm,
 while a long stream of useless feedback gives it many chances to be lucky."""
-MOST_DOUBT = 4.0
 RAMP = 2.0
 """Trust is complete at a score this much higher."""
 MOST_SPARE = 6.0
 """A score is kept within this of where trust begins, so that an old lead soon fades."""
-TRIAL = 0.25
-"""The candidate is tried this far from the base, where even one that overshoots shows a gain."""
+TRIAL = 0.05
+"""The candidate's direction is tried this far from the base."""
 
 
 class Trust(Saved):
-    """The standard score of the candidate's lead over the base, on rows not yet learned.
+    """Whether the way from the base to the candidate leads uphill, and how far, on unlearned rows.
 
-    Only rows of new pairs can raise it. The others flatter the candidate, and can only lower it.
+    A short step shows the slope with the least noise. It also shows it where clicks favour the
+    first places, which makes any long step from the order on the page look like a loss.
     """
 
     def __init__(self) -> None:
-        self.sums = np.zeros((2, 2))  # Σ gain and its variance, of rows of new pairs and of all
+        # Σ lead and its variance: of the short step on rows of new pairs, and on all rows, which
+        # flatter the candidate and so can only lower trust; and of the whole way on new pairs.
+        self.sums = np.zeros((3, 2))
         self.rows = 0
         self.share = 0.0
         """From 0, for the base, to 1, for the candidate."""
 
     @property
     def score(self) -> float:
-        """The lead in standard errors."""
-        return float((self.sums[:, 0] / np.sqrt(self.sums[:, 1] + 1e-12)).min())
+        """The short step's lead, in standard errors."""
+        return float((self.sums[:2, 0] / np.sqrt(self.sums[:2, 1] + 1e-12)).min())
 
-    def add(self, comparisons: Comparisons, leads: Floats, new_pairs: np.ndarray) -> None:
-        """Count a block's `smooth_leads`."""
-        for sums, among in zip(self.sums, (new_pairs, np.ones_like(new_pairs)), strict=True):
-            gains, _, variances = comparisons.gains(leads, among)
+    def add(
+        self, comparisons: Comparisons, points: np.ndarray, change: np.ndarray, new: np.ndarray
+    ) -> None:
+        """Count a block whose points the candidate moves by `change`. `new` marks new pairs."""
+        base = comparisons.smooth(comparisons.base)
+        short = comparisons.smooth(comparisons.margins(points + TRIAL * change))
+        whole = comparisons.smooth(comparisons.margins(points + change))
+        trials = (short, new), (short, np.ones_like(new)), (whole, new)
+        for sums, (trial, among) in zip(self.sums, trials, strict=True):
+            gains, _, variances = comparisons.gains(trial - base, among)
             kept = exp(-len(gains) / MEMORY)
             sums[:] = kept * sums[0] + gains.sum(), kept**2 * sums[1] + variances.sum()
-        self.rows += len(new_pairs)
+        self.rows += len(new)
         needed = min(DOUBT * sqrt(log(1 + self.rows / PATIENCE)), MOST_DOUBT)
         most = (needed + MOST_SPARE) * np.sqrt(self.sums[:, 1])
         np.minimum(self.sums[:, 0], most, out=self.sums[:, 0])
-        self.share = min(max((self.score - needed) / RAMP, 0.0), 1.0)
+        self.share = min(max((self.score - needed) / RAMP, 0.0), self._reach())
 
-
-def smooth_leads(
-    comparisons: Comparisons, base: Floats, points: np.ndarray, change: np.ndarray
-) -> Floats:
-    """The lead over the `base` margins of a candidate that moves the points by `change`."""
-    trial = comparisons.margins(points + TRIAL * change)
-    return comparisons.smooth(trial) - comparisons.smooth(base)
+    def _reach(self) -> float:
+        """Where a parabola with the measured slope and end falls back to the base's level."""
+        slope, end = max(float(self.sums[0, 0]), 0.0) / TRIAL, float(self.sums[2, 0])
+        return 1.0 if end >= 0 else slope / (slope - end)
