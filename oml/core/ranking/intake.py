@@ -9,8 +9,8 @@ import numpy as np
 from oml.core.feedback import Feedback
 from oml.core.kinds import LABEL, TRIPLET
 from oml.core.pairs.pool import Pool
-from oml.core.ranking.repeats import SeenPairs, fingerprints, first_sightings
 from oml.core.ranking.rows import Rows, rows_of
+from oml.core.ranking.seen import SeenPairs, fingerprints, first_sightings
 
 BLOCK = 64
 """How many rows are scored and learned together."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from oml.core.feedback import Feedback
 from oml.core.kinds import CLICKS, EXACT, LABEL, SCORE, TRIPLET
-from oml.core.ranking.repeats import Prints, fingerprints, scrambled
+from oml.core.ranking.seen import Prints, fingerprints, scrambled
 
 CLICKS_PER_PAGE = 2
 """The most triplets that one page gives."""
