@@ -2,10 +2,10 @@
 
     .venv/bin/python -m tools.chaos --faults 150 --store s3 --seed 0
 
-The broker, the S3 server and the kills are real. Every model must end with its exact event count
-and target sum and, with refits off, the matrix of a plain replay. The model topic must end with the
-saved metrics, and every kept snapshot must load. The seed fixes the events and the order of the
-faults, not their timing.
+The broker, the S3 server and the kills are real, and the keys have every kind of feedback between
+them. Every model must end with its exact event count and target sum and, with refits off, the
+matrix of a plain replay. The model topic must end with the saved metrics, and every kept snapshot
+must load. The seed fixes the events and the order of the faults, not their timing.
 """
 
 import argparse
@@ -35,6 +35,8 @@ from tools.object_store_harness import ObjectStoreProcess
 
 KEYS = [f"tenant/{number}" for number in range(47)] + ["../up", "<script>", "żółć"]
 FORGOTTEN = KEYS[0]
+KINDS = ["d"], ["triplet"], ["d"], ["clicks"], ["d"], ["label"], ["score"], ["d", "triplet"]
+"""What the keys get, in turn."""
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,7 @@ class Feeder(threading.Thread):
         self.enough = threading.Event()
         self.sending = threading.Lock()
         self.targets: dict[str, list[float]] = defaultdict(list)
+        """Each good event's d, or 0 if it has none."""
         self.broken = 0
         self.error: Exception | None = None
         self._address, self._topic, self._copy = address, topic, copy
@@ -83,13 +86,24 @@ class Feeder(threading.Thread):
 
     def _event(self, number: int) -> tuple[bytes, str]:
         key, root = KEYS[number], self._roots[number]
-        x, y = self._rng.normal(size=(2, len(root)))
-        d = float((((x - y) @ root) ** 2).sum() * self._rng.lognormal(0, 0.1))
+        kind = self._rng.choice(KINDS[number % len(KINDS)])
+        points = self._rng.normal(size=(4, len(root)))
+        squares = (((points[1:] - points[0]) @ root) ** 2).sum(axis=1)
+        squares *= self._rng.lognormal(0, 0.1, 3)
+        x, *others = points.tolist()
+        forms = {
+            "d": {"y": others[0], "d": squares[0]},
+            "score": {"y": others[0], "score": -squares[0]},
+            "triplet": {"near": others[squares.argmin()], "far": others[squares.argmax()]},
+            "clicks": {"shown": others, "clicked": [int(squares.argmin())]},
+            "label": {"label": "low" if points[0] @ root[0] < 0 else "high"},
+        }
+        event = forms[kind]
         if self.targets[key] and self._rng.random() < 0.005:
-            d, self.broken = -1.0, self.broken + 1
+            event, self.broken = forms["d"] | {"d": -1.0}, self.broken + 1
         else:
-            self.targets[key].append(d)
-        return key.encode(), json.dumps({"key": key, "x": x.tolist(), "y": y.tolist(), "d": d})
+            self.targets[key].append(event.get("d", 0.0))
+        return key.encode(), json.dumps({"key": key, "x": x, **event})
 
 
 def run_chaos(
