@@ -35,6 +35,7 @@ from tools.object_store_harness import ObjectStoreProcess
 
 KEYS = [f"tenant/{number}" for number in range(47)] + ["../up", "<script>", "żółć"]
 FORGOTTEN = KEYS[0]
+REPLAYED = "--model-per-key", "--key-field", "key", "--no-refit"
 KINDS = ["d"], ["triplet"], ["d"], ["clicks"], ["d"], ["label"], ["score"], ["d", "triplet"]
 """What the keys get, in turn."""
 
@@ -84,6 +85,12 @@ class Feeder(threading.Thread):
         except Exception as error:
             self.error = error
 
+    def write_sample(self, path: Path) -> None:
+        """Events of every kind, which are not sent."""
+        path.write_text("".join(self._event(n % len(KINDS))[1] + "\n" for n in range(2000)))
+        self.targets.clear()
+        self.broken = 0
+
     def _event(self, number: int) -> tuple[bytes, str]:
         key, root = KEYS[number], self._roots[number]
         kind = self._rng.choice(KINDS[number % len(KINDS)])
@@ -124,6 +131,8 @@ def run_chaos(
         closing(Fleet(broker, server, topic, state, folder, refit)) as fleet,
     ):
         try:
+            feeder.write_sample(folder / "sample.jsonl")  # so that no instance has to compile
+            fleet.command("replay", "sample.jsonl", "--state", "sample", *REPLAYED)
             feeder.start()
             fleet.fill()
             for number, fault in enumerate(plan, 1):
@@ -157,8 +166,7 @@ def audit(
         problems.append(f"{feeder.broken} broken, {report['rejected']} rejected, {letters} kept")
     if report["models"].keys() != set(KEYS) - {FORGOTTEN}:
         problems.append(f"Wrong models: {report['models'].keys() ^ (set(KEYS) - {FORGOTTEN})}")
-    keyed = "--model-per-key", "--key-field", "key", "--no-refit"
-    fleet.command("replay", "sent.jsonl", "--state", replayed, *keyed)
+    fleet.command("replay", "sent.jsonl", "--state", replayed, *REPLAYED)
     for key, model in report["models"].items():
         targets = feeder.targets[key]
         if model["events"] != len(targets):

@@ -1,6 +1,7 @@
 """`oml dead-letters`: reading rejected records, and sending them again."""
 
 import hashlib
+import io
 import json
 import logging
 from collections.abc import Iterable, Iterator
@@ -41,6 +42,8 @@ def _letters(path: Location | None, settings: Settings) -> Iterator[DeadLetter]:
         return
     if path:
         store = open_store(path)
+        if not shards_in(store):
+            log.warning("%s holds no snapshot. Is it the --state of the service?", store)
         yield from read_dead_letters(store)
         for topic in _topics_of(store) - {settings.dead_letter_topic}:
             log.warning(
@@ -70,9 +73,12 @@ def _topics_of(store: Store) -> set[str]:
 def _edited(path: Path) -> list[DeadLetter]:
     """All or none, so that a slip of the editor does not leave half of them sent."""
     try:
-        lines = path.read_bytes().splitlines()
+        data = path.read_bytes()
+        lines = io.StringIO(data.decode(json.detect_encoding(data)), newline=None)
     except OSError as error:
         raise InputError(f"Cannot read {str(path)!r}: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not Unicode text. Save it as UTF-8.") from None
     letters = []
     for number, line in enumerate(lines, 1):
         try:

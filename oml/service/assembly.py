@@ -65,7 +65,7 @@ def assembled(
             settings, factory, source, presence, errands, checkpoints, replayed, publisher, clock
         )
         if models:
-            models.owned = ownership.shards.copy
+            models.owned, models.has_replay = ownership.shards.copy, replayed is not None
         worker = stack.enter_context(closing(worker or Worker(settings.worker_timeout_seconds)))
         jobs = Jobs(settings, ownership, publisher, worker, clock, repeatable=not source.is_live)
         ingest = Ingest(settings, factory, ownership, jobs, rejects, publisher, clock)

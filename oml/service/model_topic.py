@@ -14,9 +14,10 @@ from typing import Any, Protocol
 from oml.errors import OmlError
 from oml.export.formats import export_fields, write_npz
 from oml.export.saved import SavedMetric
+from oml.kafka.positions import shard_of
 from oml.service.view import Counts
 from oml.storage.packs import Summary
-from oml.storage.saved import SavedShard
+from oml.storage.saved import WHOLE, SavedShard, copies_in, shards_in
 from oml.storage.shard import Snapshot
 from oml.storage.store import Store
 
@@ -25,6 +26,8 @@ log = logging.getLogger(__name__)
 _LOOK_SECONDS = 1.0
 _RETRY_SECONDS = 3.0
 _CLOSE_SECONDS = 15.0
+_FIRST = shard_of(0, model_per_key=True)
+"""Its owner also publishes those of a replay's models that no partition has taken yet."""
 
 About = dict[str, Any]
 
@@ -41,12 +44,14 @@ class ModelTopic:
 
     def __init__(self, connect: Callable[[], Topic], store: Store, counts: Counts) -> None:
         self.owned: Callable[[], Collection[str]] = tuple
+        self.has_replay = False
         self._connect, self._store, self._counts = connect, store, counts
         self._topic: Topic | None = None
         self._published: dict[str, About] = {}
         self._too_large: dict[str, About] = {}
         self._shards: dict[str, SavedShard] = {}
         self._to_compare: set[str] = set()
+        self._replay_compared: Snapshot | None = None
         self._wake, self._closing = threading.Event(), False
         self._thread = threading.Thread(target=self._run, name="model-topic", daemon=True)
 
@@ -75,12 +80,16 @@ class ModelTopic:
                 self._published.pop(name, None)
             else:
                 self._published[name] = about
+        if self.has_replay and _FIRST in self.owned():
+            newest = self._shard(WHOLE).newest()
+            if news or newest != self._replay_compared:
+                self._replay_compared = newest
+                self._to_compare.add(WHOLE)
         for name in self._to_compare.copy():
             self._to_compare.discard(name)
-            shard = self._shards.setdefault(name, SavedShard(self._store, name))
             unsettled = True
             try:
-                unsettled = shard.read(lambda snapshot: self._send(topic, snapshot))[1]
+                unsettled = self._shard(name).read(lambda found: self._send(topic, found))[1]
             finally:
                 if unsettled:
                     self._to_compare.add(name)
@@ -93,10 +102,11 @@ class ModelTopic:
             try:
                 self.reconcile()
                 complaint = None
-            except (OmlError, OSError) as error:
+            except Exception as error:
                 self._counts.model_topic_failures += 1
                 if not complaint:
-                    log.error("Cannot publish to --model-topic yet; learning goes on. %s", error)
+                    said = "Cannot publish to --model-topic yet; learning goes on. %s"
+                    log.error(said, error, exc_info=not isinstance(error, OmlError | OSError))
                 complaint = error
                 self._disconnect()
                 if self._closing:
@@ -108,17 +118,25 @@ class ModelTopic:
     def _disconnect(self) -> None:
         if self._topic:
             self._topic.close()
-        self._topic, self._published = None, {}
+        self._topic, self._published, self._replay_compared = None, {}, None
         self._to_compare.update(self.owned())
+
+    def _shard(self, name: str) -> SavedShard:
+        return self._shards.setdefault(name, SavedShard(self._store, name))
 
     def _send(self, topic: Topic, snapshot: Snapshot) -> bool:
         """Whether there was a difference."""
         wanted = {name: _about(snapshot.shard, x) for name, x in snapshot.summaries.items()}
+        existing: Collection[str] = wanted
+        if self.has_replay and snapshot.shard == WHOLE:
+            copies = copies_in(self._shard(each.name).newest() for each in shards_in(self._store))
+            wanted = {name: x for name, x in wanted.items() if WHOLE in copies.get(name, ())}
+            existing = copies
         stale = [name for name, about in wanted.items() if self._is_stale(name, about)]
         gone = [
             name
             for name, about in self._published.items()
-            if about.get("shard") == snapshot.shard and name not in wanted
+            if about.get("shard") == snapshot.shard and name not in existing
         ]
         for name, model in snapshot.models(stale):
             write_npz(export_fields(SavedMetric.of(name, model.view())), file := io.BytesIO())
@@ -140,7 +158,7 @@ class ModelTopic:
         found = self._published.get(name, {})
         if about in (found, self._too_large.get(name)):
             return False
-        if found.get("shard", about["shard"]) == about["shard"]:
+        if found.get("shard", WHOLE) in (about["shard"], WHOLE):
             return True
         # The key has a model in two partitions. As in `served`: most events, or else the first.
         return (-about["events"], about["shard"]) < (-found["events"], found["shard"])

@@ -189,6 +189,7 @@ class Ownership:
         self._checkpoints.on_saved(saved.name)
         self._publisher.counts.takeovers += 1
         self._publisher.counts.damaged_snapshots += len(saved.damaged)
+        saved.free()
         for name, model in state.models.items():
             self._publisher.add(saved.name, name, model)
         if loaded.snapshot:

@@ -17,6 +17,8 @@ _SPARSE = 1 / 3
 """A pack with less than this share in use is emptied, as the budget allows."""
 _MOVED_SHARE = 0.5
 """That budget, as a share of what changed. Two bytes are freed for each moved, so it keeps up."""
+_SMALL_BYTES, _MOST_SMALL = 512 << 10, 32
+"""Past so many small packs they are joined, since a start makes one request for each pack."""
 
 
 class Summary(NamedTuple):
@@ -78,9 +80,13 @@ def worth_moving(
     for summary in models.values():
         used[summary.pack] += summary.length
     shares = {pack: used[pack] / size for pack, size in sizes.items() if size}
-    sparse = [name for name, summary in models.items() if shares.get(summary.pack, 1) < _SPARSE]
+    emptied = {pack: share for pack, share in shares.items() if share < _SPARSE}
     budget, chosen = _MOVED_SHARE * changed_bytes, {}
-    for name in sorted(sparse, key=lambda name: shares[models[name].pack]):
+    if len(small := [pack for pack, size in used.items() if size < _SMALL_BYTES]) > _MOST_SMALL:
+        emptied = {pack: used[pack] / _SMALL_BYTES for pack in small} | emptied
+        budget = max(budget, 2 * _SMALL_BYTES)
+    waiting = [name for name, summary in models.items() if summary.pack in emptied]
+    for name in sorted(waiting, key=lambda name: (emptied[models[name].pack], models[name].pack)):
         if (budget := budget - models[name].length) < 0:
             break
         chosen[name] = models[name]

@@ -67,6 +67,10 @@ class SavedShard:
             if self.snapshots() == listed:
                 raise self._nothing_readable()
 
+    def free(self) -> None:
+        """Let go of what was read last. A snapshot of format 1 holds a copy of every model."""
+        self._last_read, self.damaged = None, []
+
     def _nothing_readable(self) -> StateError:
         why = [f"{snapshot.id} is damaged: {fault}" for snapshot, fault in self.damaged]
         return StateError(

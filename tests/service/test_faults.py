@@ -9,6 +9,7 @@ import pytest
 
 from oml.cli.dead_letters import handle_dead_letters
 from oml.config.settings import Settings
+from oml.storage.dead_letters import DeadLetter
 from tests.streams import encoded, events, target_sum, write_lines
 from tools.harness import wait_for
 
@@ -73,6 +74,20 @@ def test_dead_letters_in_the_topic_point_to_those_in_the_state(broker, topic, ca
     settings = Settings(brokers=broker.address, dead_letter_topic=topic())
     handle_dead_letters(None, settings, None, False)
     assert "name the --state" in caplog.text
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_edited_dead_letters_are_read_as_editors_and_shells_save_them(tmp_path, capsys, encoding):
+    letter = DeadLetter(1.0, "events/0", 7, 0, "malformed", "why", None, "żółć\u2028".encode())
+    line = json.dumps(letter.to_json(), ensure_ascii=False)
+    (path := tmp_path / "letters.jsonl").write_bytes(f"{line}\r\n\r\n".encode(encoding))
+    handle_dead_letters(path, Settings(), None, False)
+    assert json.loads(capsys.readouterr().out) == letter.to_json()
+
+
+def test_a_place_with_no_state_is_not_taken_for_one_with_no_dead_letters(tmp_path, caplog):
+    handle_dead_letters(tmp_path, Settings(), None, False)
+    assert "holds no snapshot" in caplog.text
 
 
 def test_huge_messages_stay_under_the_cap_and_are_not_resent(site, broker, topic, capsys):

@@ -8,6 +8,7 @@ from oml.cli.forget import forget_model
 from oml.cli.rollback import roll_back
 from oml.config.settings import Settings
 from oml.errors import TransientError
+from tests.service.inline import Site
 from tests.streams import encoded, events
 
 KEYED = {"model_per_key": True, "refit": False, "snapshot_every_seconds": 1}
@@ -155,3 +156,29 @@ def test_a_model_over_the_limit_is_named_once_and_holds_up_no_other(site, log, t
     assert log.versions(tmp_path) == {"a": 10}
     assert caplog.text.count("'wide' is over the max.message.bytes") == 1
     assert instance.view.counts.model_topic_failures == 1
+
+
+def test_a_replays_models_are_published_until_a_partition_goes_on_from_them(site, log, tmp_path):
+    with Site(site.state) as replay:
+        for key in (b"met", b"idle", b"forgotten"):
+            send(replay, key, 40)
+        instance = replay.start(shared=False, **KEYED)
+        instance.run_for(1)
+        instance.stop()
+    first, second = (site.start(models=log, forget_idle_hours=0.01, **KEYED) for _ in range(2))
+    first.source.held, second.source.held = {0}, {1}
+    settle(first, second)
+    assert (log.versions(tmp_path), len(log.records)) == (
+        {"met": 40, "idle": 40, "forgotten": 40},
+        3,
+    )
+    send(site, b"met", 5, partition=1)
+    forget_model(str(site.state), "forgotten")
+    settle(second, first)
+    assert (log.versions(tmp_path), len(log.records)) == (
+        {"met": 45, "idle": 40, "forgotten": None},
+        5,
+    )
+    second.run_for(100)
+    settle(first, second)
+    assert log.versions(tmp_path) == {"met": None, "idle": 40, "forgotten": None}

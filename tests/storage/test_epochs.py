@@ -108,7 +108,8 @@ def test_a_newer_format_stops_the_fallback(shard, monkeypatch):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda tree: tree["learner"].update(version=99), r"version.* 99"),
+        (lambda tree: tree.update(version=99), r"version.* 99"),
+        (lambda tree: tree["learner"]["pairs"].update(version=99), r"version.* 99"),
         (lambda tree: tree.pop("totals"), r"not damaged.*'totals'"),
     ],
 )

@@ -186,6 +186,15 @@ def test_a_successor_may_freeze_before_any_request_while_the_owner_prunes(stubs,
             break
 
 
+def test_keys_that_come_one_at_a_time_do_not_leave_a_pack_each(stubs):
+    owner = Owner(store := Memory(), count=0)
+    for name in map(str, range(300)):
+        owner.state.models[name] = Stub()
+        owner.save(name)
+    assert len(owner.shard.newest().header.packs) <= 35
+    assert_all_whole(store)
+
+
 def test_a_kill_before_any_request_leaves_the_old_snapshot_or_the_new_and_no_litter(stubs):
     def kill():
         store.before = kill
