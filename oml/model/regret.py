@@ -14,11 +14,11 @@ from oml.core.regret.comparator import unknowns
 from oml.core.regret.hindsight import Moments, Sample
 from oml.core.regret.job import (
     SAMPLE_PER_UNKNOWN,
-    WINDOW_PER_UNKNOWN,
     Hindsight,
     Regret,
     RegretJob,
     RegretResult,
+    result_over,
 )
 from oml.core.regret.sketch import Sketch
 from oml.model.options import ModelOptions
@@ -75,31 +75,22 @@ class RegretBook:
                 self._fold(self.history, fold)
 
     def job(self, events: int, eta_min: float | None, learner: Learner | None) -> RegretJob | None:
-        """A solve for a model of so many events, or None where regret is switched off."""
+        """A solve for a model of so many events, or None with no pairs or with regret off."""
         hindsight = copy.copy(self._hindsight) or _new_hindsight(self._dim, self._options)
-        if hindsight is None:
+        if hindsight is None or learner is None or not self.pairs:
             return None
-        recent = min(self._options.regret_window, len(self.history))
-        enough = recent >= WINDOW_PER_UNKNOWN * unknowns(self._dim)
-        window = self.history.last(recent).with_d() if enough else None
         pending = self.history.last(self._pending).with_d()
-        matrix = learner.mean_matrix() if learner and isinstance(hindsight, Sketch) else None
-        return RegretJob(events, hindsight, pending, window, eta_min, matrix)
+        window = self.history.last(self._options.regret_window)
+        matrices = learner.metric().get_mahalanobis_matrix(), learner.mean_matrix()
+        return RegretJob(events, hindsight, pending, window, eta_min, *matrices)
 
     @staticmethod
     def job_of(ranker: Ranker, events: int) -> Known | None:
-        """Over a ranker's latest events. The upper figure holds since no loss is negative."""
+        """Over a ranker's latest events."""
         if (found := ranker.regret()) is None:
             return None
-        regret = Regret(
-            found.lower,
-            found.loss,
-            found.loss - found.lower,
-            found.events,
-            exact=False,
-            one_matrix=True,
-        )
-        return Known(RegretResult(events, regret, found.lower / found.events, None))
+        regret = Regret.against_one(found.loss, found.fixed_loss, found.events)
+        return Known(result_over(regret, events))
 
     def grow(self, count: int) -> None:
         """Add features in which the pairs so far did not differ.

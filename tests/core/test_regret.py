@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from oml.core.history import Scored
+from oml.core.kinds import SIMILAR
 from oml.core.online.learner import Learner
 from oml.core.regret.comparator import congruence, gram_of, pack, solve_gram, squared
 from oml.core.regret.hindsight import Sample
@@ -131,6 +132,31 @@ def test_it_is_unavailable_without_any_memory():
     model = learned(planted(40, 1500), regret_sample_bytes=0)
     assert model.regret_job() is None
     assert model.view().regret is None
+
+
+@pytest.mark.parametrize("dim", [4, 128])
+def test_flags_with_bounds_are_set_against_the_latest_matrix(dim):
+    stream = with_labels(planted(dim, 3000), 1.0)
+    near, far = bounds = (0.5 * dim, 0.6 * dim)
+    view = solved(learned(stream, bounds=bounds, regret_window=2000))
+    served = Learner(dim, bounds=bounds).learn(stream.z, stream.d, stream.kind)[0]
+    latest = squared(stream.z, view.metric.get_mahalanobis_matrix())
+    loss, its_loss = (
+        (np.maximum(np.where(stream.kind == SIMILAR, p - near, far - p), 0)[-2000:] ** 2).sum()
+        for p in (served, latest)
+    )
+    assert (view.regret.one_matrix, view.regret.events) == (True, 2000)
+    assert view.regret.upper == pytest.approx(loss)
+    assert view.regret.lower == pytest.approx(loss - its_loss) == 2000 * view.recent_regret
+    assert view.regret.lower > 0
+
+
+def test_a_window_too_short_for_the_best_matrix_is_set_against_the_latest():
+    stream = planted(30, 4000)
+    window, view = stream.cut(-900), solved(learned(stream, regret_window=900))
+    loss = ((predictions(stream)[-900:] - window.d) ** 2).sum()
+    its_loss = ((squared(window.z, view.metric.get_mahalanobis_matrix()) - window.d) ** 2).sum()
+    assert 0 < view.recent_regret == pytest.approx((loss - its_loss) / 900)
 
 
 def test_it_is_negative_after_a_drift():

@@ -46,14 +46,14 @@ def test_refits_do_no_harm_where_there_is_little_to_gain(noise, seed):
     assert learned(stream, refit=True).view().loss < 1.01 * learned(stream).view().loss
 
 
-@pytest.mark.parametrize("share", [0.5, 1.0])
-def test_similar_events_are_refitted_alone_or_mixed(share):
+@pytest.mark.parametrize(("share", "bounds"), [(0.5, None), (1.0, (2.0, 12.0))])
+def test_similar_events_are_refitted_with_bounds_or_mixed(share, bounds):
     stream = with_labels(planted(12, 4000), share)
-    model = Model(12, ModelOptions())
+    model = Model(12, ModelOptions(bounds=bounds))
     outcomes = feed(model, stream)
     assert {outcome.reason for outcome in outcomes} <= {"adopted", "not_better"}
     assert any(outcome.adopted for outcome in outcomes)
-    assert model.view().loss < 1.01 * learned(stream).view().loss
+    assert model.view().loss < 1.01 * learned(stream, bounds=bounds).view().loss
 
 
 def test_a_dropped_refit_leaves_the_learner_untouched():

@@ -1,11 +1,13 @@
 """Regret: the loss of the predictions made, less the least loss of any one matrix in hindsight.
 
-It covers events that carry a d. It can fall, and after drift it can be negative.
+It covers all events that carry a d, or else the latest flags. It can fall, and after drift it can
+be negative. Where the best matrix cannot be found, any one matrix gives a lower figure.
 """
 
 import copy
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
@@ -25,8 +27,7 @@ from oml.core.regret.sketch import Sketch
 Hindsight = Moments | Sample | Sketch
 SAMPLE_PER_UNKNOWN = 4
 """A sample needs this many events for each entry of the matrix, or its bracket says nothing."""
-WINDOW_PER_UNKNOWN = 2
-"""Likewise the recent window: with fewer, some matrix fits the noise itself."""
+_WINDOW_PER_UNKNOWN = 2  # likewise the recent window: with fewer, some matrix fits the noise itself
 _WORK = 8e9  # events × n² × passes, over all the fits to one sample: about a second
 
 
@@ -45,6 +46,11 @@ class Regret:
     one_matrix: bool = False
     """`lower` is regret against one given matrix, not the best, and `upper` is the whole loss."""
 
+    @classmethod
+    def against_one(cls, loss: float, its_loss: float, events: int) -> Self:
+        """The best matrix has no more loss than this one, and no less than none."""
+        return cls(loss - its_loss, loss, its_loss, events, exact=False, one_matrix=True)
+
 
 @dataclass(frozen=True, slots=True)
 class RegretResult:
@@ -53,7 +59,7 @@ class RegretResult:
     at_events: int
     lifetime: Regret | None
     recent: float | None
-    """Regret per event over the recent window, against the best matrix for that window."""
+    """Regret per event over the recent window: against its best matrix, or else the latest."""
     loss_bound: float | None
     """Theorem 2's bound on the total loss."""
 
@@ -74,22 +80,26 @@ class RegretJob:
     hindsight: Hindsight
     pending: Scored
     """Events with a d that `hindsight` does not hold yet."""
-    window: Scored | None
+    window: Scored
     eta_min: float | None
     """Given only while Theorem 2's premises hold."""
-    matrix: np.ndarray | None = None
-    """The one matrix that a sketch is asked about."""
+    latest: np.ndarray
+    """The served matrix."""
+    mean: np.ndarray
+    """Its mean over all events."""
 
     def run(self) -> RegretResult:
         """Solve, with bounded work."""
         hindsight = copy.copy(self.hindsight)
         hindsight.add(self.pending)
         if not hindsight.events:
-            return RegretResult(self.at_events, None, None, None)
+            return result_over(_against(self.window, self.latest), self.at_events)
+        recent = _recent(self.window.with_d(), self.latest)
         if isinstance(hindsight, Sketch):
-            assert self.matrix is not None
-            lifetime = _from_sketch(hindsight, self.matrix)
-            return RegretResult(self.at_events, lifetime, _recent(self.window), None)
+            loss = hindsight.sample.loss
+            its_loss = max(loss - hindsight.saving(self.mean), 0.0)
+            lifetime = Regret.against_one(loss, its_loss, hindsight.events)
+            return RegretResult(self.at_events, lifetime, recent, None)
         if isinstance(hindsight, Moments):
             lifetime, best = _from_moments(hindsight)
         else:
@@ -97,7 +107,14 @@ class RegretJob:
         bound = None
         if self.eta_min and lifetime.exact and lifetime.events == self.at_events:
             bound = _theorem_2(best, self.eta_min)
-        return RegretResult(self.at_events, lifetime, _recent(self.window), bound)
+        return RegretResult(self.at_events, lifetime, recent, bound)
+
+
+def result_over(latest: Regret, at_events: int) -> RegretResult:
+    """For a model that has no figure but that of its latest events."""
+    if not latest.events:
+        return RegretResult(at_events, None, None, None)
+    return RegretResult(at_events, latest, latest.lower / latest.events, None)
 
 
 def _from_moments(moments: Moments) -> tuple[Regret, _Comparator]:
@@ -145,16 +162,16 @@ def _from_sample(sample: Sample) -> tuple[Regret, _Comparator]:
     )
 
 
-def _from_sketch(sketch: Sketch, matrix: np.ndarray) -> Regret:
-    """The best matrix has no more loss than this one, and no less than none."""
-    loss = sketch.sample.loss
-    lower = min(sketch.saving(matrix), loss)
-    return Regret(lower, loss, loss - lower, sketch.events, exact=False, one_matrix=True)
+def _against(events: Scored, matrix: np.ndarray) -> Regret:
+    its_loss = events.loss(squared(events.z, matrix))
+    return Regret.against_one(events.loss(events.predicted), its_loss, len(events))
 
 
-def _recent(window: Scored | None) -> float | None:
-    if window is None or len(window) < WINDOW_PER_UNKNOWN * unknowns(window.z.shape[1]):
+def _recent(window: Scored, latest: np.ndarray) -> float | None:
+    if not len(window):
         return None
+    if len(window) < _WINDOW_PER_UNKNOWN * unknowns(len(latest)):
+        return _against(window, latest).lower / len(window)
     factor, _ = _fit(window.z, window.target, np.ones(len(window)), _WORK / 4)
     least = window.loss(factor_squared(window.z, factor))
     return (window.loss(window.predicted) - least) / len(window)
