@@ -12,6 +12,7 @@ import numpy as np
 from oml import __version__
 from oml.errors import InputError, SettingsError
 from oml.export.saved import SavedMetric
+from oml.features.encoding import Encoding
 from oml.storage.durable import replacing
 
 FORMAT = 1
@@ -21,6 +22,8 @@ _ARRAYS = (
     *("A", "L", "centre", "spread", "W", "R"),
     *("test_point", "test_transformed", "test_squared_distance"),
 )
+_ENCODING = ("encoding", "encoding_checksum")
+"""A reader that knows nothing of these can still use the export, on encoded points."""
 _TOLERANCE = 1e-9
 
 Fields = dict[str, Any]
@@ -48,7 +51,11 @@ def export_fields(metric: SavedMetric) -> Fields:
         "test_squared_distance": np.array(metric.squared_distance(point, metric.centre)),
     }
     about = {_MARK: FORMAT, "written_by": __version__, **msgspec.structs.asdict(labels)}
-    return about | arrays | {"checksum": _checksum(labels, arrays)}
+    fields = about | arrays | {"checksum": _checksum(labels, arrays)}
+    if metric.features:
+        encoding = metric.encoding.layout() | {"fill": metric.encoding.fill.tolist()}
+        fields |= {"encoding": encoding, "encoding_checksum": _encoding_checksum(encoding)}
+    return fields
 
 
 def json_pieces(fields: Fields) -> list[bytes]:
@@ -69,6 +76,8 @@ def json_pieces(fields: Fields) -> list[bytes]:
 def write_npz(fields: Fields, file: IO[bytes]) -> None:
     if any(name.endswith("\0") for name in fields["features"] or ()):
         raise SettingsError("An .npz cannot hold a feature name that ends in NUL. Use JSON.")
+    if "encoding" in fields:
+        fields = fields | {"encoding": json.dumps(fields["encoding"])}
     np.savez(file, **{name: value for name, value in fields.items() if value is not None})
 
 
@@ -112,11 +121,14 @@ def read_export(path: Path) -> SavedMetric:
 def _npz_fields(data: bytes) -> Fields:
     fields = {}
     with np.load(io.BytesIO(data), allow_pickle=False) as archive:
-        for name in {_MARK, "checksum", *_Labels.__struct_fields__, *_ARRAYS} & set(archive):
+        wanted = {_MARK, "checksum", *_ENCODING, *_Labels.__struct_fields__, *_ARRAYS}
+        for name in wanted & set(archive):
             array = archive[name]
             fields[name] = array if name in _ARRAYS else array.tolist()
             if name == "model":  # NumPy drops the NULs that end a string, and a key may have some
                 fields[name] = fields[name].ljust(array.itemsize // 4, "\0")
+    if "encoding" in fields:
+        fields["encoding"] = json.loads(fields["encoding"])
     return fields
 
 
@@ -148,6 +160,12 @@ def _verified(fields: Fields) -> SavedMetric:
             raise ValueError("its matrices do not give its test vector")
     if fields["checksum"] != _checksum(labels, arrays):
         raise ValueError("its checksum does not match its contents")
+    if not fields.keys().isdisjoint(_ENCODING):
+        layout = fields["encoding"]
+        if fields["encoding_checksum"] != _encoding_checksum(layout):
+            raise ValueError("its encoding does not match its checksum")
+        fill = np.array(layout["fill"], np.float64)
+        metric.encoding = Encoding.from_layout(labels.features or (), layout, [fill])
     return metric
 
 
@@ -178,6 +196,11 @@ def _checksum(labels: _Labels, arrays: Fields) -> str:
         numbers = np.ascontiguousarray(arrays[name] + 0.0, "<f8")  # adding 0 turns -0.0 into 0.0
         total = zlib.crc32(numbers.data, total)
     return f"{total:08x}"
+
+
+def _encoding_checksum(encoding: Fields) -> str:
+    values = encoding | {"fill": [value + 0.0 for value in encoding["fill"]]}
+    return f"{zlib.crc32(json.dumps(values, sort_keys=True).encode()):08x}"
 
 
 def _damaged(path: Path, why: str) -> InputError:

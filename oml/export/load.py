@@ -3,12 +3,16 @@
 import os
 from collections.abc import Collection
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from oml.errors import InputError, StateError
 from oml.events.keys import DEFAULT_MODEL
 from oml.export.formats import read_export
 from oml.export.saved import SavedMetric
 from oml.storage.store import Location, is_url
+
+if TYPE_CHECKING:
+    from oml.model.view import ModelView
 
 _LISTED = 20
 
@@ -34,7 +38,7 @@ def load(path: str | os.PathLike[str], model: str = DEFAULT_MODEL) -> SavedMetri
     """
     try:
         if is_url(path) or Path(path).is_dir():
-            return _from_state(path, model)
+            return SavedMetric.of(model, saved_view(path, model))
         metric = read_export(Path(path))
     except OSError as error:
         raise InputError(
@@ -54,11 +58,12 @@ def available(names: Collection[str]) -> str:
     return f"Choose from: {', '.join(map(repr, sorted(names)[:_LISTED]))}{more}."
 
 
-def _from_state(location: Location, name: str) -> SavedMetric:
+def saved_view(location: Location, name: str) -> "ModelView":
+    """A model as the newest snapshot has it."""
     from oml.storage import saved  # imports Numba, which an export does not need
 
     shards = {shard.name: shard for shard in saved.saved_shards(location)}
     copies = saved.copies_in(shard.newest() for shard in shards.values())
     if name in copies and (model := shards[saved.served(copies[name])].model(name)[1]):
-        return SavedMetric.of(name, model.view())
+        return model.view()
     raise StateError(f"{location} has no model {name!r}. {available(copies.keys() - {name})}")

@@ -12,6 +12,7 @@ from oml.core.feedback import Feedback
 from oml.core.limits import MAX_DIM
 from oml.events.event import Event, Rows
 from oml.events.faults import Fault
+from oml.events.shares import Run
 from oml.features import checks
 from oml.features.arrays import feedback_of, feedback_of_rows, name_of, rows_of
 from oml.features.encoder import Encoder
@@ -47,6 +48,17 @@ class Assembler:
             return tried
         self._note_changes(Encoding(0), encoder.encoding)
         return encoder
+
+    def runs(self, runs: Iterable[Run], encoder: Encoder, faults: Faults) -> Iterator[Feedback]:
+        """`events` or `rows` on each run, with its faults filed under the run's own numbers."""
+        for run, items in runs:
+            found: Faults = {}
+            if isinstance(run, Rows):
+                yield from self.rows(run, encoder, found)
+            else:
+                yield from self.events(run, encoder, found)
+            for index, fault in found.items():
+                faults[int(items[index])] = fault
 
     def events(
         self, events: Sequence[Event], encoder: Encoder, faults: Faults

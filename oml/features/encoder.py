@@ -147,13 +147,34 @@ class Encoder:
             self.encoding = replace(self.encoding, left_out=(*self.encoding.left_out, name))
 
 
+class FixedEncoder(Encoder):
+    """One that learns nothing, for events that are only scored."""
+
+    def proposal(self, records: Sequence[Record], may_change: bool) -> Encoding:
+        return self.encoding
+
+    def accept(self, proposal: Encoding, records: Sequence[Record]) -> None:
+        pass
+
+    def observe(self, x: np.ndarray) -> None:
+        pass
+
+
+def looks_like_id(name: str) -> bool:
+    """
+    >>> [looks_like_id(name) for name in ("ID", "user_id", "PassengerId", "uuid", "paid", "GRID")]
+    [True, True, True, True, False, False]
+    """
+    return bool(_ID_NAME.fullmatch(name))
+
+
 def _with_column(
     encoding: Encoding, name: str, records: Sequence[Record], chosen: bool = False
 ) -> Encoding:
     """Settle what a column holds, as far as these values tell. A `chosen` one is always used."""
     if len(name) > MAX_NAME_LENGTH:
         raise Misfit("too_large", name, f"has a feature name of over {MAX_NAME_LENGTH} characters")
-    if not chosen and _ID_NAME.fullmatch(name):
+    if not chosen and looks_like_id(name):
         return replace(encoding, left_out=(*encoding.left_out, name))
     values = [number_of(record.get(name)) for record in records]
     is_number = any(value is not None and not math.isnan(value) for value in values)

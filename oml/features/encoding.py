@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from oml.core.limits import MAX_VALUE
+from oml.events.names import plain_name
 
 _BLANKS = frozenset(["", "na", "n/a", "nan", "null", "?"])
 _ALLOW = " --allow-feature-changes lets features join and lapse."
@@ -100,8 +101,19 @@ class Encoding:
         return rows
 
     def row(self, record: Mapping[str, Any], strict: bool = True) -> np.ndarray:
-        """A record's features. Unless `strict`, columns that the model lacks are ignored."""
+        """A query's features. Unless `strict`, columns that the model lacks are ignored.
+
+        Names may be spelled as in the table that the model learned from: `Body Mass` is body_mass.
+        """
+        if not record.keys() <= self.known:
+            spelled = {self._spellings.get(plain_name(str(name)), name): name for name in record}
+            exact = {name: value for name, value in record.items() if name in self.known}
+            record = {name: record[given] for name, given in spelled.items()} | exact
         return self.filled(self.with_gaps(record, strict))
+
+    @cached_property
+    def _spellings(self) -> dict[str, str]:
+        return {plain_name(name): name for name in sorted(self.known)}
 
     def filled(self, rows: np.ndarray) -> np.ndarray:
         gaps = np.isnan(rows)

@@ -1,7 +1,8 @@
 """The vectors that ids stand for, from a file that may be replaced while the service runs."""
 
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from oml.extras import import_extra
 log = logging.getLogger(__name__)
 
 _FORMS = (
-    "--vectors takes an .npz with the arrays ids and vectors, an .npy whose ids are its row "
+    "A file of vectors is an .npz with the arrays ids and vectors, an .npy whose ids are its row "
     "numbers, or a Parquet table with an id column and a column of lists."
 )
 _BATCH_ROWS = 4096
@@ -81,8 +82,14 @@ class Vectors:
 
 
 def read_table(path: Path) -> Table:
+    with explained(path):
+        return Table(*read_vectors(path))
+
+
+@contextmanager
+def explained(path: Path) -> Iterator[None]:
     try:
-        return Table(*_read(path))
+        yield
     except OmlError:
         raise
     except OSError as error:
@@ -94,7 +101,8 @@ def read_table(path: Path) -> Table:
         raise InputError(f"Cannot use {path}: {why}. {_FORMS}") from None
 
 
-def _read(path: Path) -> tuple[Sequence[Any], np.ndarray]:
+def read_vectors(path: Path) -> tuple[Sequence[Any], np.ndarray]:
+    """A file's ids and vectors, as they are."""
     if path.suffix.lower() in (".parquet", ".pq"):
         return _from_parquet(path)
     loaded = np.load(path, allow_pickle=False)

@@ -92,7 +92,7 @@ class ModelFactory:
         except (OmlError, OSError) as error:
             kinds = ", ".join(_NAMED_PRIORS)
             raise SettingsError(f"--prior takes {kinds} or an export. {error}") from None
-        own, given = Encoding.plain(metric.dim, metric.features), self.start
+        own, given = metric.encoding, self.start
         if given and given.features and own.features:
             if given.features != own.columns:
                 raise SettingsError(f"--features differs from those of --prior: {own.columns}.")
