@@ -1,4 +1,4 @@
-"""Learn a Mahalanobis distance from a stream of pairs.
+"""Learn a Mahalanobis distance from a stream of distances, clicks, flags, scores or labels.
 
 The public names are `OnlineMetric`, `load`, `logdet_divergence`, and those of `oml.river`,
 `oml.sklearn` and `oml.errors`. Every other module is internal. Names load on first use, so that

@@ -1,5 +1,7 @@
 """`oml export`: write a model's metric, or say how far it has moved since an earlier export."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from oml.errors import SettingsError, TransientError
@@ -19,14 +21,20 @@ def export_model(directory: str, out: Path | None, model: str, since: Path | Non
     if since is not None:  # first, since --out may name the same file
         print(_comparison(load(since), metric))
     if out is not None:
-        try:
+        with writing(out):
             write_export(metric, out)
-        except OSError as error:
-            raise TransientError(
-                f"Cannot write {out}: {error.strerror}. "
-                "Check that its folder exists, its permissions and its free space."
-            ) from None
         print(f"Wrote {_title(metric)}, with {metric.dim} features, to {out}.")
+
+
+@contextmanager
+def writing(out: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise TransientError(
+            f"Cannot write {out}: {error.strerror}. "
+            "Check that its folder exists, its permissions and its free space."
+        ) from None
 
 
 def _comparison(old: SavedMetric, new: SavedMetric) -> str:

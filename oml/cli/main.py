@@ -23,10 +23,11 @@ app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_
 Directory = Annotated[
     str, typer.Argument(metavar="STATE", help="A directory, or s3://, gs:// or az://BUCKET/PREFIX.")
 ]
+Key = Annotated[str, typer.Option(metavar="KEY", help="Which model.")]
 File = Annotated[
     str,
     typer.Argument(
-        metavar="FILE", help="JSON Lines, a JSON array, CSV or TSV, gzipped or not; - for stdin."
+        metavar="FILE", help="JSON Lines, JSON, CSV, TSV or Parquet; - for standard input."
     ),
 ]
 
@@ -43,13 +44,17 @@ def _about(
         bool, typer.Option("--version", callback=_print_version, help="Print the version.")
     ] = False,
 ) -> None:
-    """Learn a distance function from a stream of (x, y, d) events. Start with `oml demo`."""
+    """Learn a distance function from distances, clicks, flags or labels. Start with `oml demo`."""
 
 
 @app.command()
 @takes_settings("listen", LOGS)
 def demo(
     settings: Settings,
+    stream: Annotated[
+        Literal["distances", "clicks"],
+        typer.Option(help="Pairs of flats with a distance, or a shop's result pages."),
+    ] = "distances",
     brokers: Annotated[
         str | None,
         typer.Option(metavar="HOST:PORT", help="Send the stream through the topic oml-demo there."),
@@ -62,14 +67,17 @@ def demo(
     print_events: Annotated[
         bool, typer.Option("--print", help="Learn nothing: write the events as JSON Lines.")
     ] = False,
+    events: Annotated[
+        int | None, typer.Option(min=1, help="Write this many at once. It implies --print.")
+    ] = None,
 ) -> None:
     """Run the service on a built-in stream."""
     from oml.cli import demo
 
-    if print_events:
-        demo.print_events(rate, seconds)
+    if print_events or events:
+        demo.print_events(stream, rate, seconds, events)
     else:
-        demo.run_demo(demo.own_settings(settings, brokers, state), rate, seconds)
+        demo.run_demo(demo.own_settings(settings, stream, brokers, state), stream, rate, seconds)
 
 
 @app.command()
@@ -94,7 +102,9 @@ def replay(file: File, settings: Settings) -> None:
 
 
 @app.command()
-@takes_settings(KAFKA, SECURITY, FILES, "max_message_bytes", LOGS)
+@takes_settings(
+    KAFKA, SECURITY, FILES, "record_path", "field", "vectors", "max_message_bytes", LOGS
+)
 def produce(
     file: File,
     settings: Settings,
@@ -141,7 +151,7 @@ def export(
     out: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Where to write: a .json or .npz file.")
     ] = None,
-    model: Annotated[str, typer.Option(metavar="KEY", help="Which model.")] = "default",
+    model: Key = "default",
     since: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="Say how far the metric has moved since this export."),
@@ -151,6 +161,40 @@ def export(
     from oml.cli.export import export_model
 
     export_model(directory, out, model, since)
+
+
+@app.command()
+@takes_settings(FILES, "record_path", "field", "vectors", "max_message_bytes", LOGS)
+def evaluate(
+    directory: Directory,
+    file: File,
+    settings: Settings,
+    model: Key = "default",
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+) -> None:
+    """Compare a saved metric with its base distance, on feedback that it has not learned."""
+    from oml.cli.evaluate import evaluate_file
+
+    evaluate_file(directory, file, settings, model, as_json)
+
+
+@app.command()
+@takes_settings("x_columns", "ignore_columns", "delimiter", "decimal", "encoding", LOGS)
+def transform(
+    source: Annotated[str, typer.Argument(metavar="STATE", help="A state, or an export.")],
+    file: Annotated[
+        str, typer.Argument(metavar="FILE", help="Points: .npz, .npy, a table or JSON Lines.")
+    ],
+    settings: Settings,
+    out: Annotated[
+        Path, typer.Option(metavar="FILE", help="A .npz, .npy, .parquet, .csv or .jsonl file.")
+    ],
+    model: Key = "default",
+) -> None:
+    """Map points to float32 vectors whose Euclidean distances are the learned ones."""
+    from oml.cli.transform import transform_file
+
+    transform_file(source, file, settings, model, out)
 
 
 @app.command()
@@ -183,9 +227,7 @@ def rollback(
 
 
 @app.command()
-def forget(
-    directory: Directory, model: Annotated[str, typer.Option(metavar="KEY", help="Which model.")]
-) -> None:
+def forget(directory: Directory, model: Key) -> None:
     """Remove one model, even while the service runs. Its next event starts it afresh."""
     from oml.cli.forget import forget_model
 

@@ -1,1 +1,1 @@
-"""Where records come from: Kafka, files and a built-in stream, behind one protocol."""
+"""Where records come from: the protocol of a source, files, and the built-in streams."""

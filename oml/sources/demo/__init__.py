@@ -1,0 +1,1 @@
+"""Built-in streams, so that oml can be tried with no data."""
