@@ -1,6 +1,7 @@
 """The project as a newcomer meets it: its docs' examples, its links, its wheel and its demo."""
 
 import doctest
+import os
 import re
 import signal
 import subprocess
@@ -17,9 +18,29 @@ from tools.harness import clean_environment, wait_for
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+GUIDES = [ROOT / "docs/tutorial.md", ROOT / "docs/search.md"]
+WITH_EXAMPLES = [page for page in PAGES if ">>>" in page.read_text() and page not in GUIDES]
 
 
-@pytest.mark.parametrize("page", [p for p in PAGES if ">>>" in p.read_text()], ids=lambda p: p.name)
+@pytest.mark.parametrize("page", GUIDES, ids=lambda page: page.name)
+def test_a_guide_runs_from_top_to_bottom(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    env = clean_environment({"PATH": f"{sysconfig.get_path('scripts')}:{os.environ['PATH']}"})
+    names, verdicts = {}, []
+    for kind, code in re.findall(r"^```(sh|python)\n(.*?)^```", page.read_text(), re.M | re.S):
+        if kind == "python":
+            examples = doctest.DocTestParser().get_doctest(code, names, page.name, str(page), 0)
+            assert doctest.DocTestRunner().run(examples, clear_globs=False).failed == 0
+            names = examples.globs
+            continue
+        done = subprocess.run(["bash", "-euc", code], env=env, capture_output=True, text=True)
+        assert done.returncode == 0, done.stdout + done.stderr
+        verdicts += re.findall(r"(Better|No better|Worse) than", done.stdout)
+    assert len(verdicts) >= 2
+    assert set(verdicts) == {"Better"}
+
+
+@pytest.mark.parametrize("page", WITH_EXAMPLES, ids=lambda p: p.name)
 def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     text = re.sub(r"^```.*$", "", page.read_text(), flags=re.MULTILINE)
