@@ -59,6 +59,11 @@ def targets(d: Any, similar: Any, score: Any, shape: tuple[int, ...]) -> tuple[n
         return np.where(values == 1, SIMILAR, DISSIMILAR).astype(np.int8), np.zeros(len(values))
     if name == "d" and np.asarray(d).dtype == bool:
         raise ValueError("d is a squared distance; pass true and false as similar=")
+    if name == "d" and len(values) and values.min() < 0:
+        raise ValueError(
+            f"d of pair {values.argmin()} is {values.min()}; it must be a finite number from 0 to "
+            f"{MAX_TARGET:g}. If higher means closer, pass it as score"
+        )
     kind, least = (EXACT, 0) if name == "d" else (SCORE, -MAX_TARGET)
     within(values, f"{name} of pair {{}}".format, least, MAX_TARGET)
     return np.full(len(values), kind, np.int8), values

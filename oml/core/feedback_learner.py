@@ -22,7 +22,7 @@ from oml.core.kinds import EXACT, LABEL, SIMILAR
 from oml.core.metric import Metric
 from oml.core.online.learner import Learner, Stats
 from oml.core.online.scores import PREDICTED
-from oml.core.ordering import Ordering
+from oml.core.ordering import REVERSED, Ordering
 from oml.core.pairs.flags import Flags
 from oml.core.pairs.pool import Pool
 from oml.core.ranking import Ranker
@@ -35,10 +35,10 @@ BUDGET = 8 * 2**20
 # full, and rare when it is empty: so the line is at one event in a hundred.
 _CREDIT, _FULL = 100, 6400
 _SET_ASIDE = (
-    "Events with a d are common, so the metric follows them. Triplets, clicks, scores and labels "
-    "are counted, but will not move it until d is rare. To learn from both, use two models."
+    "d is common, so the metric follows it. Triplets, clicks, scores and labels are counted, but "
+    "will not move the metric until d is rare. To learn from both, use two models."
 )
-_TAKEN_UP = "Events with a d are now rare, so the metric follows the other feedback."
+_TAKEN_UP = "d is now rare, so the metric follows the other feedback, and is not on the scale of d."
 _IDLE = Learner(1).stats()
 _SETTINGS = ("dim", "rule", "budget", "pairs_per_point")
 _STANDING = ("prior", "has_prior", "fixed", "d_is_common", "balance", "mixed")
@@ -72,6 +72,9 @@ class FeedbackLearner:
     `budget` is the bytes for past events. With `pairs_per_point`, a stream that begins with a
     labelled point is learned as pairs. The other parameters are those of `OnlineMetric`.
     """
+
+    advice: str | None = None
+    """The latest thing that its user should be told about the feedback. It is not saved."""
 
     def __init__(
         self,
@@ -133,6 +136,13 @@ class FeedbackLearner:
             self._run(feedback[part], None if predicted is None else predicted[part])
             for part in self._leads(feedback.kind)
         ]
+
+    def learn_and_advise(self, feedback: Feedback, predicted: np.ndarray | None = None) -> None:
+        """`learn`, with any new advice logged."""
+        before = self.advice
+        self.learn(feedback, predicted)
+        if self.advice != before:
+            log.warning("%s", self.advice)
 
     def grow(self, count: int) -> None:
         """Add `count` features after the others."""
@@ -203,8 +213,8 @@ class FeedbackLearner:
                 self.balance = min(self.balance + _CREDIT, _FULL)
                 is_common = self.d_is_common or self.balance == _FULL or not self.mixed
             elif kind > SIMILAR:
-                if self.d_is_common and not self.mixed:
-                    log.warning(_SET_ASIDE)
+                if self.d_is_common and not (self.mixed and self.advice):
+                    self.advice = _SET_ASIDE
                 self.balance, self.mixed = max(self.balance - 1, 0), True
                 is_common = self.d_is_common and self.balance > 0
             else:
@@ -214,7 +224,7 @@ class FeedbackLearner:
                     yield slice(start, at)
                 start, self.d_is_common = at, is_common
                 if self.mixed:
-                    log.warning(_SET_ASIDE if is_common else _TAKEN_UP)
+                    self.advice = _SET_ASIDE if is_common else _TAKEN_UP
                 else:
                     self.ranker = None
         if start < len(kinds):
@@ -248,6 +258,8 @@ class FeedbackLearner:
         if self.pairs_lead:
             self.ordering = self.ordering or Ordering(self.dim)
             self.ordering.add(pairs, scores, self.has_prior)
+            if self.ordering.is_reversed:
+                self.advice = REVERSED
         return Fit(pairs, z, scores, owners)
 
     def _pair_learner(self) -> Learner:

@@ -1,6 +1,5 @@
 """The public online learner: checks its input, then hands arrays to `FeedbackLearner`."""
 
-import logging
 from collections.abc import Hashable, Iterable
 from typing import Any
 
@@ -13,11 +12,8 @@ from oml.core.feedback_learner import FeedbackLearner
 from oml.core.limits import MAX_VALUE
 from oml.core.metric import as_numbers, check_order, labels_of
 from oml.core.online.learner import Learner
-from oml.core.ordering import REVERSED
 from oml.core.verdict import Verdict
 from oml.migrations.model import around_pair_learner
-
-log = logging.getLogger(__name__)
 
 
 class OnlineMetric:
@@ -106,23 +102,27 @@ class OnlineMetric:
     def learn_triplets(self, anchor: ArrayLike, near: ArrayLike, far: ArrayLike) -> None:
         """Learn, in order, that each anchor[i] is closer to near[i] than to far[i]."""
         points = self._points(2, "triplet", anchor=anchor, near=near, far=far)
-        self._learner.learn(Feedback.triplets(*points))
+        self._learner.learn_and_advise(Feedback.triplets(*points))
 
     def learn_triplet(self, anchor: ArrayLike, near: ArrayLike, far: ArrayLike) -> None:
         """Learn that `anchor` is closer to `near` than to `far`."""
         points = self._points(1, "triplet", anchor=anchor, near=near, far=far)
-        self._learner.learn(Feedback.triplets(*points))
+        self._learner.learn_and_advise(Feedback.triplets(*points))
 
     def learn_clicks(self, query: ArrayLike, shown: ArrayLike, clicked: ArrayLike) -> None:
         """Learn one page: the rows of `shown`, and the places of those clicked, from 0, if any."""
         check_order(labels_of(query), shown, "shown")
         (point,), (rows,) = self._points(1, "row", query=query), self._points(2, "row", shown=shown)
-        self._learner.learn(Feedback.page(point[0], rows, checks.clicks(clicked, len(rows))))
+        self._learner.learn_and_advise(
+            Feedback.page(point[0], rows, checks.clicks(clicked, len(rows)))
+        )
 
     def learn_points(self, X: ArrayLike, labels: Iterable[Hashable]) -> None:
         """Learn that points with the same label belong together. They may come in any order."""
         (points,) = self._points(2, "point", X=X)
-        self._learner.learn(Feedback.labelled(points, checks.labels(labels, len(points))))
+        self._learner.learn_and_advise(
+            Feedback.labelled(points, checks.labels(labels, len(points)))
+        )
 
     def verdict(self) -> Verdict:
         """Whether it beats the distance that it started from, on events scored before learning."""
@@ -175,8 +175,6 @@ class OnlineMetric:
         return rows
 
     def _learn_pairs(self, pairs: Feedback) -> np.ndarray:
-        predicted, was_reversed = np.empty(len(pairs)), self._learner.d_is_reversed()
-        self._learner.learn(pairs, predicted)
-        if self._learner.d_is_reversed() and not was_reversed:
-            log.warning(REVERSED)
+        predicted = np.empty(len(pairs))
+        self._learner.learn_and_advise(pairs, predicted)
         return predicted

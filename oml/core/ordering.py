@@ -25,14 +25,18 @@ REVERSED = (
     "Give it as `score` instead, where higher means closer."
 )
 _BLOCK = 64  # fresh events between two updates of the base; the first such block is not judged
-_MEMORY = 256  # blocks, for the base, and comparisons, for the base's agreement with d
+_MEMORY = 256  # blocks, for the base, and comparisons, for the agreement with d
 _SPIKE, _STALE = 4.0, 100.0  # a block's variance is clipped so far above; so far below, it restarts
 _GROUP = 32  # leads go to the evidence so many at a time, which keeps small batches cheap
-_REVERSED, _SURE = -0.2, -4.0  # the base's agreement with a similarity, and its standard score
+# A similarity has at most this agreement with the base, by so many standard errors. And no metric
+# agrees with it much, as one does where hard pairs were picked because the base gets them wrong.
+_REVERSED, _SURE, _LEARNABLE = -0.2, -4.0, 0.2
+_OPPOSITE = {"better": "worse", "worse": "better"}
 
 # The figures. For d and for flags, an event waits as: whether there is one, its goal, and its
 # distances under the served metric and the base.
-_FRESH, _MARKS, _UNIT, _COMPARED, _AGREEMENT, _IS_REVERSED, _HELD, _WAITING = range(8)
+_FRESH, _MARKS, _UNIT, _COMPARED, _AGREEMENT, _BASE_AGREEMENT = range(6)
+_IS_REVERSED, _HELD, _WAITING = range(6, 9)
 _LEADS = _WAITING + 2 * 4
 _WEIGHT, _VARIANCE, _BLOCKS, _SQUARES = range(4)  # the rows of the table of features
 
@@ -89,7 +93,9 @@ def _compare(f: np.ndarray, kind: int, d: float, served: float, base: float) -> 
         f[_HELD] += 1
         if kind == EXACT:
             f[_COMPARED] += 1
-            f[_AGREEMENT] += (base_right - f[_AGREEMENT]) / min(f[_COMPARED], _MEMORY)
+            count = min(f[_COMPARED], _MEMORY)
+            f[_AGREEMENT] += (right - f[_AGREEMENT]) / count
+            f[_BASE_AGREEMENT] += (base_right - f[_BASE_AGREEMENT]) / count
     f[at], f[at + 1], f[at + 2], f[at + 3] = order == 0, goal, served, base
 
 
@@ -124,8 +130,9 @@ def _judge(
             for i in range(_GROUP):
                 leads[count + i] = f[_LEADS + i]
             f[_HELD], count = 0, count + _GROUP
-            chance = _SURE / sqrt(min(f[_COMPARED], _MEMORY) + 1)
-            f[_IS_REVERSED] = f[_AGREEMENT] < min(_REVERSED, chance)
+            limit = min(_REVERSED, _SURE / sqrt(min(f[_COMPARED], _MEMORY) + 1))
+            limit /= 1 + f[_IS_REVERSED]  # once found, it takes more to be cleared
+            f[_IS_REVERSED] = f[_BASE_AGREEMENT] < limit and f[_AGREEMENT] < _LEARNABLE
         f[_FRESH] += 1
         if int(f[_FRESH]) % _BLOCK == 0:
             _update_base(table, f, x[t])
@@ -158,8 +165,14 @@ class Ordering:
             self._verdict, self.is_reversed = None, bool(self._figures[_IS_REVERSED])
 
     def verdict(self) -> Verdict:
+        """If d is a similarity, the right order is the opposite one, and so is the gain."""
         if self._verdict is None:
             found = self._evidence.verdict()
+            if self.is_reversed:
+                name = _OPPOSITE.get(found.name, found.name)
+                found = replace(
+                    found, name=name, gain=-found.gain, low=-found.high, high=-found.low
+                )
             self._verdict = replace(found, events=2 * found.events)  # two to a comparison
         return self._verdict
 

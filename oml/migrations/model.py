@@ -10,6 +10,7 @@ Tree = dict[str, Any]
 def around_pair_learner(learner: Tree, budget: int = 8 * 2**20) -> Tree:
     """A `FeedbackLearner` that goes on under the rule of a pair learner that stood alone."""
     default_prior = "identity" if learner["rule"] == "paper" else "diagonal"
+    has_d = bool(learner["scalars"]["events"] > learner["scalars"]["inequalities"])
     return {
         "dim": learner["dim"],
         "rule": learner["rule"],
@@ -18,8 +19,8 @@ def around_pair_learner(learner: Tree, budget: int = 8 * 2**20) -> Tree:
         "prior": None,
         "has_prior": learner["prior"] != default_prior,
         "fixed": True,
-        "d_is_common": False,
-        "balance": 0,
+        "d_is_common": has_d,
+        "balance": 6400 * has_d,
         "mixed": False,
         "pairs": learner,
         "ordering": None,

@@ -84,9 +84,9 @@ class Model:
         return self._learner.ranker is not None or self._learner.flags is not None
 
     @property
-    def d_is_reversed(self) -> bool:
-        """Whether d falls as points move apart, and so is probably a similarity."""
-        return self._learner.d_is_reversed()
+    def advice(self) -> str | None:
+        """The latest thing that its user should be told about the feedback."""
+        return self._learner.advice
 
     def learn(self, feedback: Feedback) -> None:
         """Score, then learn, valid events. It grows to their width."""

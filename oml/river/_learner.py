@@ -68,7 +68,7 @@ class MetricLearner(NamedLearner, base.Estimator):
             rows = self._rows(points)
             for row in rows:
                 self._recent.add(row, None)
-            self._learner.learn(make(self._filled(rows)))
+            self._learner.learn_and_advise(make(self._filled(rows)))
 
     def rank(self, x: Sample, candidates: Sequence[Sample]) -> list[int]:
         """The places of the candidates, nearest to `x` first. Ties keep their order."""

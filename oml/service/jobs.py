@@ -10,9 +10,9 @@ from typing import Any
 from oml.clock import Clock
 from oml.config.settings import Settings
 from oml.core.feedback import Feedback
-from oml.core.ordering import REVERSED
 from oml.core.refit.job import RefitOutcome
 from oml.model.model import Model
+from oml.model.regret import Known
 from oml.service.ownership import Ownership, Shard
 from oml.service.publisher import Publisher
 from oml.service.view import RefitNote
@@ -57,7 +57,7 @@ class Jobs:
         # Each model that has learned since its last solve, or was solved lately, and its turn.
         self._regret_turns: list[tuple[float, _Address]] = []
         self._has_turn: set[_Address] = set()
-        self._warned: set[str] = set()
+        self._advised: set[tuple[str, str]] = set()
         self._first_turn = clock.monotonic() + repeatable * settings.regret_every_seconds
 
     def teach(self, shard: Shard, name: str, model: Model, feedback: Feedback) -> None:
@@ -75,9 +75,10 @@ class Jobs:
         self._publisher.changed(shard.name, name, model)
         if not self.repeatable and model.events_until_refit() == 0:
             self._refits_due[address] = None
-        if model.d_is_reversed and name not in self._warned and len(self._warned) < _RECENT:
-            self._warned.add(name)
-            log.warning("In model %r, %s", name, REVERSED)
+        advice = model.advice
+        if advice and (name, advice) not in self._advised and len(self._advised) < _RECENT:
+            self._advised.add((name, advice))
+            log.warning("In model %r, %s", name, advice)
         if address not in self._has_turn:
             self._has_turn.add(address)
             heappush(self._regret_turns, (max(self._clock.monotonic(), self._first_turn), address))
@@ -130,7 +131,11 @@ class Jobs:
         return False
 
     def _start(self, address: _Address, model: Model, job: Job, *, is_refit: bool) -> None:
-        future = self._worker.submit(job)
+        if isinstance(job, Known):  # not worth starting a worker for
+            future: Future[Any] = Future()
+            future.set_result(job.result)
+        else:
+            future = self._worker.submit(job)
         self._task = _Task(address, model, is_refit, future, self._clock.monotonic())
         self._last_was_refit = is_refit
         if is_refit:

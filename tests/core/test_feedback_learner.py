@@ -12,7 +12,7 @@ from tests.model.streams import KINDS, assert_same_state, of_kind, share_in_orde
 def learned(*parts, **settings):
     learner = FeedbackLearner(6, **settings)
     for part in parts:
-        learner.learn(part)
+        learner.learn_and_advise(part)
     return learner
 
 
@@ -74,10 +74,10 @@ def test_a_stray_d_does_not_spoil_a_ranking(at):
 def test_d_leads_while_it_is_common(caplog):
     learner = learned(of_kind("triplet", 500))
     events = shuffled(of_kind("d", 1000), of_kind("triplet", 3000, seed=1))
-    learner.learn(events)
+    learner.learn_and_advise(events)
     assert (matrix(learner) == matrix(learned(events[events.kind == 0]))).all()
-    assert caplog.text.count("will not move it") == 1
-    learner.learn(of_kind("triplet", 6400, seed=2))
+    assert caplog.text.count("will not move") == 1
+    learner.learn_and_advise(of_kind("triplet", 6400, seed=2))
     assert learner.leading_ranker
     assert "now rare" in caplog.text
     assert share_in_order(learner.metric()) > 0.9
@@ -89,7 +89,7 @@ def test_other_feedback_never_harms_a_stream_of_d(kind, settings, caplog):
     distances = of_kind("d", 300)
     learner = learned(distances[:200], of_kind(kind, 500), distances[200:], **settings)
     assert (matrix(learner) == matrix(learned(distances, **settings))).all()
-    assert caplog.text.count("will not move it") == 1
+    assert caplog.text.count("will not move") == 1
 
 
 @pytest.mark.parametrize("settings", [{}, {"bounds": (1, 9)}, {"prior": np.eye(6) + 1}])

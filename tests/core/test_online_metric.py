@@ -99,6 +99,7 @@ def spoiled(values, value):
         ({"d": D[:-1]}, "one value a pair"),
         ({"d": D > 1}, "similar="),
         ({"d": None}, "either d"),
+        ({"d": spoiled(D, -0.3)}, "d of pair 499 is -0.3.*as score"),
         ({"d": None, "score": spoiled(D, np.inf)}, "score of pair 499"),
         ({"similar": D > 1}, "not both"),
         ({"d": None, "similar": D}, "similar must be"),

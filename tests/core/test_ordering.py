@@ -68,5 +68,15 @@ def test_a_wild_first_point_does_not_make_the_base_easy_to_beat():
 def test_a_d_that_falls_as_points_move_apart_is_pointed_out(is_similarity, caplog):
     x, y = pairs(1000)
     d = ((x - y) ** 2).sum(axis=1)
-    list(verdicts(x, y, np.exp(-d / 16) if is_similarity else np.roll(d, 500)))
+    found = list(verdicts(x, y, np.exp(-d / 16) if is_similarity else np.roll(d, 500)))
     assert caplog.text.count("`score`") == is_similarity
+    assert "better" not in {each.name for each in found}
+    assert (found[-1].name == "worse") == is_similarity
+
+
+def test_pairs_picked_because_the_base_gets_them_wrong_are_no_similarity(caplog):
+    x, y = pairs(4000)
+    d = (x - y)[:, 0] ** 2
+    y[:, 1:] = x[:, 1:] + (y - x)[:, 1:] / (0.05 + d[:, None])
+    assert list(verdicts(x, y, d))[-1].name == "better"
+    assert "`score`" not in caplog.text

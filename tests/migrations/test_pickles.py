@@ -11,6 +11,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from tests.model.streams import of_kind
+
 RELEASED = sorted(Path(__file__).parents[1].glob("fixtures/pickles-*/*.pickle.gz"))
 HALF = 300
 
@@ -80,6 +82,15 @@ def test_it_answers_as_it_did_and_learns_on_as_it_would_have(path):
         assert np.linalg.norm(np.subtract(answers(name, model), after)) < 0.1 * np.linalg.norm(
             np.subtract(before, after)
         )
+
+
+@pytest.mark.parametrize(("name", "moves"), [("metric-d", False), ("metric-flags", True)])
+def test_triplets_move_a_released_metric_unless_it_follows_d(name, moves):
+    (path,) = (path for path in RELEASED if path.match(f"pickles-1/{name}.pickle.gz"))
+    model = pickle.loads(gzip.decompress(path.read_bytes()))[0]
+    before, triplets = model.get_mahalanobis_matrix(), of_kind("triplet", 100, dim=model.dim)
+    model.learn_triplets(triplets.x, triplets.others[::2], triplets.others[1::2])
+    assert (model.get_mahalanobis_matrix() != before).any() == moves
 
 
 def test_every_estimator_of_the_first_release_is_among_them():

@@ -41,6 +41,23 @@ def test_regret_is_solved_no_more_often_than_asked(site):
     assert instance.view.models["default"].regret.events > 150
 
 
+def test_regret_that_is_known_needs_no_worker(site):
+    instance = site.start(refit=False)
+    flags = [{"x": e["x"], "y": e["y"], "similar": e["d"] < 5} for e in events(300)]
+    site.topic.send(encoded(flags))
+    instance.run_for(2)
+    assert instance.view.models["default"].regret.events > 150
+    assert not instance.worker.jobs
+
+
+def test_advice_names_its_model_and_is_given_once(site, caplog):
+    instance = site.start(refit=False)
+    for seed in range(3):
+        site.topic.send(encoded([e | {"d": 1 / e["d"]} for e in events(500, seed=seed)]))
+        instance.run_for(1)
+    assert caplog.text.count("In model 'default', d falls as points move apart") == 1
+
+
 def test_a_replay_stopped_among_slow_refits_ends_like_an_unbroken_one(tmp_path):
     path = str(write_lines(tmp_path / "events.jsonl", events(3000)))
 
