@@ -134,15 +134,12 @@ class Model:
     @property
     def regret_stale(self) -> bool:
         """Whether `regret_job` may have anything new to solve."""
-        has_loss = self._totals.ranks or self._totals.events_with_d > 0
-        return has_loss and self._regret.solved.at_events != self.events
+        return self._regret.solved.at_events != self.events
 
     def regret_job(self) -> Any:
         """A job whose `run` solves regret as it stands, or None where regret is unavailable."""
         if ranker := self._learner.leading_ranker:
             return self._regret.job_of(ranker, self.events)
-        if not self._totals.events_with_d:
-            return None
         eta_min = self._learner.stats().eta_min if self._theorem_2_holds() else None
         return self._regret.job(self.events, eta_min, self._learner.pairs)
 
