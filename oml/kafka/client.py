@@ -72,6 +72,8 @@ class Clients:
         with closing(self.wire()) as wire:
             config["bootstrap_servers"] = wire.address
         merged = {**_DEFAULTS, **self._security, **config, **self.options}
+        if "group_id" not in merged:
+            merged.pop("group_instance_id", None)
         known = {name: value for name, value in merged.items() if name in kind.DEFAULT_CONFIG}
         opened: list[KafkaNetClient] = []
 

@@ -5,7 +5,6 @@ import time
 from bisect import bisect_left
 from collections import defaultdict, deque
 from collections.abc import Callable, Mapping, Sequence
-from importlib.util import find_spec
 from itertools import accumulate, chain
 
 from oml.errors import SettingsError
@@ -33,8 +32,7 @@ class Intake:
         self._held: deque[Run] = deque()
         self._error: Exception | None = None
         self._starved = 0.0
-        wanted = clients.settings.reader
-        if wanted == "librdkafka" or (wanted == "auto" and find_spec("confluent_kafka")):
+        if clients.settings.reader != "kafka-python":
             self._try_librdkafka()
 
     @property
@@ -111,7 +109,12 @@ class Intake:
         return Run(run.partition, values[:count], keys[:count], offsets[:count], after, run.epoch)
 
     def _try_librdkafka(self) -> None:
-        import_extra("confluent_kafka", "librdkafka")
+        try:
+            import_extra("confluent_kafka", "librdkafka")
+        except SettingsError:
+            if self._clients.settings.reader == "auto":
+                return
+            raise
         from oml.kafka.librdkafka_reader import LibrdkafkaReader, configuration
 
         try:

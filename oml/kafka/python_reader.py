@@ -29,6 +29,8 @@ _DEFAULTS: dict[str, Any] = {
 _LAST_VERSION_BY_NAME = 12
 """Later fetches go by the topic's id, which older brokers lack."""
 _REST_SECONDS = 0.25
+_KEPT_WHOLE_BYTES = 32 << 20
+"""Of a message that is longer, and will be rejected for it, only the beginning is held."""
 
 
 class PythonReader:
@@ -37,6 +39,7 @@ class PythonReader:
     def __init__(self, clients: Clients, starts: Mapping[Partition, Start]) -> None:
         self._clients, self._starts = clients, starts
         self._config = _DEFAULTS | clients.options
+        self._longest = max(clients.settings.max_message_bytes, _KEPT_WHOLE_BYTES)
         self._wire = clients.wire()
         self._offsets = {at: start.offset for at, start in starts.items()}
         """Where the next fetch starts. Those served last stand last, so that each has its turn."""
@@ -111,7 +114,7 @@ class PythonReader:
             self._nodes[at] = found.preferred_read_replica
         elif batches := split(found.records or b""):
             aborted, check = found.aborted_transactions or (), self._config["check_crcs"]
-            self._fetched.append(runs_of(at, offset, batches, aborted, check))
+            self._fetched.append(runs_of(at, offset, batches, aborted, check, self._longest))
             del self._offsets[at]
             self._offsets[at] = max(batches[-1].next_offset, offset + 1)
 

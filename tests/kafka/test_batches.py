@@ -1,6 +1,7 @@
 """Taking batches apart, beside kafka-python's own parser."""
 
 from contextlib import suppress
+from unittest.mock import patch
 
 import pytest
 from hypothesis import given
@@ -16,15 +17,19 @@ records = st.lists(st.tuples(data, data, st.integers(0, 2**45)), min_size=1, max
 
 
 def batch_of(some, form=2, codec=0):
-    builder = MemoryRecordsBuilder(form, codec, 1 << 20)
+    builder = MemoryRecordsBuilder(form, codec, 1 << 30)
     for key, value, stamp in some:
         builder.append(stamp, key, value, [("name", value)] if form == 2 else [])
     builder.close()
     return bytes(builder.buffer())
 
 
-def parsed(fetched, offset=0, check_crcs=True):
-    runs = runs_of(Partition("t", 0), offset, split(fetched), (), check_crcs)
+def runs_in(fetched, offset=0, check_crcs=True, longest=1 << 20):
+    return runs_of(Partition("t", 0), offset, split(fetched), (), check_crcs, longest)
+
+
+def parsed(*arguments, **options):
+    runs = runs_in(*arguments, **options)
     return [each for run in runs for each in zip(run.offsets, run.keys, run.values, strict=True)]
 
 
@@ -32,6 +37,26 @@ def parsed(fetched, offset=0, check_crcs=True):
 def test_what_was_built_is_read_back_from_any_offset(some, kind, offset):
     expected = [(index, key, value) for index, (key, value, _) in enumerate(some)]
     assert parsed(batch_of(some, *kind), offset) == expected[offset:]
+
+
+@given(records, st.integers(0, 4), st.integers(0, 80), st.integers(1, 900))
+def test_pieces_may_end_anywhere(some, codec, offset, piece):
+    batch = batch_of(some, 2, codec)
+    with patch("oml.kafka.records.PIECE_BYTES", piece):
+        in_pieces = parsed(batch, offset)
+    assert in_pieces == parsed(batch, offset)
+
+
+@pytest.mark.parametrize("codec", range(5))
+def test_of_a_value_over_the_limit_only_the_beginning_is_held(codec):
+    long = b"long" * (4 << 20)
+    some = [(b"a", b"before", 0), (b"b", long, 0), (b"c", b"after", 0), (None, long, 0)]
+    found = parsed(batch_of(some, 2, codec))
+    assert [(at, key) for at, key, _ in found] == list(enumerate([b"a", b"b", b"c", None]))
+    assert [value for _, _, value in found[::2]] == [b"before", b"after"]
+    for _, _, value in found[1::2]:
+        assert long.startswith(value)
+        assert 1 << 20 < len(value) < 8 << 20
 
 
 @given(records, st.data())
