@@ -97,8 +97,14 @@ class Cursors:
     def _begin(self, partitions: list[Partition], topics: Topics) -> dict[Partition, Cursor]:
         """Cursors at --start-from. Whatever has none starts at its earliest offset."""
         settings = self._settings
-        added = settings.model_per_key and settings.accept_new_partitions
-        if settings.start_from == "earliest" or added or not partitions:
+        if settings.start_from == "earliest" or not partitions:
+            return {}
+        if settings.model_per_key and settings.accept_new_partitions:
+            log.warning(
+                "With --accept-new-partitions, %s counts as added and is read from its start, "
+                "whatever --start-from says.",
+                partitions[0],
+            )
             return {}
         leaders = leaders_in(topics.values())
         offsets = self._start_offsets({at: leaders[at] for at in partitions if at in leaders})

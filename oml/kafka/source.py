@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from oml.config.settings import Settings
 from oml.errors import TransientError
@@ -96,14 +96,14 @@ class KafkaSource(Source):
         if self._member:
             self._member.commit({cursor.at: cursor.offset for cursor in cursors_in(positions)})
 
-    def status(self) -> SourceStatus:
+    def status(self, held: Iterable[Chunk] = ()) -> SourceStatus:
         member, several = self._member, len(self._settings.topics) > 1
         problem = self._problem
         if not problem and not (member and member.joined):
             problem = "Joining the consumer group."
         if not problem and self._offline and not self._ends:
             problem = _leaderless(self._offline)
-        lag = {f"{at.topic}:" * several + str(at.number): n for at, n in self._lag().items()}
+        lag = {f"{at.topic}:" * several + str(at.number): n for at, n in self._lag(held).items()}
         failures = member.commit_failures if member else 0
         return SourceStatus(
             problem, self._broker_up, lag, self._cursors.skipped, failures, len(self._offline)
@@ -199,9 +199,13 @@ class KafkaSource(Source):
     def _describe(self) -> Topics:
         return self._cluster.describe(self._settings.topics)
 
-    def _lag(self) -> dict[Partition, int]:
-        cursors = self._cursors.all
-        return {at: max(n - cursors[at].offset, 0) for at, n in self._ends.items() if at in cursors}
+    def _lag(self, held: Iterable[Chunk] = ()) -> dict[Partition, int]:
+        firsts = {chunk.stream: chunk.offsets[0] for chunk in held if chunk.offsets}
+        return {
+            at: max(self._ends[at], cursor.offset) - firsts.get(cursor.stream, cursor.offset)
+            for at, cursor in self._cursors.all.items()
+            if at in self._ends
+        }
 
     def _chunk(self, cursor: Cursor) -> Chunk:
         origin = f"{cursor.topic} partition {cursor.partition} offset"

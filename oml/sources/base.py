@@ -5,7 +5,7 @@ streams whose models and positions are saved together, and which one process own
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from oml.sources.chunk import WHOLE, Chunk, Position
@@ -65,7 +65,8 @@ class Source(ABC):
     def commit(self, positions: Mapping[str, Position]) -> None:  # noqa: B027
         """Hear that a snapshot with these positions is durable."""
 
-    def status(self) -> SourceStatus:
+    def status(self, held: Iterable[Chunk] = ()) -> SourceStatus:
+        """The `held` chunks were polled and are not learned yet, so they still count as lag."""
         return SourceStatus()
 
     def close(self) -> None:  # noqa: B027

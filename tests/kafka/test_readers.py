@@ -121,7 +121,10 @@ def test_a_paused_source_keeps_its_lag_true_and_its_place_in_the_group(
     wait_for(lambda: source.idle() or not source.assigned() or time.monotonic() > until)
     assert source.assigned()
     wait_for(lambda: source.idle() or source.status().lag == {"0": 29})
-    assert values_of(read(source, 29)) == numbered(0, 29)
+    source.max_records = 10
+    held = read(source, 1)
+    assert source.status(held).lag == {"0": 29}
+    assert source.status().lag == {"0": 29 - len(values_of(held))}
 
 
 def test_a_static_member_reads_and_a_twin_of_it_is_named(broker, topic, source_of, reader):
