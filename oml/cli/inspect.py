@@ -90,11 +90,16 @@ def _time(seconds: float | None) -> str:
 
 
 def _model_row(name: str, model: dict[str, Any]) -> list[Any]:
-    regret = "unavailable"
-    if found := model["regret"]:
-        regret = f"{found['lower']:.4g}" + ("" if found["exact"] else f" to {found['upper']:.4g}")
     columns = ("dim", "rule", "events", "target_sum", "loss", "baseline_loss")
-    return [name, *(model[column] for column in columns), regret, model["verdict"]]
+    return [name, *(model[each] for each in columns), _regret(model["regret"]), model["verdict"]]
+
+
+def _regret(found: dict[str, Any] | None) -> str:
+    if not found:
+        return "unavailable"
+    if found["one_matrix"]:
+        return f"at least {found['lower']:.4g}"
+    return f"{found['lower']:.4g}" + ("" if found["exact"] else f" to {found['upper']:.4g}")
 
 
 def _position(stream: str, at: dict[str, Any]) -> str:

@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 _POLL_SECONDS = 0.1
 _PUBLISH_SECONDS = 0.1
 _PUBLISH_SHARE = 0.05
-"""The most of the loop's time that publishing takes, however many models there are."""
+"""The most of a busy loop's time that publishing takes, however many models there are."""
 
 
 @dataclass
@@ -46,7 +46,7 @@ class Service:
         """Read, and not learned yet."""
         self._pause: str | None = None
         self._stopping = False
-        self._next_publish = self._publish_seconds = 0.0
+        self._published_at, self._publish_seconds, self._rest = float("-inf"), 0.0, 0.0
         self.errands.while_waiting = self._wait_for_store
 
     def run(self, stop: Stop, on_step: Callable[[], None] = lambda: None) -> None:
@@ -71,6 +71,7 @@ class Service:
     def step(self) -> None:
         self.publisher.heartbeat()
         self.ownership.reconcile()
+        records = self.publisher.counts.records
         before, self._pause = self._pause, self._learn()
         if self._pause and self.source.is_live and not before:
             log.warning("%s", self._pause)
@@ -81,8 +82,7 @@ class Service:
         self.rejects.tick()
         self.forgetting.tick(reading=not self.publisher.view.problem)
         self.ownership.save_due()
-        if self.clock.monotonic() >= self._next_publish:
-            self._publish()
+        self._publish_if_due(busy=self.publisher.counts.records > records)
 
     def _learn(self) -> str | None:
         """Returns why it cannot, if so."""
@@ -113,8 +113,7 @@ class Service:
         if not self.errands.problem():
             self.publisher.heartbeat()
             self.source.idle()
-        if self.clock.monotonic() >= self._next_publish:
-            self._publish()
+        self._publish_if_due(busy=False)
 
     def _finish(self) -> bool:
         self._stopping = True
@@ -129,6 +128,10 @@ class Service:
         self.errands.while_waiting = self.publisher.heartbeat
         return all([self.ownership.give_up(shard) for shard in shards])  # noqa: C419
 
+    def _publish_if_due(self, *, busy: bool) -> None:
+        if self.clock.monotonic() - self._published_at >= max(_PUBLISH_SECONDS, busy * self._rest):
+            self._publish()
+
     def _publish(self) -> None:
         started, status = self.clock.monotonic(), self.source.status()
         problem = self.errands.problem() or self._pause or status.problem or self.ownership.problem
@@ -138,5 +141,5 @@ class Service:
         self.publisher.publish(problem, status, self.ownership.views())
         # The lesser of two times: the process may have been frozen during one of them.
         before, self._publish_seconds = self._publish_seconds, self.clock.monotonic() - started
-        rest = min(before, self._publish_seconds) / _PUBLISH_SHARE
-        self._next_publish = started + max(_PUBLISH_SECONDS, rest)
+        self._published_at = started
+        self._rest = min(before, self._publish_seconds) / _PUBLISH_SHARE

@@ -4,6 +4,9 @@ import numpy as np
 import pytest
 
 from oml import load
+from oml.errors import TransientError
+from oml.service.metrics import registry_for
+from oml.sources.base import SourceStatus
 from tests.service.inline import Site
 from tests.streams import encoded, events, target_sum
 
@@ -67,3 +70,60 @@ def test_an_owner_that_was_frozen_drops_its_copy(site):
     frozen.run_for(1)
     assert (frozen.view.counts.fenced, frozen.view.models) == (1, {})
     assert load(site.state).version == 42
+
+
+def shown(instance, name="oml_events_total", **labels):
+    return registry_for(instance.publisher).get_sample_value(name, labels or {"model": "default"})
+
+
+def slow_down_publishing(instance, seconds):
+    """Each publication takes the next of these times, and later ones none."""
+    publish, delays = instance.publisher.publish, iter(seconds)
+
+    def slowly(*arguments):
+        instance.clock.sleep(next(delays, 0))
+        publish(*arguments)
+
+    instance.publisher.publish = slowly
+
+
+def keep_busy(site, instance, steps):
+    for value in encoded(events(steps)):
+        site.topic.send([value])
+        site.clock.sleep(0.2)
+        instance.service.step()
+
+
+def test_a_freeze_during_publishing_leaves_a_busy_service_no_staler(site):
+    instance = site.start()
+    slow_down_publishing(instance, [0, 60])
+    keep_busy(site, instance, 5)
+    assert shown(instance) == 5
+
+
+def test_costly_publishing_is_rationed_only_while_the_loop_is_busy(site):
+    instance = site.start()
+    slow_down_publishing(instance, [1, 1])
+    keep_busy(site, instance, 50)
+    assert shown(instance) == 2
+    for count, value in enumerate(encoded(events(3, seed=1)), 51):
+        site.topic.send([value])
+        instance.run_for(0.3)
+        assert shown(instance) == count
+
+
+def test_the_lag_goes_on_being_measured_during_a_pause(site):
+    def away(chunk):
+        raise TransientError("The registry is away.")
+
+    def look():
+        instance.source.status = lambda: status
+        status = SourceStatus(lag={"0": len(site.topic.partitions[0]) - 1})
+
+    instance = site.start()
+    instance.service.ingest.take, instance.source.idle = away, look
+    for count in (1, 29):
+        site.topic.send(encoded(events(count)))
+        instance.run_for(1)
+    assert instance.view.problem == "Paused: The registry is away."
+    assert shown(instance, "oml_lag", partition="0") == 29

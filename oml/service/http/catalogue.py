@@ -11,6 +11,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import asdict
 
+from oml.core.verdict import Evidence
 from oml.errors import StateError
 from oml.export.load import available
 from oml.model.health.rejects import Rejections
@@ -46,8 +47,15 @@ class Found:
         return {"model": self.name, "version": version, "source": source, "saved_at": self.saved_at}
 
     def entry(self) -> ModelEntry:
-        size: dict[str, Any] = {"events": self.view.events, "dim": self.view.dim}
-        return ModelEntry(**self.about(), **size, **asdict(standing_of(self.view)))
+        return _entry(
+            standing_of(self.view), *self.about().values(), self.view.events, self.view.dim
+        )
+
+
+def _entry(standing: Standing, *about: Any) -> ModelEntry:
+    """`about` holds the first fields of a `ModelEntry`."""
+    fields: Any = *about, (standing.evidence or Evidence().verdict()).sentence()
+    return ModelEntry(*fields, **asdict(standing))
 
 
 @dataclass(frozen=True, slots=True)
@@ -160,9 +168,9 @@ class Snapshots:
         entries = {}
         for name, copies in self._copies.items():
             copy = copies[home := served(copies)]
-            about: Any = copy.version, "snapshot", saved_at[home], copy.events, copy.dim
+            about = copy.version, "snapshot", saved_at[home], copy.events, copy.dim
             standing = msgspec.json.decode(copy.standing, type=Standing)
-            entries[name] = ModelEntry(name, *about, **asdict(standing))
+            entries[name] = _entry(standing, name, *about)
         keys = {name: each for s in newest for name, each in s.rejected_keys.keys.items()}
         rejected = sum((Counter(s.header.rejected) for s in newest), Counter[str]())
         return Listing(entries, keys, True, rejected)

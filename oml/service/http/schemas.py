@@ -67,6 +67,7 @@ class ModelEntry(Standing, kw_only=False):
     saved_at: SavedAt
     events: Annotated[int, Meta(description="How many events it has learned.")]
     dim: Annotated[int, Meta(description="The number of features.")]
+    verdict_sentence: Annotated[str, Meta(description="The verdict and its figures, in words.")]
 
 
 class RejectedKey(Standing, kw_only=False):

@@ -86,12 +86,12 @@ class Status:
         detail, quiet = view.problem, self._publisher.seconds_since_turn()
         if not self._publisher.is_alive():
             state, detail = "stalled", "The loop has stopped turning."
-        elif quiet > _BUSY_SECONDS:
-            state, detail = "busy", f"The loop has not turned for {quiet:.0f} s."
         elif view.source.broker_up is False:
             state = "broker_away"
         elif view.problem:
             state = "not_ready"
+        elif quiet > _BUSY_SECONDS:
+            state, detail = "busy", f"The loop has not turned for {quiet:.0f} s."
         return {"state": state, "detail": detail}
 
     def _recent_weights(self, found: Found) -> dict[str, Any]:
@@ -122,7 +122,7 @@ def weights(view: ModelView) -> dict[str, Any]:
 def _model(found: Found) -> dict[str, Any]:
     view = found.view
     return asdict(found.entry()) | {
-        "sentence": view.verdict.sentence(),
+        "loss_ratio": view.recent_loss_ratio,
         "ranks": view.ranks,
         "refits": dict(view.refits),
         "d_is_reversed": view.d_is_reversed,

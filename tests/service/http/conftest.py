@@ -42,6 +42,7 @@ def serve(tmp_path, unhurried):
 
         def start(models=None, shards=("all",), **settings):
             publisher = Publisher(10)
+            publisher.seconds_since_turn = lambda: 0
             chosen = Settings(listen="127.0.0.1:0", state=str(tmp_path), **settings)
             url = stack.enter_context(serving(publisher, chosen))
             return stack.enter_context(Site(url, publisher)).publish(models, shards)

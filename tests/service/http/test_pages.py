@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from oml.core.regret.job import Regret
 from oml.features.encoder import Encoder
 from oml.model.health.rejects import Rejections
 from oml.model.model import Model
@@ -78,6 +79,29 @@ def test_it_shows_the_models_figures_and_follows_them(serve, visit):
     expect(page.locator(".tip")).to_contain_text("Learned")
     site.publish({"default": model(1234)})
     expect(page.locator("#figures")).to_contain_text("1,234")
+    expect(page.locator("#figures")).to_contain_text("× lower")
+
+
+@pytest.mark.parametrize(
+    ("regret", "words", "bands"),
+    [
+        (
+            Regret(12.0, 12.0, 1.0, 1, True),
+            "12 in squared error, over 1 event, against the best",
+            0,
+        ),
+        (Regret(12.0, 34.0, 1.0, 5, False), "12 to 34 in squared error, over 5 events, estim", 1),
+        (Regret(12.0, 99.0, 1.0, 5, False, True), "At least 12 in squared error, over 5 events", 0),
+    ],
+)
+def test_regret_says_what_kind_of_figure_it_is(serve, visit, regret, words, bands):
+    site = serve()
+    views = {"default": replace(model().view(), regret=regret)}
+    site.publisher.view = replace(site.publisher.view, models=views)
+    page = visit(site)
+    expect(page.locator("#regret .line")).to_have_count(1 + bands)
+    assert page.locator("#regret .band").count() == bands
+    assert " ".join(page.inner_text("#regret-terms").split()).startswith(words)
 
 
 def test_markup_in_any_name_or_record_shows_as_text(serve, visit):
@@ -121,6 +145,8 @@ def test_health(serve, visit, tmp_path):
     expect(health).to_have_text("Standby")
     expect(notices).to_contain_text("its newest snapshot")
     expect(page.locator(".heat")).to_be_visible()
+    site.publisher.seconds_since_turn = lambda: 9
+    expect(notices).to_contain_text("has not turned for 9 s")
     site.publish(problem="No broker answers.", source=SourceStatus("No broker answers.", False))
     expect(health).to_have_text("Broker away")
     expect(notices).to_contain_text("No broker answers.")

@@ -67,24 +67,25 @@ function showLoss(page) {
   });
 }
 
-function regretTerms({ regret, recent_regret: recent }) {
+function regretTerms({ regret, recent_regret: recent, ranks }) {
   if (!regret) return [["–", "Not worked out yet."]];
-  const over = `over ${counted(regret.events, "event")}`;
-  const terms = regret.exact
-    ? [[regret.lower, `in all, ${over}, against the best fixed matrix`]]
-    : [[regret.lower, `at least, ${over}, against the best fixed matrix found`]];
-  if (!regret.exact && regret.upper !== null) terms.push([regret.upper, "at most, by estimate"]);
-  if (recent !== null) terms.push([recent, "an event, lately"]);
-  const beaten = regret.lower < 0 ? [["Below 0", "the model did better, as after a drift"]] : [];
-  return [...terms.map(([value, meaning]) => [number(value), meaning]), ...beaten];
+  const { lower, upper, exact, one_matrix: one } = regret;
+  const over = `${ranks ? "in events in the wrong order" : "in squared error"}, over ${counted(regret.events, "event")}`;
+  const terms = [];
+  if (exact) terms.push([number(lower), `${over}, against the best fixed matrix`]);
+  else if (one) terms.push([`At least ${number(lower)}`, `${over}: one fixed matrix would have lost this much less`]);
+  else terms.push([`${number(lower)} to ${number(upper)}`, `${over}, estimated from a sample`]);
+  if (recent !== null) terms.push([number(recent), "for each recent event"]);
+  if ((one ? lower : upper) < 0) terms.push(["Below 0", "the model did better than that matrix, as after a drift"]);
+  return terms;
 }
 
 function showRegret(page) {
   const { model, now } = page;
-  const band = model.regret?.exact === false && model.regret.upper !== null;
+  const band = model.regret?.exact === false && !model.regret.one_matrix;
   const lines = [
-    { key: "lower", label: model.regret?.exact ? "Regret" : "At least", style: "regret" },
-    ...(band ? [{ key: "upper", label: "At most", style: "regret" }] : []),
+    { key: "lower", label: model.regret?.exact ? "Regret" : band ? "Lower estimate" : "At least", style: "regret" },
+    ...(band ? [{ key: "upper", label: "Upper estimate", style: "regret" }] : []),
   ];
   byId("regret").hidden = model.source === "snapshot" || !model.regret;
   regretChart.update({ samples: samplesOf(page), now, lines, band, empty: "" });
@@ -97,7 +98,7 @@ export function showModel(page) {
     html("p", { class: "notice bad" }, html("b", {}, words(name)), said, html("a", { href: `alerts#omlmodel${name.replace("_", "")}` }, "What to do"));
   show(byId("problems"), model.problem_details.map((each) => [each.name, ` ${since(each, now)}: ${each.meaning}. `]), (all) => all.map(problem));
   text("name", model.model);
-  text("sentence", model.sentence);
+  text("sentence", model.verdict_sentence);
   showLoss(page);
   showRegret(page);
   const shown = model.weights.features.length;
