@@ -22,7 +22,8 @@ def test_a_replay_names_each_problem_with_its_key_and_column(oml, tmp_path):
             "never\n": named(event) | {"d": -1},
         }
         lines += [each | {"key": key} for key, each in by_key.items()]
-    oml("replay", write_lines(tmp_path / "e.jsonl", lines), "--state", "state", "--model-per-key")
+    path = write_lines(tmp_path / "e.jsonl", lines)
+    oml("replay", path, "--state", "state", "--model-per-key", "--key-field", "key")
     report = oml.inspect()
     models = report["models"]
     assert (models["fine"]["problems"], models["fine"]["verdict"]) == ([], "better")

@@ -87,7 +87,8 @@ def replay(seed: int, widths: tuple[int, ...], models: int) -> None:
         with path.open("w") as file:
             for place, (key, records) in product(range(3500), keys.items()):
                 print(json.dumps(records[place] | {"key": key}), file=file)
-        subprocess.run([*OML, "replay", path, "--state", state, "--model-per-key"], check=True)
+        by_key = "--model-per-key", "--key-field", "key"
+        subprocess.run([*OML, "replay", path, "--state", state, *by_key], check=True)
         report = json.loads(subprocess.check_output([*OML, "inspect", state, "--json"]))
     print("Planted in keys 0 to 3:", *FAULTS, "rejecting")
     print({key: model["problems"] for key, model in report["models"].items() if model["problems"]})

@@ -37,11 +37,11 @@ class Rejections:
         for reason, learned in zip(reasons, map(int, events), strict=True):
             counts[reason] = counts.get(reason, 0) + 1
             share *= _KEPT ** max(learned - at, 0)
-            if share < _limit(usual, at) / 2:
+            if share < _limit(usual, at, share) / 2:
                 since = since_time = None
             at, share = learned, 1 - _KEPT * (1 - share)
             usual += since is None
-            if since is None and share > _limit(usual, at):
+            if since is None and share > _limit(usual, at, share):
                 since, since_time = at, now
         last = reasons[-1] if reasons else self.last_reason
         return type(self)(counts, last, at, share, usual, since, since_time)
@@ -50,12 +50,14 @@ class Rejections:
         if self.since_event is None:
             return None
         share = self.share * _KEPT ** max(events - self.at_events, 0)
-        over = share < _limit(self.usual, self.at_events) / 2
+        over = share < _limit(self.usual, self.at_events, share) / 2
         return None if over else Problem("rejecting", self.since_event, self.since_time)
 
 
-def _limit(usual: int, events: int) -> float:
-    return min(_LEAST_SHARE + 2 * usual / (usual + events + _BENEFIT_OF_DOUBT), _MOST_SHARE)
+def _limit(usual: int, events: int, share: float) -> float:
+    """The rejects that make up the recent share are not yet part of the past."""
+    past = max(usual - share / (1 - _KEPT), 0)
+    return min(_LEAST_SHARE + 2 * past / (past + events + _BENEFIT_OF_DOUBT), _MOST_SHARE)
 
 
 class RejectedKeys:
