@@ -133,7 +133,8 @@ class Service:
             self._publish()
 
     def _publish(self) -> None:
-        started, status = self.clock.monotonic(), self.source.status()
+        started = self.clock.monotonic()
+        status = self.source.status(chunk for _, chunk in self._held)
         problem = self.errands.problem() or self._pause or status.problem or self.ownership.problem
         problem = "Stopping." if self._stopping else problem
         for silent in self.publisher.listen(problem, status) if self.source.is_live else ():

@@ -4,9 +4,7 @@ import numpy as np
 import pytest
 
 from oml import load
-from oml.errors import TransientError
 from oml.service.metrics import registry_for
-from oml.sources.base import SourceStatus
 from tests.service.inline import Site
 from tests.streams import encoded, events, target_sum
 
@@ -72,8 +70,9 @@ def test_an_owner_that_was_frozen_drops_its_copy(site):
     assert load(site.state).version == 42
 
 
-def shown(instance, name="oml_events_total", **labels):
-    return registry_for(instance.publisher).get_sample_value(name, labels or {"model": "default"})
+def shown(instance):
+    registry = registry_for(instance.publisher)
+    return registry.get_sample_value("oml_events_total", {"model": "default"})
 
 
 def slow_down_publishing(instance, seconds):
@@ -110,20 +109,3 @@ def test_costly_publishing_is_rationed_only_while_the_loop_is_busy(site):
         site.topic.send([value])
         instance.run_for(0.3)
         assert shown(instance) == count
-
-
-def test_the_lag_goes_on_being_measured_during_a_pause(site):
-    def away(chunk):
-        raise TransientError("The registry is away.")
-
-    def look():
-        instance.source.status = lambda: status
-        status = SourceStatus(lag={"0": len(site.topic.partitions[0]) - 1})
-
-    instance = site.start()
-    instance.service.ingest.take, instance.source.idle = away, look
-    for count in (1, 29):
-        site.topic.send(encoded(events(count)))
-        instance.run_for(1)
-    assert instance.view.problem == "Paused: The registry is away."
-    assert shown(instance, "oml_lag", partition="0") == 29

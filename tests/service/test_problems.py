@@ -117,7 +117,7 @@ def test_a_key_with_nothing_but_rejects_shows_and_is_not_silent(site, caplog):
         assert caplog.text.count(f"Model '{key}' has the problem rejecting") == 1
     instance.stop()
     report = describe(site.state)
-    assert report["rejected_keys"]["never"]["problems"] == ["rejecting"]
+    assert report["rejected_keys"]["never"]["problems"] == ("rejecting",)
     assert report["models"]["b"]["rejected_by_reason"] == {"malformed": 100}
 
 
