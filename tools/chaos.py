@@ -80,14 +80,14 @@ class Feeder(threading.Thread):
                         for future in sent:
                             future.get(120)
                     copy.writelines(line + "\n" for _, line in lines)
-                    numbers = self._rng.choice(len(KEYS), 100, p=shares / shares.sum())
-                    time.sleep(0.4)
+                    numbers = self._rng.choice(len(KEYS), 12, p=shares / shares.sum())
+                    time.sleep(0.8)
         except Exception as error:
             self.error = error
 
     def write_sample(self, path: Path) -> None:
         """Events of every kind, which are not sent."""
-        path.write_text("".join(self._event(n % len(KINDS))[1] + "\n" for n in range(2000)))
+        path.write_text("".join(self._event(n % len(KINDS))[1] + "\n" for n in range(800)))
         self.targets.clear()
         self.broken = 0
 
@@ -106,7 +106,7 @@ class Feeder(threading.Thread):
             "label": {"label": "low" if points[0] @ root[0] < 0 else "high"},
         }
         event = forms[kind]
-        if self.targets[key] and self._rng.random() < 0.005:
+        if self.targets[key] and self._rng.random() < 0.01:
             event, self.broken = forms["d"] | {"d": -1.0}, self.broken + 1
         else:
             self.targets[key].append(event.get("d", 0.0))

@@ -9,6 +9,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import psutil
@@ -21,10 +22,16 @@ PARTITIONS = 6
 SESSION_SECONDS = 2
 READERS = ("kafka-python", "librdkafka")
 FAULTS = (
-    *("kill in mid-save", "freeze in mid-save", "store away", "rollback", "store slow"),
-    *("sigkill", "freeze", "sigterm", "join", "broker restart"),
-    *("kill in mid-save", "freeze in mid-save", "store away", "rollback", "store slow"),
+    *("kill in mid-save", "freeze in mid-save", "store away", "store slow") * 4,
+    *("sigkill", "freeze", "rollback") * 2,
+    *("sigterm", "join", "broker restart"),
 )
+
+
+def _has_started(instance: Instance) -> bool:
+    if starting := instance.get("/readyz")[1] == "Starting.\n":
+        time.sleep(0.3)  # asking without a break would take its time
+    return not starting
 
 
 class Fleet:
@@ -45,7 +52,7 @@ class Fleet:
         self._flags: list[object] = [
             *("--brokers", broker.address, "--topic", topic, "--model-topic", f"{topic}-models"),
             *("--state", state, "--model-per-key", "--session-timeout-seconds", SESSION_SECONDS),
-            *("--snapshot-every-seconds", 1, "--snapshot-keep", 3),
+            *("--snapshot-every-seconds", 2, "--snapshot-keep", 3, "--max-model-labels", 1),
         ]
         if not refit:  # and no worker then, whose start would take most of the run's time
             self._flags += ["--no-refit", "--regret-exact-dim", 0, "--regret-sample-mb", 1e-6]
@@ -62,7 +69,7 @@ class Fleet:
             if link:
                 self._links[instance] = link
         for instance in self.running:
-            instance.until(lambda: instance.get("/readyz")[1] != "Starting.\n", "its start")  # noqa: B023
+            instance.until(partial(_has_started, instance), "its start")
 
     def inflict(self, fault: str, rng: random.Random, sending: threading.Lock) -> None:
         victim = max(rng.sample(self.running, 2), key=lambda each: each.metric("oml_shards") > 0)
@@ -97,7 +104,7 @@ class Fleet:
         for instance in self.running:
             if instance.process.poll() is not None:
                 raise RuntimeError(f"An instance stopped by itself:\n{instance.log[-4000:]}")
-        time.sleep(0.2)  # scraping without a break would take the instances' time
+        time.sleep(0.5)  # scraping without a break would take the instances' time
         return sum(instance.metric(metric) for instance in self.running)
 
     def settle(self, records: int) -> None:

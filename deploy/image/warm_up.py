@@ -23,6 +23,8 @@ def events() -> Iterator[dict[str, object]]:
             d = sum((a - b) ** 2 for a, b in zip(x, y, strict=True)) * rng.uniform(0.1, 0.2)
             target = {"d": d} if number % 10 else {"similar": number % 20 == 0}
             yield {"key": f"dim-{dim}", "x": x, "y": y, **target}
+            if dim == DIMENSIONS[0]:
+                yield {"key": "ranked", "x": x, "near": y, "far": [-3 * each for each in x]}
 
 
 def main(command: str) -> None:

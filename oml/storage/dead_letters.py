@@ -116,13 +116,24 @@ def read_dead_letters(store: Store) -> Iterator[DeadLetter]:
     while waiting:
         name = waiting.pop(0)
         try:
-            lines = store.get(name).splitlines()
+            yield from _letters(store.get(name))
         except FileNotFoundError:  # a running service has moved them to a later part
             waiting = [entry.name for entry in _parts(store) if entry.name > name]
-            continue
-        for line in lines:
-            with suppress(ValueError, KeyError, TypeError):  # format 1 could end in a torn line
-                yield DeadLetter.from_json(json.loads(line))
+
+
+def latest_dead_letters(store: Store) -> list[DeadLetter]:
+    """Those at the end of the few parts that were written last, oldest first."""
+    found: list[DeadLetter] = []
+    for name, size, _ in sorted(_parts(store), key=lambda part: (part.modified, part.name))[-4:]:
+        with suppress(FileNotFoundError):
+            found += _letters(store.get(name, max(size - 2 * _PART_BYTES, 0), size))
+    return sorted(found, key=lambda letter: letter.time)
+
+
+def _letters(data: bytes) -> Iterator[DeadLetter]:
+    for line in data.splitlines():
+        with suppress(ValueError, KeyError, TypeError):  # format 1 could end in a torn line
+            yield DeadLetter.from_json(json.loads(line))
 
 
 def _parts(store: Store) -> list[Entry]:

@@ -30,7 +30,7 @@ from tests.streams import encoded, events
 
 # Imports all that the service and its worker do, and names the kernels among it.
 KERNELS = """
-import sys, numba, oml.cli.serve, oml.core.itml.projections
+import sys, numba, oml.cli.serve, oml.cli.wiring, oml.core.itml.projections
 for name, module in list(sys.modules.items()):
     for kernel in vars(module).values() if name.startswith("oml.") else ():
         if isinstance(kernel, numba.core.registry.CPUDispatcher):

@@ -5,7 +5,12 @@ from dataclasses import replace
 
 import pytest
 
-from oml.storage.dead_letters import DeadLetter, DeadLetterFiles, read_dead_letters
+from oml.storage.dead_letters import (
+    DeadLetter,
+    DeadLetterFiles,
+    latest_dead_letters,
+    read_dead_letters,
+)
 from oml.storage.store import Folder
 
 LETTERS = [DeadLetter(1.0, "t", n, 0, "malformed", "", b"k", b"\xff\n%d" % n) for n in range(99)]
@@ -64,3 +69,11 @@ def test_a_reader_misses_none_while_the_service_adds_more(store):
 
 def test_a_letter_names_its_key_as_text():
     assert replace(LETTERS[0], key=b"a\n\xff").describe().startswith("t 0, key 'a\\n\\\\xff' (")
+
+
+def test_the_latest_are_found_without_reading_all(store):
+    letters = [replace(letter, time=letter.offset) for letter in LETTERS]
+    DeadLetterFiles(store, 16_000).store("all", letters)
+    latest = latest_dead_letters(store)
+    assert 10 < len(latest) < len(list(read_dead_letters(store)))
+    assert latest == letters[-len(latest) :]

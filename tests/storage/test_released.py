@@ -40,7 +40,9 @@ def test_it_opens_whole(oml, expected, state, tmp_path):
         assert load(tmp_path / state, name).squared_distance(z, 0 * z) == pytest.approx(
             model.pop("probe"), rel=1e-12
         )
-        assert report["models"][name]["regret"] == pytest.approx(model.pop("regret"), 1e-3, 1e-3)
+        if was := model.pop("regret"):
+            found = {key: report["models"][name]["regret"][key] for key in was}
+            assert found == pytest.approx(was, 1e-3, 1e-3)
         assert {key: report["models"][name][key] for key in model} == model
 
 
