@@ -13,6 +13,7 @@ from oml.events.names import plain_name
 
 _BLANKS = frozenset(["", "na", "n/a", "nan", "null", "?"])
 _ALLOW = " --allow-feature-changes lets features join and lapse."
+_LEAVE = " If it holds codes, leave it out with --field, or for a file with --ignore-columns."
 
 
 class Category(str):
@@ -28,8 +29,11 @@ class Misfit(ValueError):
 
     def detail(self, point: str) -> str:
         """For an event's reject."""
-        changed = self.reason in ("unknown_feature", "missing_feature")
-        return f"{point} {self}" + f".{_ALLOW}" * changed
+        if self.reason in ("unknown_feature", "missing_feature"):
+            return f"{point} {self}.{_ALLOW}"
+        if self.reason == "wrong_type" and self.column:
+            return f"{point} {self}.{_LEAVE}"
+        return f"{point} {self}"
 
 
 @dataclass(frozen=True, eq=False)

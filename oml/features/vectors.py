@@ -136,5 +136,6 @@ def _from_parquet(path: Path) -> tuple[Sequence[Any], np.ndarray]:
 
 
 def _hash(name: Any) -> int:
-    """7 and "7" are one id: a table gives text where JSON gives a number."""
-    return hash(name.decode() if isinstance(name, bytes) else str(name))
+    """7, "7" and "7.0" are one id: tables give text, and pandas adds .0 beside a gap."""
+    text = name.decode() if isinstance(name, bytes) else str(name)
+    return hash(text[:-2] if text.endswith(".0") and text[:-2].isdecimal() else text)

@@ -10,7 +10,6 @@ from hypothesis import strategies as st
 from oml.config.settings import Settings
 from oml.core.kinds import CLICKS, EXACT, LABEL, SCORE, TRIPLET
 from oml.events.event import Event
-from oml.events.faults import Fault
 from oml.features.assemble import Assembler
 from oml.features.encoder import MOST_ADDED, MOST_CATEGORIES, Encoder
 from oml.features.encoding import Category, Encoding
@@ -65,7 +64,8 @@ def test_a_model_can_begin_with_text_alone_or_with_a_gap():
 def test_a_word_among_numbers_is_rejected_by_name_and_changes_nothing():
     events = [point(mass=1.0, soil="clay"), point(mass="heavy", soil="clay")]
     encoder, _, faults = assembled(events)
-    assert faults == {1: Fault("wrong_type", "x has 'heavy' in 'mass', a feature of numbers")}
+    assert (list(faults), faults[1].reason) == ([1], "wrong_type")
+    assert "x has 'heavy' in 'mass', a feature of numbers. If it holds codes" in faults[1].detail
     assert encoder.dim == 1
 
 

@@ -37,7 +37,7 @@ def test_each_form_of_file_gives_the_same_vectors(tmp_path, form):
         np.savez(
             path, ids=np.array([2, 1, 0]).astype("S" if form == "bytes" else "U"), vectors=VECTORS
         )
-    assert looked_up(Ids(str(path)), "0", 2, [9.0, 9.0]) == [[4, 5], [0, 1], [9, 9]]
+    assert looked_up(Ids(str(path)), "0.0", 2, [9.0, 9.0]) == [[4, 5], [0, 1], [9, 9]]
 
 
 def test_an_unknown_id_is_named_and_shifts_no_neighbour(tmp_path):
