@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from oml.core.divergence import cholesky
+from oml.core.metric import Metric
 from oml.river._base import as_it_stands
 from oml.river._features import Features, Sample, matrix_of
 
@@ -44,6 +45,16 @@ class MetricDistance:
         self._typical = None
         if hasattr(metric, "spread"):
             self._typical = np.square(self._components * metric.spread).sum(axis=0)
+
+    @property
+    def metric(self) -> Metric:
+        """Its copy of the metric. To print a model, river reads each parameter by its name."""
+        return Metric(np.eye(len(self._components)), self._components)
+
+    @property
+    def features(self) -> list[Hashable]:
+        """The names of the features, in the metric's order."""
+        return list(self._features.places)
 
     def __call__(self, a: Sample, b: Sample, **kwargs: Any) -> float:
         first, second = self._features.read(a, np.nan)[0], self._features.read(b, np.nan)[0]

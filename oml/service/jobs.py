@@ -171,7 +171,7 @@ class Jobs:
         level = logging.WARNING
         if outcome.reason != "failed":
             counts.last_refit_at = note.time
-            level = logging.INFO
+            level = logging.DEBUG if self.repeatable and not outcome.adopted else logging.INFO
         verdict = "adopted" if outcome.adopted else f"dropped ({outcome.reason})"
         log.log(level, "Refit of model %r %s. %s", name, verdict, outcome.detail)
         if outcome.adopted:

@@ -98,3 +98,10 @@ def test_a_metric_without_names_takes_numbers_or_given_names():
         OMLRegressor(prior=saved(None)).learn_one(A, 1)
     with pytest.raises(ValueError, match="features="):
         MetricDistance(saved(None))(A, B)
+
+
+def test_a_model_with_a_distance_can_be_printed():
+    distance = MetricDistance([[4, 1], [1, 1]], features=["east", "north"])
+    model = neighbors.KNNRegressor(engine=neighbors.LazySearch(dist_func=distance))
+    assert "features=['east', 'north']" in repr(model.clone())
+    assert distance.metric.squared_distance([1, 1], [0, 0]) == pytest.approx(7)
