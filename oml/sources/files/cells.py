@@ -1,8 +1,10 @@
 """What the cells of a table in text stand for: numbers, true or false, categories or vectors."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from itertools import pairwise
 from typing import Any, Literal
 from unicodedata import normalize
 
@@ -21,6 +23,7 @@ NO_NUMBER = MISSING | {"none", "-", "."}
 """In a column of text, these three may be categories."""
 FLAGS = {"true": True, "false": False}
 
+_OBJECT = re.compile(r'\s*\{\s*"[^"]*"\s*:')
 _SETTLING_CELLS = 200
 _JUDGED_CELLS = 2000
 _STRAY_WORDS, _STRAY_SHARE = 2, 0.05
@@ -76,9 +79,34 @@ def verbatim(cells: Iterable[str]) -> list[Any]:
     return [cell.strip() or None for cell in cells]
 
 
+def unless_missing(cells: Iterable[str]) -> list[Any]:
+    return [None if text.lower() in MISSING else text for text in map(str.strip, cells)]
+
+
+def kind_of(cell: str) -> str | None:
+    """What one cell looks like. None if it is missing."""
+    text = cell.strip().lower()
+    if text in NO_NUMBER:
+        return None
+    if readings(text):
+        return "number"
+    return "flag" if text in FLAGS else "list" if text[0] in "[{(" else "text"
+
+
+def are_row_numbers(cells: Sequence[str]) -> bool:
+    """Whole numbers that rise. Rows may have been taken out."""
+    if len(cells) < 2 or not all(re.fullmatch(r"\s*\d{1,18}\s*", cell) for cell in cells):
+        return False
+    return all(above < below for above, below in pairwise(map(int, cells)))
+
+
+def holds_objects(cells: Iterable[str]) -> bool:
+    return any(map(_OBJECT.match, cells))
+
+
 def holds_vectors(cells: Iterable[str]) -> bool:
     """Whether most of the cells do. An accountant's `(5)` is a number."""
-    texts = list(filter(None, map(str.strip, cells)))
+    texts = list(filter(None, unless_missing(cells)))
     vectors = [values.holds_vector(t) and t[-1] in "]})" and not readings(t) for t in texts]
     return 2 * sum(vectors) > len(texts)
 
@@ -98,7 +126,7 @@ def _vector(text: str) -> Any:
     with suppress(Reject):
         if isinstance(point := values.point(text, "", np.dtype("<f4")), list):
             return point
-    return text or None
+    return None if text.lower() in MISSING else text
 
 
 def load_numbers(lines: list[str], delimiter: str | None, places: Any = None) -> np.ndarray:

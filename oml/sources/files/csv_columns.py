@@ -2,7 +2,9 @@
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import takewhile
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -30,9 +32,15 @@ Row = list[str]
 class CsvColumns:
     def __init__(self, header: Header, rows: list[Row], reading: Reading) -> None:
         self._header, self._reading = header, reading
-        sample = zip(header.names, zip(*rows[:_SAMPLED_ROWS], strict=False), strict=False)
-        self._vectors = {name for name, column in sample if cells.holds_vectors(column)}
-        layout = self._layout = reading.settled_layout(header.names, self._vectors)
+        sample = dict(zip(header.names, zip(*rows[:_SAMPLED_ROWS], strict=False), strict=False))
+        self._vectors = {
+            name
+            for name, column in sample.items()
+            if cells.holds_vectors(column)
+            or (cells.holds_objects(column) and reading.names_a_point(name))
+        }
+        rising = list(takewhile(lambda name: cells.are_row_numbers(sample[name]), sample))
+        layout = self._layout = reading.settled_layout(header.names, self._vectors, rising)
         self._places = {name: at for at, name in enumerate(header.names)}
         self._targets = _names(layout, "d", "d_t", "score")
         self._has_other_feedback = len(layout.roles.keys() - {"x", "y", "key"}) > 1
@@ -46,20 +54,13 @@ class CsvColumns:
         }
         self._numbers = Numbers(reading.settings.decimal, self._settle_decimal_mark)
         self._sums = dict.fromkeys(self._points + self._targets, 0.0)
-        self._line = 0
+        self._summed = self._line = 0
         self._ahead: list[tuple[int, Row]] = []
         """The rows of the batch that are still to be read, last first."""
+        inside = f"[^{re.escape(header.delimiter)}\\n]"
+        self._quoted_cell = re.compile(f'"(?<!{inside}")((?:(?!"){inside})*+)"(?!{inside})')
+        """A whole cell in quotes that it does not need."""
         self._choose_numeric()
-        self._check_row_numbers([row[0].strip() for row in rows[:_SAMPLED_ROWS]])
-
-    def _check_row_numbers(self, first: list[str]) -> None:
-        name = self._header.names[0]
-        counting = ([str(start + at) for at in range(_SAMPLED_ROWS)] for start in (0, 1))
-        if name in self._points and "y" not in self._layout.roles and first in counting:
-            self._reading.warn(
-                f"column {quote(name)} is a feature, but looks like row numbers; "
-                "--ignore-columns leaves it out"
-            )
 
     def _choose_numeric(self) -> None:
         texts = {name for name, feature in self._kinds.items() if feature.kind != "number"}
@@ -74,20 +75,25 @@ class CsvColumns:
         delimiter, text = self._header.delimiter, "".join(lines)
         if not (self._is_plain and self._points and self._numbers.reads_plainly(text)):
             return None
-        if '"' in text or delimiter in " ." or any(map(_TOTAL.match, lines)):
+        if '"' in text:
+            text = self._quoted_cell.sub(itemgetter(1), text)
+            lines = text.removesuffix("\n").split("\n")
+        if '"' in text or delimiter in (" ", ".", self._numbers.mark):
             return None
-        if {line.count(delimiter) for line in lines} != {len(self._header.names) - 1}:
+        widths = {line.count(delimiter) + 1 for line in lines}
+        if widths != {len(self._header.names)} or any(map(_TOTAL.match, lines)):
             return None
         try:
             text.encode()
-            numbers = cells.load_numbers(lines, delimiter, self._numeric_places)
+            pointed = self._numbers.with_points(lines)
+            numbers = cells.load_numbers(pointed, delimiter, self._numeric_places)
         except ValueError:
             return None
         columns: dict[str, Column] = dict(zip(self._numeric, numbers.T, strict=True))
         if self._others:
             places = [self._places[name] for name in self._others]
             found = np.loadtxt(lines, object, None, delimiter, usecols=places, ndmin=2)
-            columns |= zip(self._others, map(cells.verbatim, found.T), strict=True)
+            columns |= zip(self._others, map(self._cells, self._others, found.T), strict=True)
         self._add_to_sums(numbers)
         return Table(self._layout, columns)
 
@@ -154,16 +160,7 @@ class CsvColumns:
         raise Reject("wrong_type", f"{_holds(name, cell)}, not a number{given}{hint}")
 
     def _other(self, name: str, rows: dict[int, Row], count: int) -> Column:
-        texts = [row[self._places[name]] for row in rows.values()]
-        found: Column
-        if name in self._kinds:
-            found = list(
-                map(cells.flag if self._kinds[name].kind == "flag" else cells.category, texts)
-            )
-        elif name in self._vectors and name in _names(self._layout, *POINTS) and texts:
-            found = cells.vectors(texts)
-        else:
-            found = cells.verbatim(texts)
+        found = self._cells(name, [row[self._places[name]] for row in rows.values()])
         if isinstance(found, np.ndarray):
             column = np.zeros((count, found.shape[1]))
             column[list(rows)] = found
@@ -171,7 +168,18 @@ class CsvColumns:
         by_row = dict(zip(rows, found, strict=True))
         return [by_row.get(at) for at in range(count)]
 
+    def _cells(self, name: str, texts: Sequence[str]) -> Column:
+        if name in self._kinds:
+            read = cells.flag if self._kinds[name].kind == "flag" else cells.category
+            return list(map(read, texts))
+        if name in self._vectors and name in _names(self._layout, *POINTS) and len(texts):
+            return cells.vectors(texts)
+        if name in _names(self._layout, "similar", "shown", "clicked"):
+            return cells.unless_missing(texts)
+        return cells.verbatim(texts)
+
     def _add_to_sums(self, numbers: np.ndarray) -> None:
+        self._summed += len(numbers)
         with np.errstate(over="ignore", invalid="ignore"):
             for name, total in zip(self._numeric, np.nansum(numbers, 0).tolist(), strict=True):
                 self._sums[name] += total
@@ -179,6 +187,8 @@ class CsvColumns:
     def _check_total(self, row: Row, found: list[float], above: np.ndarray) -> None:
         """A key, label or category may be called Total. Then the sums decide."""
         if self._header.names[0] in self._others:
+            if self._summed + len(above) < 2:  # It may just repeat the row above.
+                return
             first = self._sums[self._numeric[0]] + np.nansum(above[:, 0]) if found else math.nan
             if not (found and math.isclose(found[0], first, rel_tol=1e-3)):
                 return
@@ -189,7 +199,9 @@ class CsvColumns:
 
     def _totals(self, row: Row) -> Reject:
         holds = _holds(self._header.names[0], row[0])
-        return Reject("malformed", f"{holds}, so this is a row of totals")
+        unused = self._header.names[0] not in self._layout.used
+        hint = " (if it is a key, name its column with --key-field)" * unused
+        return Reject("malformed", f"{holds}, so this is a row of totals{hint}")
 
     def _settle_decimal_mark(self, cell: str, votes: Votes) -> Votes:
         for _, row in self._ahead[-_VOTING_ROWS:]:

@@ -2,14 +2,15 @@
 
 import csv
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, islice
 
 from oml.events.layout import Mismatch
 from oml.events.names import quote
 from oml.sources.files.batch import Record
+from oml.sources.files.cells import kind_of
 from oml.sources.files.numbers import readings
 from oml.sources.files.reading import Reading, no_layout
 
@@ -26,6 +27,9 @@ class Header:
     delimiter: str
     used: int
     """How many of the columns play a role."""
+    line: int = 1
+    above: Sequence[Record] = ()
+    """The lines that are taken for titles, until `check_titles` has seen the rows."""
 
 
 def split_cells(text: str, delimiter: str, *, strict: bool = True) -> list[str]:
@@ -63,8 +67,7 @@ def find_header(
                 if best is None or _rank(cells) > _rank(best[1]):
                     best = (number, cells, mismatch)
             else:
-                _check_titles(above, header, reading)
-                return header, lines
+                return replace(header, line=number, above=above[:-1]), lines
     if reading.points and above and _names([name := above[0][1].strip(' "\n')]) and "," not in name:
         return Header([name], ",", 1), chain(above[1:], lines)
     raise reading.error(_diagnose(above, best, limit))
@@ -124,14 +127,23 @@ def _open_quote(number: int, reading: Reading) -> Exception:
     )
 
 
-def _check_titles(above: list[Record], header: Header, reading: Reading) -> None:
-    if found := [number for number, text in above[:-1] if _is_data(text, header)]:
+def check_titles(header: Header, rows: list[list[str]], reading: Reading) -> None:
+    """What stands above the header must not look like the `rows` below it."""
+    if not header.above:
+        return
+    below = [set(map(kind_of, column)) for column in zip(*rows[:_SEARCHED_LINES], strict=False)]
+
+    def is_like_a_row(text: str) -> bool:
+        kinds = list(map(kind_of, split_cells(text, header.delimiter, strict=False)))
+        alike = [kind in seen for kind, seen in zip(kinds, below, strict=False) if kind]
+        return all(alike) and len(kinds) >= len(header.names) and len(alike) > header.used / 2
+
+    if found := [at for at, text in header.above if _is_data(text, header) or is_like_a_row(text)]:
         raise reading.error(
-            f"has {len(found)} rows of data, from line {found[0]}, above its header on line "
-            f"{above[-1][0]}. Move the header to the top, or remove those rows."
+            f"has {len(found)} row{'s' * (len(found) > 1)} of data, from line {found[0]}, above "
+            f"its header on line {header.line}. Move the header to the top, or remove those rows."
         )
-    if above[:-1]:
-        reading.note(f"the header is line {above[-1][0]}; the lines above it are not read")
+    reading.note(f"the header is line {header.line}; the lines above it are not read")
 
 
 def _is_data(text: str, header: Header) -> bool:

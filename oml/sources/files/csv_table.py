@@ -2,14 +2,18 @@
 
 import csv
 from collections.abc import Iterator
+from dataclasses import replace
 
 from oml.events.faults import Reject
 from oml.events.names import plain_name
 from oml.sources.files.batch import Batch, Record, text_values
+from oml.sources.files.cells import are_row_numbers
 from oml.sources.files.csv_columns import CsvColumns, Row
-from oml.sources.files.csv_records import Header, split_cells
+from oml.sources.files.csv_records import Header, check_titles, split_cells
 from oml.sources.files.fingerprints import with_table
 from oml.sources.files.reading import Reading
+
+_SAMPLED_LINES = 20
 
 
 class CsvTable:
@@ -19,13 +23,15 @@ class CsvTable:
         self._order: list[int] | None = None
         """Where the header's columns stand, after a repeated header has moved them."""
         self._columns: CsvColumns | None = None
-        self.has_rows = False
+        self._has_rows = False
 
     def batches(self, records: list[Record]) -> Iterator[Batch]:
         values, faults = text_values(records, self._reading.settings.max_message_bytes)
         batch = Batch(values, [number for number, _ in records], faults=faults)
         batch.open_end, batch.prints = not records[-1][1].endswith("\n"), [0] * len(records)
         lines = [text for _, text in records]
+        if not self._columns and not faults:
+            self._look_for_row_names(lines)
         plain = self._columns if not (faults or self._order) else None
         if plain and (table := plain.from_lines(lines)):
             yield with_table(batch, table)
@@ -39,14 +45,32 @@ class CsvTable:
                     values[at] = b""
             except Reject as reject:
                 faults[at] = reject.args
-        self.has_rows = self.has_rows or any(values)
+        self._has_rows = self._has_rows or any(values)
         if not rows:
             yield batch
             return
-        self._columns = self._columns or CsvColumns(
-            self._header, list(rows.values()), self._reading
-        )
+        if not self._columns:
+            check_titles(self._header, list(rows.values()), self._reading)
+            self._columns = CsvColumns(self._header, list(rows.values()), self._reading)
         yield from self._columns.from_rows(batch, rows)
+
+    def finish(self) -> None:
+        if not self._has_rows:
+            check_titles(self._header, [], self._reading)
+            raise self._reading.error("has a header, but no rows below it.")
+
+    def _look_for_row_names(self, lines: list[str]) -> None:
+        """R's `write.table` gives them no place in the header. It quotes any but numbers."""
+        header, lines = self._header, [line for line in lines[:_SAMPLED_LINES] if line.strip()]
+        rows = [split_cells(line, header.delimiter, strict=False) for line in lines]
+        if {len(row) for row in rows} != {len(header.names) + 1} or not any(r[-1] for r in rows):
+            return
+        first = [row[0] for row in rows]
+        quoted = all(line.startswith('"') for line in lines) and 1 < len(set(first)) == len(first)
+        if quoted or are_row_numbers(first):
+            self._header = replace(header, names=["", *header.names])
+            self._plain_names.insert(0, "")
+            self._reading.note("each row begins with a name that has no column; it is not used")
 
     def _row(self, line: str) -> Row | None:
         """The cells in the header's order. None for a blank line or a repeated header."""

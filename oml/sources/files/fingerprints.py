@@ -5,6 +5,7 @@ Snapshots hold them, so a change needs a new version in `positions`.
 """
 
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
 from itertools import repeat
 from struct import Struct
@@ -14,7 +15,10 @@ from zlib import crc32
 import numpy as np
 
 from oml.events import values
+from oml.events.layout import Path
+from oml.events.mapping import at_path
 from oml.events.table import Column, Table
+from oml.events.wire import ERRORS, JSON
 from oml.sources.files.batch import Batch, RowsAsJson, as_json
 from oml.sources.files.reading import RECORD
 
@@ -30,6 +34,7 @@ def with_table(batch: Batch, table: Table) -> Batch:
         records = [batch.values[at] if at in unused else row for at, row in rows]
         prints = [0 if at in unused else crc32(record) for at, record in enumerate(records)]
         return replace(batch, values=records, prints=prints)
+    table = _opened(table)
     points = _point_columns(table)
     keys = _role(table, "key")
     ends = repeat(b"\n") if keys is None else (b"\n" + (values.key(key) or b"") for key in keys)
@@ -44,9 +49,27 @@ def with_table(batch: Batch, table: Table) -> Batch:
     return replace(batch, table=table, prints=prints, mixed=mixed)
 
 
+def _opened(table: Table) -> Table:
+    """Text that a path leads into is JSON."""
+    names = {path[0] for paths in table.layout.roles.values() for path in paths if path[1:]}
+    opened = {name: list(map(_from_json, table.columns[name])) for name in names}
+    return replace(table, columns=table.columns | opened)
+
+
+def _from_json(cell: Any) -> Any:
+    with suppress(*ERRORS):
+        return JSON.record(cell.encode()) if isinstance(cell, str) else cell
+    return cell
+
+
 def _role(table: Table, role: str) -> Column | None:
     paths = table.layout.roles.get(role)
-    return table.columns[paths[0][0]] if paths else None
+    return _at(table, paths[0]) if paths else None
+
+
+def _at(table: Table, path: Path) -> Column:
+    column = table.columns[path[0]]
+    return [at_path({path[0]: cell}, path) for cell in column] if path[1:] else column
 
 
 def _point_columns(table: Table) -> list[Column]:
@@ -56,7 +79,7 @@ def _point_columns(table: Table) -> list[Column]:
         paths = roles.get(role, ())
         if features and len(paths) == len(features):
             paths = tuple(path for _, path in sorted(zip(features, paths, strict=True)))
-        columns += [table.columns[path[0]] for path in paths]
+        columns += [_at(table, path) for path in paths]
     return columns
 
 

@@ -48,5 +48,5 @@ def _text_batches(file: StoredFile, reading: Reading) -> Iterator[Batch]:
             batch = json_batch(group, reading, unit)
             described = described or describe(batch, reading)
             yield batch
-    if table and not table.has_rows:
-        raise reading.error("has a header, but no rows below it.")
+    if table:
+        table.finish()

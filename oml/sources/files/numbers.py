@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 
 _SIGNS = str.maketrans("−–－．，\u00a0\u202f\u2009’", "---.,   '")
 _NEGATIVE = re.compile(r"\(([\d.,].*)\)|([\d.,].*)-")
@@ -49,33 +50,32 @@ class Numbers:
     def __init__(self, given: str | None, settle: Callable[[str, Votes], Votes]) -> None:
         self.given = given
         self._settle = settle
-        self._mark = given
+        self.mark = given
         self._votes: Votes = Counter()
 
     def reads_plainly(self, text: str) -> bool:
-        """Whether what Python's `float` makes of the cells in `text` is right, but for `1_0`."""
-        return self._mark == "." or "." not in text
+        """Whether `float` reads the cells in `text` rightly `with_points`, but for `1_0`."""
+        return self.mark == "." or "." not in text
+
+    def with_points(self, texts: list[str]) -> list[str]:
+        return [text.replace(",", ".") for text in texts] if self.mark == "," else texts
 
     def read(self, cells: list[str]) -> list[float | None]:
         """None stands for what is not a number."""
         text = "".join(cells)
         if "_" not in text and self.reads_plainly(text):
-            try:
-                if self._mark == ",":
-                    return [float(cell.replace(",", ".")) for cell in cells]
-                return list(map(float, cells))
-            except ValueError:
-                pass
+            with suppress(ValueError):
+                return list(map(float, self.with_points(cells)))
         found = list(map(readings, cells))
         if self.given:
             return [values.get(self.given) for values in found]
         votes = self._votes + count_votes(found)
-        mark = winner(votes) if self._mark or votes.total() >= _SETTLING_VOTES else None
+        mark = winner(votes) if self.mark or votes.total() >= _SETTLING_VOTES else None
         for cell, values in zip(cells, found, strict=True):
             if not mark and len(values) == 2 and abs(values["."] - values[","]) > 0:
                 votes = self._settle(cell, votes)
                 mark = winner(votes)
-        self._mark, self._votes = mark, votes
+        self.mark, self._votes = mark, votes
         return [values.get(mark or ".", next(iter(values.values()), None)) for values in found]
 
 

@@ -13,7 +13,7 @@ from oml.events.table import Column, Table
 from oml.extras import import_extra
 from oml.features.encoding import Category
 from oml.sources.files.batch import Batch, RowsAsJson, too_large
-from oml.sources.files.cells import holds_vectors
+from oml.sources.files.cells import holds_objects, holds_vectors, kind_of
 from oml.sources.files.fingerprints import with_table
 from oml.sources.files.reading import Reading
 from oml.sources.files.stored import StoredFile
@@ -23,7 +23,7 @@ _BATCH_ROWS = 8192
 _BATCH_BYTES = 1 << 22
 _BUFFER_BYTES = 1 << 16
 _DEEPEST = 100
-_SAMPLED_ROWS = 8
+_SAMPLED_ROWS = 200
 _SPARK = ["type", "size", "indices", "values"]
 
 
@@ -57,10 +57,10 @@ def _open(file: BinaryIO, reading: Reading) -> Any:
 
 
 def _batches(file: Any, stored: StoredFile, reading: Reading) -> Iterator[Batch]:
-    vectors = [field.name for field in file.schema_arrow if _is_vector(field.type)]
-    if reading.settings.vector_type:
-        vectors += [each.name for each in file.schema_arrow if "binary" in str(each.type)]
-    layout = reading.settled_layout(file.schema_arrow.names, vectors + _printed_vectors(file))
+    texts = _first_texts(file)
+    whole = [each.name for each in file.schema_arrow if _is_point(each, texts, reading)]
+    layout = reading.settled_layout(file.schema_arrow.names, whole)
+    quoted = _quoted_numbers(file, texts)
     limit, number = reading.settings.max_message_bytes, 1
     for group in range(file.num_row_groups):
         row_bytes = _row_bytes(file.metadata.row_group(group), layout.used)
@@ -72,22 +72,41 @@ def _batches(file: Any, stored: StoredFile, reading: Reading) -> Iterator[Batch]
         size = min(_BATCH_BYTES // row_bytes + 1, _BATCH_ROWS)
         for part in file.iter_batches(size, [group], layout.used, use_threads=False):
             part.validate(full=True)
-            yield _batch(part, layout, number, limit)
+            yield _batch(part, layout, quoted, number, limit)
             number += len(part)
             stored.done = (stored.size or 0) * (number - 1) // file.metadata.num_rows
     if number == 1:
         raise reading.error("has columns, but no rows.")
 
 
-def _printed_vectors(file: Any) -> list[str]:
-    """The columns of text that hold vectors, as in a table that was once CSV."""
-    texts = [field.name for field in file.schema_arrow if hasattr(field.type, "index_type")]
-    first = next(file.iter_batches(_SAMPLED_ROWS, columns=texts), None) if texts else None
-    return [
+def _first_texts(file: Any) -> dict[str, list[str]]:
+    """The first cells of each column of text. A table that was once CSV has all sorts there."""
+    names = [field.name for field in file.schema_arrow if hasattr(field.type, "index_type")]
+    first = next(file.iter_batches(_SAMPLED_ROWS, columns=names), None) if names else None
+    return {
+        name: [cell for cell in _cells(first.column(name)) if isinstance(cell, str)]
+        for name in (names if first else ())
+    }
+
+
+def _is_point(field: Any, texts: dict[str, list[str]], reading: Reading) -> bool:
+    """Whether each cell holds a whole one."""
+    kind, cells = field.type, texts.get(field.name, [])
+    if _is_vector(kind) or holds_vectors(cells):
+        return True
+    if reading.settings.vector_type and "binary" in str(kind):
+        return True
+    return bool(kind.num_fields or holds_objects(cells)) and reading.names_a_point(field.name)
+
+
+def _quoted_numbers(file: Any, texts: dict[str, list[str]]) -> set[str]:
+    """The columns of text that hold numbers. Beside typed numbers, whole ones are codes."""
+    typed = any(_is_number(field.type) for field in file.schema_arrow)
+    return {
         name
-        for name, cells in (first.to_pydict() if first else {}).items()
-        if holds_vectors(cell for cell in cells if isinstance(cell, str))
-    ]
+        for name, cells in texts.items()
+        if set(map(kind_of, cells)) - {None} == {"number"} and (not typed or "." in "".join(cells))
+    }
 
 
 def _row_bytes(group: Any, names: list[str]) -> int:
@@ -101,7 +120,7 @@ def _row_bytes(group: Any, names: list[str]) -> int:
     return size // max(group.num_rows, 1) + 1
 
 
-def _batch(part: Any, layout: Layout, number: int, limit: int) -> Batch:
+def _batch(part: Any, layout: Layout, quoted: set[str], number: int, limit: int) -> Batch:
     def named(*roles: str) -> set[str]:
         return {path[0] for role in roles for path in layout.roles.get(role, ())}
 
@@ -114,7 +133,7 @@ def _batch(part: Any, layout: Layout, number: int, limit: int) -> Batch:
         if (sizes := _sizes(array)) is not None and sizes.max() > limit:
             long |= sizes > limit
             array = array.take(np.ma.array(np.arange(len(part)), mask=sizes > limit))
-        if name in numeric:
+        if name in numeric and name not in quoted:
             columns[name] = _features(array)
         else:
             matrix = _matrix(array) if name in points and _is_vector(array.type) else None

@@ -1,8 +1,10 @@
 """What the stages of reading a file share: its name, the settings, and what columns mean."""
 
 import logging
+import re
 from collections.abc import Collection, Sequence
 
+from oml.config.events import POINTS
 from oml.config.settings import Settings
 from oml.errors import InputError
 from oml.events.hints import table_hint
@@ -14,6 +16,7 @@ RECORD = "record"
 """The only role in a table that is read with `--record-path`: the column where that begins."""
 
 _ROW_NUMBERS_1 = ("id", "index", "unnamed:_0")
+_R_ROWS = re.compile(r"X(\.\d)?")
 
 log = logging.getLogger("oml.files")
 
@@ -43,8 +46,15 @@ class Reading:
     def error(self, message: str) -> InputError:
         return InputError(f"{self.name} {message}")
 
-    def lay_out(self, names: Sequence[str], vectors: Collection[str] = ()) -> Layout:
-        """What a table's columns mean. Raises `Mismatch`."""
+    def names_a_point(self, column: str) -> bool:
+        """Whether an object in this column would be a whole point."""
+        flags = (self.mapping.fields.get(role, [role]) for role in POINTS)
+        return any(list(map(plain_name, paths)) == [plain_name(column)] for paths in flags)
+
+    def lay_out(
+        self, names: Sequence[str], vectors: Collection[str] = (), rising: Collection[str] = ()
+    ) -> Layout:
+        """What a table's columns mean. The `rising` could be row numbers. Raises `Mismatch`."""
         settings, fields = self.settings, self.mapping.fields
         if settings.record_path:
             first = settings.record_path.partition(".")[0]
@@ -61,6 +71,8 @@ class Reading:
         columns = [path[0] for path in layout.roles["x"]]
         # The model leaves ids out, but cannot tell `PassengerId` once it is in lower case.
         hidden = [name for name in columns if is_id(name) and not is_id(plain_name(name))]
+        if "Y" not in columns:  # R calls the row numbers that it reads back X, and then X.1.
+            hidden += [name for name in rising if name in columns and _R_ROWS.fullmatch(name)]
         left_out = {*map(plain_name, ignored), "", *_ROW_NUMBERS_1}
         also = [
             name for name in names if name not in layout.used and plain_name(name) not in left_out
@@ -72,10 +84,12 @@ class Reading:
             ignored += hidden
         return lay_out(names, fields, ignored, vectors=vectors, ids=ids)
 
-    def settled_layout(self, names: Sequence[str], vectors: Collection[str]) -> Layout:
+    def settled_layout(
+        self, names: Sequence[str], vectors: Collection[str], rising: Collection[str] = ()
+    ) -> Layout:
         """The layout that the table is read by. The user is told of it."""
         try:
-            layout = self.lay_out(names, vectors)
+            layout = self.lay_out(names, vectors, rising)
         except Mismatch as mismatch:
             raise self.error(no_layout(names, mismatch)) from None
         self.note(layout.describe())

@@ -10,10 +10,10 @@ from oml.errors import InputError
 from oml.sources.base import Chunk, Position, Source
 from oml.sources.files.batch import Batch
 from oml.sources.files.forms import read_batches
-from oml.sources.files.labels import Labels
 from oml.sources.files.positions import VERSION, Known, Trail, known_files, next_stream, thinned
 from oml.sources.files.reading import Reading
 from oml.sources.files.recognise import Skipper, Survey
+from oml.sources.files.remarks import Remarks
 from oml.sources.files.stored import StoredFile
 
 _HELD_BYTES = 1 << 23
@@ -70,9 +70,9 @@ class FileSource(Source):
         stream = match or new_stream
         trail = Trail(files[match].version if match else VERSION)
         skipper = Skipper(files[match], trail, self._reading) if match else None
-        labels = Labels(self._reading)
+        remarks = Remarks(self._reading)
         for batch in batches:
-            labels.add(batch)
+            remarks.add(batch)
             if skipper:
                 old, batch = skipper.split(batch)
                 blanks = len(old.table.blank) if old.table else old.values.count(b"")
@@ -87,7 +87,7 @@ class FileSource(Source):
         if skipper:
             skipper.finish()
         if not files:  # Otherwise the model may know points to pair these with.
-            labels.check_pairs()
+            remarks.check_pairs()
         yield [self._chunk(stream, Batch([], ()), trail.position(self._name, finished=True))]
 
     def _recognise(

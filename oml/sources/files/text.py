@@ -17,8 +17,8 @@ from oml.sources.files.reading import Reading
 
 Blocks = Iterator[bytes]
 
-_SAMPLE_BYTES = 1 << 20
 _PIECE = 1 << 16
+_NOT_ASCII = re.compile(rb"[\x80-\xff]+")
 _FOREIGN = {
     rb"PK\x03\x04|\xd0\xcf\x11\xe0": "a spreadsheet (.xlsx, .xls, .ods) or a zip archive",
     rb"ARROW1\x00|\x93NUMPY|SQLite f": "an Arrow, NumPy or SQLite file",
@@ -42,7 +42,11 @@ class Text:
         for magic, kind in _FOREIGN.items():
             if re.match(magic, head):
                 raise reading.error(f"is {kind}. Unpack it, or save it as CSV, JSON or Parquet.")
-        self._encoding = _encoding(head, reading)
+        self._encoding = json.detect_encoding(head)  # By a byte-order mark, or UTF-16's zeros.
+        if self._encoding == "utf-8":
+            self._encoding = reading.settings.encoding or "utf-8"
+            if not reading.settings.encoding:
+                self._blocks = _as_utf8(self._blocks, reading)
         self.head = head[:_PIECE].decode(self._encoding, "replace").lstrip("\ufeff")
 
     def lines(self) -> Iterator[Record]:
@@ -75,25 +79,35 @@ class Text:
             raise self._reading.error(f"is not {self._encoding} text. Check --encoding.") from None
 
 
-def _encoding(head: bytes, reading: Reading) -> str:
-    if (marked := json.detect_encoding(head)) != "utf-8":  # A byte-order mark, or UTF-16.
-        return marked
-    sample = next((line for line in head.splitlines() if not line.isascii()), None)
-    if reading.settings.encoding or not sample:
-        return reading.settings.encoding or "utf-8"
+def _as_utf8(blocks: Blocks, reading: Reading) -> Blocks:
+    """ASCII is the same in both candidates, so the first letters beyond it decide."""
+    for block in blocks:
+        if not block.isascii():
+            break
+        yield block
+    else:
+        return
     from charset_normalizer import from_bytes
 
-    # Rows of numbers look like noise, so no candidate is ruled out for that.
+    head, blocks = _peek(chain([block], blocks), _has_whole_letters)
+    sample = _NOT_ASCII.findall(head)[0]
+    # A few letters look like noise, so no candidate is ruled out for that.
     fits = from_bytes(sample, cp_isolation=["utf_8", "cp1252"], threshold=float("inf"))
-    if [fit.encoding for fit in fits] != ["cp1252"]:
-        return "utf-8"
-    reading.warn("the text is not UTF-8, and is read as Windows-1252; --encoding overrides")
-    return "cp1252"
+    if [fit.encoding for fit in fits] == ["cp1252"]:
+        reading.warn("the text is not UTF-8, and is read as Windows-1252; --encoding overrides")
+        text = codecs.iterdecode(blocks, "cp1252", "surrogateescape")
+        blocks = codecs.iterencode(text, "utf-8", "surrogateescape")
+    yield from blocks
+
+
+def _has_whole_letters(head: bytes) -> bool:
+    found = _NOT_ASCII.search(head)
+    return bool(found and (found.end() < len(head) or len(found[0]) > _PIECE))
 
 
 def _is_sample(head: bytes, *, piped: bool) -> bool:
-    """Whether the form and encoding can be judged. A pipe is not waited for past one record."""
-    return len(head) >= _SAMPLE_BYTES or (piped and (b"}" in head or head.count(b"\n") > 1))
+    """Whether the form can be judged. A pipe is not waited for past one record."""
+    return len(head) >= _PIECE or (piped and (b"}" in head or head.count(b"\n") > 1))
 
 
 def _peek(blocks: Blocks, enough: Callable[[bytes], bool]) -> tuple[bytes, Blocks]:

@@ -1,5 +1,8 @@
 """Tables of every kind of feedback, with every kind of cell."""
 
+import logging
+import re
+
 import numpy as np
 import pytest
 
@@ -34,12 +37,29 @@ def test_pairs_with_no_target_are_matches_if_the_user_says_so(replay):
     assert result.events == [{"x": [1], "y": [2], "similar": True}]
 
 
+def test_a_cell_may_hold_named_features_as_json(replay):
+    result = replay('x;y;d\n{"a": 1, "soil": "loam"};{"a": 2, "soil": null};3\n')
+    assert result.events == [{"x": {"a": 1, "soil": "loam"}, "y": {"a": 2, "soil": None}, "d": 3}]
+
+
+def test_a_path_leads_into_json_and_such_rows_are_learned_once(replay):
+    text, field = 'x0;y0;vote\n1;2;{"same": true}\n', ("similar=vote.same",)
+    result = replay(text, field=field)
+    assert result.events == [{"x": [1], "y": [2], "similar": True}]
+    assert replay(text, result.positions, field=field).already_read == 1
+
+
+@pytest.mark.parametrize("gap", ["", "NA", "\\N"])
+def test_a_page_with_a_gap_for_its_clicks_has_none(replay, gap):
+    assert replay(f"x_id,shown,clicked\nq,[1 2],{gap}\n").events[0]["clicked"] == []
+
+
 def test_a_column_may_hold_the_record_as_json(replay):
     result = replay('at,body\n1,"{""x"": [1]}"\n\n', record_path="body")
     assert result.events == [{"body": '{"x": [1]}'}]
 
 
-@pytest.mark.parametrize("index", ["", "rownames", "Unnamed: 0", "index", "TreeId"])
+@pytest.mark.parametrize("index", ["", "rownames", "Unnamed: 0", "index", "TreeId", "X", "X.1"])
 def test_mixed_cells_keep_their_types_and_row_numbers_are_left_out(replay, index):
     rows = ["2.5,north,TRUE,fir", "NA,,false,elm", "4,NA,,fir", "1,south,True,NA"]
     text = "".join(f"{number},{row}\n" for number, row in enumerate(rows))
@@ -97,6 +117,10 @@ def test_a_key_may_be_called_total_unless_its_row_holds_the_sums(replay):
     assert [fault[0] for fault in result.faults] == [5]
 
 
+def test_a_key_called_total_may_repeat_its_row(replay):
+    assert replay("k,x,y,d\nTotal,1,2,3\nTotal,1,2,3\n", key_field="k").keys == [b"Total"] * 2
+
+
 def test_pairs_with_a_label_are_not_taken_for_points(replay):
     assert "--similar-column label" in replay("u_1,v_1,u_2,v_2,label\n1,2,3,4,1\n").error
 
@@ -113,6 +137,18 @@ def labelled(labels):
 def test_row_numbers_under_another_name_are_pointed_out(replay, caplog):
     replay(labelled("ab" * 10))
     assert "column 'row' is a feature, but looks like row numbers" in caplog.text
+
+
+@pytest.mark.parametrize("text", ["X,Y,label\n1,5,a\n2,3,a\n", "X,b,label\n2,5,a\n1,3,a\n"])
+def test_a_coordinate_may_be_called_x(replay, text):
+    assert "x" in replay(text).events[0]["x"]
+
+
+def test_categories_are_named_and_so_are_numbers_with_units(replay, caplog):
+    caplog.set_level(logging.INFO)
+    replay("mass,price,deck,age,label\n12 kg,$5,2B,4,a\n9.5 kg,$7.50,1A,5,a\n")
+    assert "read as categories: 'mass', 'price', 'deck'\n" in caplog.text
+    assert re.findall(r"column '(\w+)' holds text such as", caplog.text) == ["mass", "price"]
 
 
 @pytest.mark.parametrize("labels", ["aaaa", "abcd"])
@@ -132,18 +168,20 @@ def test_keys_and_categories_that_look_alike_are_pointed_out(replay, caplog):
 
 
 ODD = ["", "NA", "nan", "inf", "1_0", "x", " 7 ", "-0", "1e400", "1,5", "٣", "+.5", "0x1", '"4"']
+QUOTED = ['""', '"a;b,c"', '"a""b"', 'a"b"', '"1"2', '" 3"', '"Total"', '"a\nb"']
 
 
 @pytest.mark.parametrize(
     "header", ["k,x0,y0,d", "k,x_a,y_a,similar", "k,a,b,label", "x0,k,y0,score"]
 )
-@pytest.mark.parametrize("delimiter", ",;")
+@pytest.mark.parametrize(("delimiter", "mark", "quote"), [",. ", ';."', ";, "])
 def test_plain_lines_give_exactly_what_a_closer_look_gives(
-    replay, small_blocks, monkeypatch, header, delimiter
+    replay, small_blocks, monkeypatch, header, delimiter, mark, quote
 ):
     rng = np.random.default_rng(0)
     rows = [[*map(repr, rng.normal(size=3).tolist()), str(row % 2)] for row in range(1500)]
-    for cell in 3 * ODD + ["Total"] * 8:
+    rows = [[f"{quote}{cell}{quote}".strip().replace(".", mark) for cell in row] for row in rows]
+    for cell in 3 * (ODD + QUOTED) + ["Total"] * 8:
         rows[rng.integers(300, 1500)][rng.integers(4)] = cell
     text = "\n".join(map(delimiter.join, [header.split(","), *rows]))
     plain, from_lines = [], CsvColumns.from_lines

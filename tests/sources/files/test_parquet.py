@@ -10,6 +10,7 @@ import pytest
 
 from oml.config.settings import Settings
 from oml.errors import SettingsError
+from oml.features.encoding import Category
 from oml.sources.chunk import WHOLE
 from oml.sources.files import FileSource, parquet
 from tests.sources.files.reader import as_table, chunks, events, read
@@ -59,10 +60,11 @@ def test_bytes_are_vectors_if_their_type_is_given(save):
     assert chunks(path, vector_type="float32")[0].table.record(0)["x"] == raw[0]
 
 
-def test_sparks_sparse_vectors_stand_among_dense_ones(save):
+def test_sparks_sparse_vectors_cost_only_their_rows(save):
     sparse = {"type": 0, "size": 2, "indices": [1], "values": [7.0]}
     result = read(save({"features": [dense([1.0, 2.0]), sparse] * 2, "label": [0.0, 1.0] * 2}))
-    assert result.events[:2] == [{"x": [1, 2], "label": "0"}, {"x": [0, 7], "label": "1"}]
+    assert result.events == [{"x": [1, 2], "label": "0"}] * 2
+    assert ["vector_to_array" in fault[2] for fault in result.faults] == [True, True]
 
 
 def test_a_bad_row_costs_only_itself_and_is_kept_as_json(save):
@@ -86,6 +88,26 @@ def test_mixed_columns_keep_their_types(save):
     first, second, _ = (each["x"] for each in read(save(table)).events)
     assert first == {"age": 3, "price": 1.5, "zip": "01", "wet": True, "day": "2020-01-02"}
     assert (second["age"], second["zip"], second["wet"]) == (None, None, False)
+
+
+def test_numbers_may_be_stored_as_text(save):
+    def categories(**columns):
+        cells = chunks(save({**columns, "label": ["a", "a", "b"]}))[0].table.record(0)
+        return {name for name, cell in cells.items() if isinstance(cell, Category)}
+
+    whole, decimals = ["10", "20", None], ["1.5", "NA", "2"]
+    assert categories(mass=whole, height=decimals) == set()
+    assert categories(zip=whole, height=decimals, age=[1, 2, 3]) == {"zip"}
+
+
+def test_a_struct_holds_named_features(save):
+    pair = {"x": {"a": 1.0, "soil": "loam"}, "y": {"a": None, "soil": "silt"}, "d": 3.0}
+    assert read(save([pair])).events == [pair]
+
+
+def test_rows_whose_target_is_in_a_struct_are_learned_once(save):
+    path, field = save([{"x0": 1.0, "y0": 2.0, "vote": {"same": True}}]), ("similar=vote.same",)
+    assert read(path, read(path, field=field).positions, field=field).already_read == 1
 
 
 def test_pages_of_ids_and_paths_into_structs(save):

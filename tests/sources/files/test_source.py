@@ -138,4 +138,5 @@ def test_any_bytes_give_records_or_an_input_error_and_are_learned_once(
     assert {fault[1] for fault in result.faults} <= REASONS
     json.dumps([fault[2] for fault in result.faults], ensure_ascii=False).encode()
     again = replay(content, result.positions, **options)
-    assert (again.values, again.error) == ([], result.error)
+    no_pairs = "gives no pairs" in (result.error or "")  # Said only of a state's first file.
+    assert (again.values, again.error) == ([], None if no_pairs else result.error)

@@ -119,8 +119,47 @@ def test_a_cell_may_be_as_long_as_the_size_limit_allows(replay, quote):
     assert ([each["d"] for each in result.events], result.faults) == ([1, 2], [])
 
 
-def test_rows_above_the_header_are_named(replay):
-    assert "2 rows of data, from line 1" in replay("1,2,3\n4,5,6\nx,y,d\n7,8,9\n").error
+@pytest.mark.parametrize(
+    ("header", "row"),
+    [
+        ("x,y,d", "1,2,3"),
+        ("x,y,d", "[1 2],[3 4],5"),
+        ("x_id,y_id,similar", "a,b,true"),
+        ("height,soil,wet,mass,label", "3.5,loam,True,,elm"),
+        ("colour,size,label", "red,big,apple"),
+    ],
+)
+def test_rows_above_the_header_are_named_and_titles_are_not(replay, header, row):
+    table = f"{header}\n{row}\n"
+    assert "2 rows of data, from line 1" in replay(f"{row}\n{row}\n{table}").error
+    title = "Survey" + "," * header.count(",")
+    assert replay(f"{title}\nYear,2024\n{table}").offsets == [4]
+
+
+def test_a_header_at_the_bottom_names_the_rows_above_it(replay):
+    assert "1 row of data, from line 1" in replay("1,2,3\nx,y,d\n").error
+
+
+def test_a_row_of_group_names_may_stand_above_the_header(replay):
+    assert replay("From,To,Cost\nx,y,d\n1,2,3\n").events == [{"x": [1], "y": [2], "d": 3}]
+
+
+@pytest.mark.parametrize("names", [("1", "3"), ('"fir"', '"elm"')])
+def test_row_names_may_have_no_place_in_the_header(replay, names):
+    result = replay("x\ty\td\n{}\t1\t2\t3\n{}\t4\t5\t6\n".format(*names))
+    assert result.events == [{"x": [1], "y": [2], "d": 3}, {"x": [4], "y": [5], "d": 6}]
+
+
+def test_an_unquoted_decimal_comma_is_not_taken_for_row_names(replay):
+    result = replay("x,y,d\n4,2,3,5\n1,2,3,5\n")
+    assert [fault[1] for fault in result.faults] == ["wrong_length"] * 2
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_the_first_accent_may_come_however_late(replay, encoding):
+    filler = f"Oslo,1,1,1,{'a' * 100_000}\n" * 12
+    result = replay(f"k,x,y,d,note\n{filler}Zürich,2,2,2,\n".encode(encoding), key_field="k")
+    assert (result.keys[-1], result.faults) == ("Zürich".encode(), [])
 
 
 def test_a_key_in_another_encoding_than_the_first_lines_names_the_flag(replay):

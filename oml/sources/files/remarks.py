@@ -1,38 +1,68 @@
-"""What is worth saying about a table's classes, keys and categories."""
+"""What is worth saying about a table's classes, keys, categories and row numbers."""
 
 import re
 from collections import Counter, defaultdict
 from typing import Any
 from unicodedata import normalize
 
+import numpy as np
+
 from oml.config.events import POINTS
 from oml.events import values
-from oml.events.names import quote
+from oml.events.names import quote, some
+from oml.events.table import Table
+from oml.features.encoding import Category
 from oml.sources.files.batch import Batch
 from oml.sources.files.reading import Reading
 
 _COMPARED = 1000
 _MOST_WARNINGS = 10
+_FIRST_ROWS, _FEWEST_COUNTED = 20, 5
+_QUANTITY = re.compile(r"[$€£¥] ?-?\d[\d.,]*|-?\d[\d.,]*( ?[%$€£¥]| [^\d\s]{1,5}|[kmc]?[gm])")
 
 
-class Labels:
-    """Follows the first different values of each column of labels, keys or categories."""
+class Remarks:
+    """Follows the first rows, and the first different labels, keys and categories."""
 
     def __init__(self, reading: Reading) -> None:
         self._reading = reading
         self._counts: Counter[str] = Counter()
         self._warned: set[str] = set()
         self._spellings: defaultdict[str, dict[str, str]] = defaultdict(dict)
+        self._has_begun = False
 
     def add(self, batch: Batch) -> None:
         if not (table := batch.table):
             return
         roles = table.layout.roles
+        if not self._has_begun and table.layout.spread:
+            self._has_begun = True
+            self._check_features(table)
         for role in ("label", "key", *(POINTS if table.layout.features else ())):
             for name, *_ in roles.get(role, ()):
                 column = table.columns[name]
                 if isinstance(column, list) and len(self._spellings[name]) < _COMPARED:
                     self._add_column(role, name, column)
+
+    def _check_features(self, table: Table) -> None:
+        texts = []
+        for name, *_ in table.layout.roles["x"]:
+            column = table.columns[name]
+            if isinstance(column, np.ndarray):
+                if "label" in table.layout.roles and _counts(column[:_FIRST_ROWS]):
+                    self._reading.warn(
+                        f"column {quote(name)} is a feature, but looks like row numbers; "
+                        "--ignore-columns leaves it out"
+                    )
+            elif words := [cell for cell in column if isinstance(cell, Category)][:_FIRST_ROWS]:
+                texts.append(name)
+                if all(map(_QUANTITY.fullmatch, words)):
+                    self._reading.warn(
+                        f"column {quote(name)} holds text such as {quote(words[0])}; "
+                        "to have it read as numbers, take out the unit"
+                    )
+        if texts:
+            self._reading.note(f"read as categories: {some(texts, 40)}")
 
     def _add_column(self, role: str, name: str, column: list[Any]) -> None:
         wanted = (str, int, float) if role == "label" else str
@@ -58,3 +88,8 @@ class Labels:
                 "gives no pairs: that takes two rows with the same label and one with another. "
                 "Check --label-column."
             )
+
+
+def _counts(numbers: np.ndarray) -> bool:
+    enough = len(numbers) >= _FEWEST_COUNTED
+    return enough and numbers[0] in (0, 1) and bool((np.diff(numbers) == 1).all())
