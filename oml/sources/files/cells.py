@@ -132,6 +132,6 @@ def _vector(text: str) -> Any:
 def load_numbers(lines: list[str], delimiter: str | None, places: Any = None) -> np.ndarray:
     """Raises `ValueError` unless all are finite numbers, written as Python would read them."""
     found = np.loadtxt(lines, delimiter=delimiter, usecols=places, comments=None, ndmin=2)
-    if not np.isfinite(found).all():
-        raise ValueError("not finite")
+    if len(found) < len(lines) or not np.isfinite(found).all():
+        raise ValueError("blank or not finite")
     return found
