@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -82,10 +83,11 @@ def _batches(file: Any, stored: StoredFile, reading: Reading) -> Iterator[Batch]
 def _first_texts(file: Any) -> dict[str, list[str]]:
     """The first cells of each column of text. A table that was once CSV has all sorts there."""
     names = [field.name for field in file.schema_arrow if hasattr(field.type, "index_type")]
-    first = next(file.iter_batches(_SAMPLED_ROWS, columns=names), None) if names else None
+    batches = file.iter_batches(_SAMPLED_ROWS, columns=names) if names else ()
     return {
         name: [cell for cell in _cells(first.column(name)) if isinstance(cell, str)]
-        for name in (names if first else ())
+        for first in islice(batches, 1)
+        for name in names
     }
 
 

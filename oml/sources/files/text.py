@@ -42,11 +42,11 @@ class Text:
         for magic, kind in _FOREIGN.items():
             if re.match(magic, head):
                 raise reading.error(f"is {kind}. Unpack it, or save it as CSV, JSON or Parquet.")
-        self._encoding = json.detect_encoding(head)  # By a byte-order mark, or UTF-16's zeros.
-        if self._encoding == "utf-8":
-            self._encoding = reading.settings.encoding or "utf-8"
-            if not reading.settings.encoding:
-                self._blocks = _as_utf8(self._blocks, reading)
+        marked = json.detect_encoding(head)  # By a byte-order mark, or UTF-16's zeros.
+        given = reading.settings.encoding if marked == "utf-8" else marked
+        self._encoding = given or "utf-8"
+        if not given:
+            self._blocks = _as_utf8(self._blocks, reading)
         self.head = head[:_PIECE].decode(self._encoding, "replace").lstrip("\ufeff")
 
     def lines(self) -> Iterator[Record]:
