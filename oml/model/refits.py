@@ -17,6 +17,8 @@ from oml.core.refit.job import (
 )
 from oml.model.options import ModelOptions
 
+_FIRST_SHARE, _LAST_SHARE = 0.2, 3  # gaps over the model's age; refits pay most while it is young
+_MATURE, _LEAST_GAP = 20_000, 50  # in events: that share grows by 1 in so many
 _REHEARSED = 500  # the most pairs from before a refit that are learned again after it
 _FEWEST_HELD = 512  # enough for a refit, and for some pairs that arrive while it runs
 _NONE_YET = MappingProxyType(dict.fromkeys(REASONS, 0))
@@ -33,10 +35,10 @@ class Refits:
         self.schedule(dim, 0)
 
     def schedule(self, dim: int, age: int) -> None:
-        """Set `due_at`: a fifth of the age later at first, where refits pay most, then more."""
-        gap = max(int(age * (0.2 + age / 20_000)), 50)
+        """Set `due_at`, for a model of so many events."""
+        gap = max(int(age * (_FIRST_SHARE + age / _MATURE)), _LEAST_GAP)
         if age >= refit_events(dim, self._options):
-            gap = max(gap, 3 * age)  # the live model has now seen more than a refit can
+            gap = max(gap, _LAST_SHARE * age)  # the live model has now seen more than a refit can
         gap = max(gap, self._options.first_refit_events - age)
         self.last_at, self.due_at = age, age + min(gap, self._options.refit_every_events)
 

@@ -14,6 +14,8 @@ MAX_PUSH = 1e6  # no step adds more to the trace of A⁻¹, so A cannot round to
 HEADROOM, MAX_CEILING = 16.0, 1e8  # under `auto`, a rebuild sets κ this far above the matrix
 MOST_TAKEN = 0.8  # and one step takes at most this share of the room that is left
 FLOOR = 1e-10  # a repair lifts eigenvalues to this share of the ceiling
+SLACK = 10  # a fault is this far past what a repair leaves, so that one repair is enough
+PERIOD, PERIOD_PER_FEATURE = 8192, 64  # a check costs O(n³), and this keeps it a small share
 TOLERANCE = 2e-9  # B is rebuilt when it is further than this from its definition
 
 
@@ -46,7 +48,7 @@ def rebuild(space: Workspace) -> None:
         revival.rebalance(space)
         top = HEADROOM * np.abs(a).sum(axis=1).max()
         s["ceiling"] = min(max(top, HEADROOM), MAX_CEILING)
-        if top > MAX_CEILING or not _is_above(a, FLOOR * s["ceiling"] / 100):
+        if top > MAX_CEILING or not _is_above(a, FLOOR * s["ceiling"] / SLACK**2):
             a[:] = clip_spectrum(a, s["ceiling"])
     b = np.linalg.solve(np.eye(space.dim) - a / s["ceiling"], a)
     space.b[:] = (b + b.T) / 2
@@ -62,7 +64,7 @@ def clip_spectrum(matrix: np.ndarray, ceiling: float) -> np.ndarray:
 
 def check_period(dim: int) -> int:
     """Events between two checks."""
-    return 8192 + 64 * dim
+    return PERIOD + PERIOD_PER_FEATURE * dim
 
 
 def check(space: Workspace) -> None:
@@ -72,8 +74,8 @@ def check(space: Workspace) -> None:
     room = np.eye(space.dim) - a / s["ceiling"]
     sound = (
         np.array_equal(a, a.T)
-        and _is_above(a, FLOOR * s["ceiling"] / 10)
-        and _is_above(room, 0.01 / MAX_ROOM)
+        and _is_above(a, FLOOR * s["ceiling"] / SLACK)
+        and _is_above(room, 1 / (SLACK**2 * MAX_ROOM))
     )
     if sound and np.abs(room @ b - a).max() <= TOLERANCE * a.diagonal().max():
         return

@@ -24,10 +24,7 @@ from oml.migrations.learner import STEPS
 from oml.migrations.runner import upgraded
 
 log = logging.getLogger(__name__)
-_LEAST_GAP, _GAPS = (
-    256,
-    4,
-)  # the mean takes the served matrix after each quarter of the events so far
+_LEAST_GAP, _GAPS = 256, 4  # the mean takes the served matrix whenever the events grow by a quarter
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,10 +2,12 @@
 
 from typing import Any
 
+from oml.core.native.products import DEPTH
 from oml.core.native.simd import kernel
 from oml.core.online.ceiling import MAX_PUSH, MAX_ROOM
 
-ETA_0 = 0.125
+ETA_0 = 0.125  # the paper's 1/8
+SOON, SOON_PER_FEATURE = 256, 8  # events from a held step to the next check
 
 
 @kernel
@@ -28,7 +30,8 @@ def step(s: Any, error: float, p: float, q: float, norm: float, stretch: float) 
         s.held_steps += 1
         # At these extremes B loses digits quickly, so it is verified sooner. The clock is
         # rounded up because within a block it depends on where batches end.
-        s.next_check = min(s.next_check, (s.clock | 31) + 256 + 8 * s.dim)
+        soon = (s.clock | DEPTH - 1) + SOON + SOON_PER_FEATURE * s.dim
+        s.next_check = min(s.next_check, soon)
         eta = abs(c / (2 * error))
     s.eta, s.eta_min = eta, min(s.eta_min, eta)
     return c

@@ -7,10 +7,13 @@ import numpy as np
 
 from oml.core.metric import as_numbers
 from oml.core.online.auto.screening import FEWEST, median_of_positive
+from oml.core.online.auto.step import TINY
 
 NAMES = ("diagonal", "identity", "covariance")
 MIN_WEIGHT, MAX_WEIGHT = 1e-150, 1e80
 """The range of a given prior's diagonal."""
+ASYMMETRY, SINGULAR = 1e-6, 1e-15  # what rounding leaves, in single and in double precision
+LEAST_SHRINKAGE = 0.01  # keeps the correlations invertible where features are duplicates
 KURTOSIS, REACH = 1.6, 2.0  # tails are heavy from these multiples of the median feature's,
 LEAST_REACH = 7.0  # if the largest value is at least this many times the median
 HEAVIEST, STEEPNESS = 1.5, 8  # such a feature's weight starts up to 1.5¹⁶ = 650 times lower
@@ -35,10 +38,10 @@ def root_of(prior: Any, dim: int) -> np.ndarray:
     if (np.abs(matrix) > 2 * np.outer(scale, scale)).any():
         raise ValueError("the prior must be positive definite")
     unit = matrix / np.outer(scale, scale)
-    if np.abs(unit - unit.T).max() > 1e-6:
+    if np.abs(unit - unit.T).max() > ASYMMETRY:
         raise ValueError("the prior must be symmetric")
     values, vectors = np.linalg.eigh((unit + unit.T) / 2)
-    if values[0] <= 1e-15:
+    if values[0] <= SINGULAR:
         raise ValueError("the prior must be positive definite; add a little to its diagonal")
     return (vectors * np.sqrt(values)) @ vectors.T * scale
 
@@ -73,6 +76,6 @@ def whitener(z: np.ndarray) -> np.ndarray:
     sample = x.T @ x / count
     variance = (((x**2).sum(axis=1) ** 2).mean() - (sample**2).sum()) / count
     distance = ((sample - np.eye(dim)) ** 2).sum()
-    shrinkage = min(max(variance / (distance + 1e-12), 0.01), 1.0)
+    shrinkage = min(max(variance / (distance + TINY), LEAST_SHRINKAGE), 1.0)
     values, vectors = np.linalg.eigh(sample)
     return (vectors / np.sqrt((1 - shrinkage) * values + shrinkage)) @ vectors.T

@@ -21,13 +21,10 @@ from oml.core.native.simd import OPTIONS, kernel
 from oml.core.online.scores import FRESH, LAPPED, OWED, REPEAT, SKIPPED
 
 HOT = 4  # times the typical count; a uniform draw of pairs seldom gets there
-COMMON, PROVEN = (
-    16,
-    4,
-)  # with one in 16 of the counts, and at least 4, it may follow itself by chance
+COMMON, PROVEN = 16, 4  # with one in 16 of the counts, and 4 or more, it may follow itself
 OPENING = 8  # the events by which a new pass over the stream is known; hot pairs could mimic two
 WAYS = 8  # events in a bucket, which is one cache line; the one longest unseen makes room
-FIRST_BUCKETS, FEW_BUCKETS, MOST_BUCKETS = 8, 128, 1024
+FIRST_BUCKETS, FEW_BUCKETS, MOST_BUCKETS = 8, 128, 1024  # up to 64 kB, which stays in the cache
 _ENDLESS = 2**62
 _BUDGET_SHARE = 8  # of the bytes for past events, from FEW_BUCKETS up
 
@@ -47,9 +44,8 @@ _TALLIES = (
     "lap_left",  # events that are left of a new pass
     "owed",  # events that were learned though well known
 )
-_ENTRIES, _COUNTS, _SINGLES, _LAST, _RECENT, _OPENING, _STRANGERS, _LAP, _LAP_LEFT, _OWED = range(
-    10
-)
+_ENTRIES, _COUNTS, _SINGLES, _LAST, _RECENT = range(5)
+_OPENING, _STRANGERS, _LAP, _LAP_LEFT, _OWED = range(5, len(_TALLIES))
 
 
 @kernel

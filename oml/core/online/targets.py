@@ -9,12 +9,11 @@ from oml.core.native.simd import kernel
 
 WARM_UP = 64
 """Events from which the scales and the default bounds are first set."""
-TYPICAL_WINDOW = 1024
-BASELINE_WINDOW = 4096
-CLIP = 31.6
-"""No event counts in a running mean as more than this multiple of it."""
-BASELINE_MISS = 316.2
-BASELINE_PATIENCE = 32
+TYPICAL_WINDOW = 1024  # events behind the mean target, so that default bounds follow a drift
+BASELINE_WINDOW = 4096  # and behind the baseline's scale, whose noise would flatter the learner
+CLIP = 31.6  # no event counts in a running mean as more than this multiple of it
+BASELINE_MISS, BASELINE_PATIENCE = 316.2, 32  # so far off, so often in a row, the scale is wrong
+NO_SCALE = 1e-200  # a baseline that has seen only d = 0 starts again too
 
 
 @kernel
@@ -77,7 +76,7 @@ def baseline(s: Any, norm: float, target: float, kind: int) -> float:
         s.baseline_misses += 1
     elif goal > 0 and goal != predicted:
         s.baseline_misses = 0
-    if s.baseline_misses >= BASELINE_PATIENCE or s.baseline_product < 1e-200:
+    if s.baseline_misses >= BASELINE_PATIENCE or s.baseline_product < NO_SCALE:
         s.baseline_count = s.baseline_misses = 0
     if s.baseline_count == 0:
         s.baseline_count, s.baseline_product, s.baseline_power = 1, norm * goal, norm * norm

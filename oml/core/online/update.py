@@ -50,6 +50,7 @@ from oml.core.online.targets import baseline, baseline_scale, target_of, track_t
 
 PREDICT, LEARN, RELEARN = range(3)
 """Score and count only; also update; or update on events that were counted before."""
+_NO_DIFFERENCE = 1e-150  # the square of a smaller ‖u‖² would underflow
 
 
 @kernel
@@ -132,7 +133,7 @@ def _learn_event(
     """Choose the step, and leave it in v[row] for A and w[row] for B. Return its sign."""
     u, v, w = rows[0], rows[1], rows[2]
     q, c = dot(w, row, u, row), 0.0
-    if e.norm < 1e-150:
+    if e.norm < _NO_DIFFERENCE:
         pass
     elif not (0 < e.p < s.ceiling * e.norm and q > 0):
         s.due |= CHECK  # rounding has taken A out of its range

@@ -23,6 +23,9 @@ SHARE = 2 / 3
 """The fitted matrix's share in a candidate. The rest is the live matrix."""
 _FIT, _CHOOSE = 0.65, 0.8  # where the first two parts of the events end
 _WILD = 100.0  # times the 95th percentile of the targets
+_HIGH, _SMALL = 0.95, 0.05  # errors are relative to p + d and this share of that percentile
+_ALLOWANCE, _DRIFTED = 0.03, 10  # a stretch is old once the sum of what it is worse by passes this
+_UNDER = 0.995  # a candidate's factor stays this far under the ceiling, which leaves room to learn
 _NARROW = 40  # above this dimension a projection counts as (n / _NARROW)² of them
 
 
@@ -180,7 +183,7 @@ class _Trial:
         if self._ceiling is None:
             return factor
         axes, sizes, _ = np.linalg.svd(np.linalg.solve(self._ceiling.T, factor))
-        return self._ceiling.T @ (axes * np.minimum(sizes, 0.995))
+        return self._ceiling.T @ (axes * np.minimum(sizes, _UNDER))
 
 
 def _usable(events: Scored, now: np.ndarray) -> np.ndarray:
@@ -192,14 +195,14 @@ def _usable(events: Scored, now: np.ndarray) -> np.ndarray:
     positive = events.target[events.target > MIN_TARGET]
     if not len(positive):
         return np.zeros(len(events), bool)
-    high = np.quantile(positive, 0.95, method="lower")
+    high = np.quantile(positive, _HIGH, method="lower")
 
     def miss(predicted: np.ndarray) -> np.ndarray:
-        return np.abs(events.errors(predicted)) / (predicted + events.target + 0.05 * high)
+        return np.abs(events.errors(predicted)) / (predicted + events.target + _SMALL * high)
 
-    worse = np.cumsum(miss(now) - miss(events.predicted) - 0.03)
+    worse = np.cumsum(miss(now) - miss(events.predicted) - _ALLOWANCE)
     usable = np.maximum(now, events.target) < _WILD * high
     usable &= (np.abs(events.z) > MIN_DIFFERENCE).any(axis=1)
-    if worse.max() > 10:
+    if worse.max() > _DRIFTED:
         usable[: worse.argmax() + 1] = False
     return usable & (events.target[usable] > MIN_TARGET).any()

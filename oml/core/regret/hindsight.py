@@ -10,11 +10,13 @@ import numpy as np
 
 from oml.core.history import Scored
 from oml.core.limits import MIN_DIFFERENCE
+from oml.core.ranking.seen import scrambled
 from oml.core.regret.comparator import Whitening, congruence, gram_of, triangle_of, unknowns
 
 _GROWTH = 16  # whiten again once Σ ‖w‖² is this many times what whitening leaves
 _HIGH = 0.95  # the quantile that is a usual high loss
 _EARLY = 1024.0  # the first events, which are favoured about equally
+_GOLDEN = 0x9E3779B97F4A7C15  # SplitMix64's increment
 _KEPT = 0.9  # the share of a full sample that stays when it is thinned
 
 
@@ -223,8 +225,4 @@ def _upper(matrix: np.ndarray) -> np.ndarray:
 
 def uniform(counter: np.ndarray) -> np.ndarray:
     """A number in (0, 1] for each count, by SplitMix64: there is no random state to save."""
-    bits = (counter + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
-    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    bits ^= bits >> np.uint64(31)
-    return ((bits >> np.uint64(11)) + 1.0) / 2.0**53
+    return ((scrambled(counter * np.uint64(_GOLDEN)) >> np.uint64(11)) + 1.0) / 2.0**53

@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 
 from oml.core.native.simd import LANES, fma, kernel, load, store
-from oml.core.online.auto.step import Event
+from oml.core.online.auto.step import TINY, Event
 
 LEVERAGE = 15.0  # an event this many times the usual p has half its weight in the regressions
 GAIN_MEMORY = 800  # events behind the gain, to which half the age is added
 MAX_GAIN = 1e3  # a larger error of scale is a change of units
 LEAD_MEMORY = 512  # events behind the iterate's lead
 LEAD_DOUBT = 1.5  # standard errors that are taken off that lead
+ROUNDING = 1e-12  # in mean p²: a smaller squared lead is none
 SLOW, SLOW_AGE = 2, 1200  # an event moves the average by SLOW / (age + SLOW_AGE),
 FAST, FAST_AGE = 30, 300  # and by up to this much more while the iterate leads
 AGE_FALL, AGE_FALL_TIME = 20, 50  # with a full lead, the age falls by 20 + age/50 an event
@@ -39,8 +40,8 @@ def observe(s: Any, e: Event, residual: float, lead: float, weight: float) -> No
 @kernel
 def lead_of(s: Any) -> float:
     """A lower confidence bound on the share of A in the best blend of A and its average."""
-    lead = (s.lead_product - LEAD_DOUBT * sqrt(s.lead_spread)) / (s.lead_power + 1e-12 * s.power)
-    return min(max(lead, 0.0), 1.0)
+    sure = s.lead_product - LEAD_DOUBT * sqrt(s.lead_spread)
+    return min(max(sure / (s.lead_power + ROUNDING * s.power), 0.0), 1.0)
 
 
 @kernel
@@ -57,7 +58,7 @@ def pace(s: Any, lead: float, events: int) -> float:
 
 @kernel
 def fit_gain(s: Any) -> None:
-    s.gain = min(max((s.gain_product + 1e-60) / (s.gain_power + 1e-60), 1 / MAX_GAIN), MAX_GAIN)
+    s.gain = min(max((s.gain_product + TINY) / (s.gain_power + TINY), 1 / MAX_GAIN), MAX_GAIN)
 
 
 @kernel

@@ -7,7 +7,7 @@ import numpy as np
 
 from oml.core.native.simd import kernel
 from oml.core.online.auto import averaging, revival
-from oml.core.online.auto.step import Event
+from oml.core.online.auto.step import TINY, Event
 from oml.core.online.scalars import DRIFT
 from oml.core.online.workspace import Workspace
 
@@ -40,7 +40,7 @@ def forget(space: Workspace) -> None:
 
     The served average follows only as the iterate proves better, so a false alarm costs little.
     """
-    level = min(sqrt(space.s["power"] / (space.s["norm_power"] + 1e-60)), MAX_LEVEL)
+    level = min(sqrt(space.s["power"] / (space.s["norm_power"] + TINY)), MAX_LEVEL)
     space.a *= 1 - PRIOR_SHARE
     space.a += PRIOR_SHARE * level * np.eye(space.dim)
 

@@ -46,7 +46,7 @@ def admit(s: Any, e: step.Event) -> bool:
 @kernel
 def surplus(s: Any) -> float:
     """The share of inequalities that would outweigh the targets."""
-    noise = s.flag_noise * (1 - s.exact_share) + 1e-100
+    noise = s.flag_noise * (1 - s.exact_share) + step.TINY
     allowed = s.exact_share * min(FLAGS_PER_TARGET, NOISE_PER_TARGET * s.exact_noise / noise)
     return max(1 - allowed, 0.0)
 

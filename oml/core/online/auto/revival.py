@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from oml.core.native.simd import LANES, fma, kernel, load, store
+from oml.core.online.auto.step import TINY
 from oml.core.online.scalars import CURVATURE, EVIDENCE, OVERLAP, REVIVE, SLOPE, SPREAD
 from oml.core.online.workspace import Workspace
 
@@ -14,6 +15,7 @@ WORTHWHILE = 0.05  # a smaller rise in a weight is left to the steps
 PERIOD = 64  # events between two looks, rounded up past n, since a revival costs O(n³)
 WINDOW, FEWEST_LOOKS = 4096, 4  # then the sums start afresh, so a wild value masks nothing for long
 MAX_WEIGHT = 1e3  # a feature that needs this many times its prior weight has the wrong scale
+MAX_RISE = 1e100  # keeps the matrix finite until that scale is set right
 
 
 @kernel
@@ -44,7 +46,7 @@ def watch(s: Any, sums: np.ndarray, average: np.ndarray) -> None:
         if worthwhile and evidence > best * spread > 0:
             best, s.revive = evidence / spread, i
             s.due |= REVIVE
-        sums[SLOPE, i] = sums[OVERLAP, i] / (s.overlap_power + 1e-60)
+        sums[SLOPE, i] = sums[OVERLAP, i] / (s.overlap_power + TINY)
     if s.clock // period % max(WINDOW // period, FEWEST_LOOKS) == 0 and not s.due & REVIVE:
         s.overlap_power = 0.0
         for row in range(EVIDENCE, len(sums)):
@@ -55,7 +57,7 @@ def watch(s: Any, sums: np.ndarray, average: np.ndarray) -> None:
 def revive(space: Workspace) -> None:
     """Add the least-squares amount to that feature's weight."""
     s, i = space.s, space.s["revive"]
-    amount = min(space.features[EVIDENCE, i] / space.features[CURVATURE, i] / s["gain"], 1e100)
+    amount = min(space.features[EVIDENCE, i] / space.features[CURVATURE, i] / s["gain"], MAX_RISE)
     space.a[i, i] += amount
     space.average[i, i] += amount
     restart(space)

@@ -7,7 +7,7 @@ import numpy as np
 
 from oml.core.limits import MIN_DIFFERENCE
 from oml.core.native.simd import item, kernel
-from oml.core.online.auto.step import WINDOW, Event
+from oml.core.online.auto.step import TINY, WINDOW, Event
 from oml.core.online.scalars import EXCESS, JOIN, JOIN_COUNT, JOIN_POWER, ROOT, SHRINK
 from oml.core.online.workspace import Workspace
 
@@ -49,7 +49,7 @@ def watch(s: Any, e: Event, features: np.ndarray, u: np.ndarray, row: int) -> bo
         s.outsized = 0
         for i in range(s.dim):
             features[EXCESS, i] = 0.0
-    usual = sqrt(s.norm_power) / s.dim + 1e-100
+    usual = sqrt(s.norm_power) / s.dim + TINY
     for i in range(s.dim):
         features[EXCESS, i] += log(max(item(u, row, i) ** 2 / usual, 1.0))
     s.outsized += 1

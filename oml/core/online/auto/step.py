@@ -14,6 +14,8 @@ TRUST = 4.0  # one step changes p by at most this factor
 ERROR_CLIP, LEAST_CLIP = 25.0, 0.05  # in mean errors; and in usual p, for streams without noise
 WILD = 1000.0  # an event this many times the usual p has half its weight
 WILD_GROWTH = 4.0  # it counts as this many times mean p², so wild events in bulk become usual
+LEAST_POWER, MOST_POWER = 1e-24, 1e24  # the range of mean p², in which its products stay finite
+TINY = 1e-60  # far below any such mean: it keeps a quotient defined
 
 
 class Event(NamedTuple):
@@ -60,7 +62,7 @@ def clipped(s: Any, error: float, usual: float) -> float:
 
 @kernel
 def wildness(e: Event) -> float:
-    return min(max(e.p, e.target) / (WILD * e.usual), 1e30)
+    return min(max(e.p, e.target) / (WILD * e.usual), MOST_POWER)
 
 
 @kernel
@@ -70,7 +72,8 @@ def weigh(s: Any, e: Event) -> float:
     weight = 1 / (1 + size * size)
     s.window += 1
     seen = weight * min(e.served, sqrt(CLIP) * e.usual) ** 2 + (1 - weight) * WILD_GROWTH * s.power
-    s.power = min(max(s.power + (seen - s.power) / min(s.window, WINDOW), 1e-24), 1e24)
+    power = s.power + (seen - s.power) / min(s.window, WINDOW)
+    s.power = min(max(power, LEAST_POWER), MOST_POWER)
     return weight if size < WILD**2 else 0.0
 
 

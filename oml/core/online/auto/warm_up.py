@@ -11,16 +11,20 @@ from oml.core.native.simd import OPTIONS
 from oml.core.online import priors
 from oml.core.online.auto import drift, screening
 from oml.core.online.auto.scales import JOIN_VALUES
+from oml.core.online.auto.step import LEAST_POWER
 from oml.core.online.scalars import JOIN_COUNT, JOIN_POWER
 from oml.core.online.scores import REPEAT, SKIPPED
 from oml.core.online.workspace import Workspace
 
 REHEARSALS = 2  # passes over the warm-up's events once it ends, which make up for the wait
-BELIEF = (1e-6, 0.01, 0.3, 1.0)  # in a scale from 1, 2, 4 and 6 values: a small one weighs hugely
+BELIEF_AT = (1, 2, 4, JOIN_VALUES)  # a scale from so few values is believed only so far,
+BELIEF = (1e-6, 0.01, 0.3, 1.0)  # since a small value gives its feature a huge weight
 TAIL = 20  # default bounds leave one distance in 20 outside, as the paper's percentiles do
 LEAST_NEAR, NEAR, FAR = 1e-3, 0.5, 2.0  # in mean distances: the bounds stay apart, and above zero
 LEAST_SIZE = 1e-3  # in mean targets: the prior stays positive where it fits them badly
 MAX_RATIO = 1e12  # to the typical target, which keeps the running means finite
+NO_DISTANCE, LEAST_MEAN = 1e-250, 1e-200  # zero is divided by, and a mean near it gives no scale
+LEAST_SQUARES = 1e-30  # bounds the fitted scale where no event with a d has a distance
 
 
 @cached_jit(**OPTIONS)
@@ -71,19 +75,19 @@ def fit_prior(
         space.set_prior(mixing * root)
         root = space.root.copy()
     p = (((z if space.basis is None else z @ space.basis) * root) ** 2).sum(axis=1)
-    p = np.maximum(p, 1e-250)
+    p = np.maximum(p, NO_DISTANCE)
     mean = p.mean()
     p /= mean
 
     # A given matrix is served as it is until the warm-up ends.
     unit, size = _scale(space, prior, p, mean, d, kind)
-    if prior == "matrix" and not (final and mean > 1e-200):
+    if prior == "matrix" and not (final and mean > LEAST_MEAN):
         size = mean
     s["unit"] = unit
     factor = sqrt(size / unit) / sqrt(mean)
     root = root * factor
     if not final and prior in ("diagonal", "covariance"):
-        root *= np.sqrt(np.interp(count, (1, 2, 4, JOIN_VALUES), BELIEF))
+        root *= np.sqrt(np.interp(count, BELIEF_AT, BELIEF))
     space.set_root(root)
     if not s["fixed_bounds"]:
         ordered = np.sort(p)
@@ -120,7 +124,7 @@ def _scale(
         size = mean if prior in ("matrix", "identity") else 1.0
         return min(max(size, MIN_TARGET), MAX_TARGET), size
     unit = float(goal.mean())
-    return unit, max(float(p @ goal / (p @ p + 1e-30)), LEAST_SIZE * unit)
+    return unit, max(float(p @ goal / (p @ p + LEAST_SQUARES)), LEAST_SIZE * unit)
 
 
 def _start_means(space: Workspace, p: np.ndarray, d: np.ndarray, kind: np.ndarray) -> None:
@@ -129,7 +133,7 @@ def _start_means(space: Workspace, p: np.ndarray, d: np.ndarray, kind: np.ndarra
     target = np.where(kind == EXACT, d, bounds * (1 if s["fixed_bounds"] else s["typical"]))
     error = p - np.minimum(target / s["unit"], MAX_RATIO)
     error *= error * kind >= 0
-    s["power"] = s["norm_power"] = max((p**2).mean(), 1e-24)
+    s["power"] = s["norm_power"] = max((p**2).mean(), LEAST_POWER)
     s["error"] = np.abs(error).mean()
     s["noise"] = 2 * s["error"] ** 2
     drift.restart(space)
