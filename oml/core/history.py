@@ -56,8 +56,7 @@ def _write(rows: np.ndarray, at: int, z: np.ndarray, kind: np.ndarray, scores: n
 
 
 def _scored(rows: np.ndarray) -> Scored:
-    z, target, predicted = (rows[:, column].copy() for column in (slice(-4), -4, -3))
-    return Scored(z, target, predicted, rows[:, -2].astype(np.int8))
+    return Scored(rows[:, :-4], rows[:, -4], rows[:, -3], rows[:, -2].astype(np.int8))
 
 
 class History:
@@ -88,10 +87,14 @@ class History:
 
     def last(self, count: int) -> Scored:
         """A copy of the last `count` events, or of all if there are fewer."""
+        return _scored(self._last_rows(count).copy())
+
+    def lent(self, count: int) -> Scored:
+        """The same without the copy, for use before the next `append`."""
         return _scored(self._last_rows(count))
 
     def fresh(self, count: int) -> Scored:
-        """Likewise, of the events that were no repeats."""
+        """A copy of the last `count` events that were no repeats."""
         rows = self._last_rows(count if self.fresh_among(count) == count else self.capacity)
         rows = rows[rows[:, -1] == FRESH]
         return _scored(rows[max(len(rows) - count, 0) :])

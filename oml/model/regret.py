@@ -141,7 +141,7 @@ class RegretBook:
 
     def _fold(self, history: History, count: int) -> None:
         self._pending = 0
-        if len(pairs := history.last(count).with_d()):
+        if len(pairs := history.lent(count).with_d()):
             self._hindsight = self._hindsight or _new_hindsight(self._dim, self._options)
         if self._hindsight is not None:
             self._hindsight.add(pairs)

@@ -174,6 +174,15 @@ def burst(rng: np.random.Generator) -> Stream:
     return stream
 
 
+def false_zeros(rng: np.random.Generator) -> Stream:
+    """One target in 100 is missing, and is sent as 0."""
+    stream = planted(rng, 10)
+    assert stream.clean is not None
+    missing = rng.random(EVENTS) < 0.01
+    stream.d[missing], stream.clean[missing] = 0, np.nan
+    return stream
+
+
 def spikes(rng: np.random.Generator, places: list[int]) -> Stream:
     """One feature has a huge value in these events."""
     stream = planted(rng, 10)
@@ -223,6 +232,7 @@ MISHAPS: dict[str, Maker] = {
     "one outlier in ten": lambda rng: _corrupted(rng, rng.permutation(EVENTS)[:3999]),
     "no noise": lambda rng: planted(rng, 10, noise=0),
     "burst of garbage": burst,
+    "false zeros": false_zeros,
     "one early spike": lambda rng: spikes(rng, [9]),
     "two early spikes": lambda rng: spikes(rng, [3, 9]),
     "flags among targets": lambda rng: flags(rng, 2, 0.0),

@@ -11,12 +11,13 @@ from threadpoolctl import threadpool_limits
 
 from oml.core.feedback import Feedback
 from oml.core.regret.job import Regret
-from oml.model.model import Model
+from oml.model.model import Model, warm_up
 from oml.model.options import ModelOptions
 from tools.bench.quality_streams import hidden_map, lengths, with_noise
 
-BATCH = 2_000
+BATCH, TIMED = 2_000, 100_000
 ONE, MANY = ModelOptions(refit=False), ModelOptions.for_many(refit=False)
+OFF = ModelOptions(refit=False, regret_exact_dim=0, regret_sample_bytes=0)
 WIDE = {
     32: (20_000, 2_000_000),
     128: (4_000, 20_000, 100_000, 1_000_000),
@@ -81,19 +82,19 @@ def wide(seeds: int) -> None:
 
 def cost(seeds: int) -> None:
     """A model's processor time with regret over that without, taking turns on the same events."""
-    print("| Features | Time with ÷ without |\n|--:|--:|")
-    for dim in (128, 384):
+    print("| Features | µs an event without | Time with ÷ without |\n|--:|--:|--:|")
+    warm_up()
+    for dim in (8, 16, 32, 128, 384):
         found = np.zeros((seeds, 2))
         for seed in range(seeds):
-            stream = Planted(dim, seed)
-            models = [Model(dim, ONE), Model(dim, ModelOptions(refit=False, regret_sample_bytes=0))]
-            for _ in range(100_000 // BATCH):
+            stream, models = Planted(dim, seed), [Model(dim, ONE), Model(dim, OFF)]
+            for _ in range(TIMED // BATCH):
                 batch = stream.batch()
                 for place, model in enumerate(models):
                     start = time.process_time()
                     model.learn(batch)
                     found[seed, place] += time.process_time() - start
-        _row(str(dim), found[:, :1] / found[:, 1:])
+        _row(f"{dim} | {found[:, 1].min() / TIMED * 1e6:.2g}", found[:, :1] / found[:, 1:])
 
 
 def main() -> None:

@@ -182,7 +182,12 @@ class Sample:
         priority = np.concatenate([block[:, -1] for block in self._blocks])
         dropped = len(priority) - int(_KEPT * self.capacity)
         self.threshold = float(np.partition(priority, dropped - 1)[dropped - 1])
-        self._blocks = (np.concatenate([b[b[:, -1] > self.threshold] for b in self._blocks]),)
+        kept, start = np.empty((np.count_nonzero(priority > self.threshold), self.dim + 4)), 0
+        for block in self._blocks:
+            rows = np.flatnonzero(block[:, -1] > self.threshold)
+            block.take(rows, 0, kept[start : start + len(rows)], "clip")  # "raise" would buffer
+            start += len(rows)
+        self._blocks = (kept,)
 
     def _rows(self) -> np.ndarray:
         return np.concatenate([np.empty((0, self.dim + 4)), *self._blocks])
