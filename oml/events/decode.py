@@ -101,7 +101,7 @@ class Decoder:
         left = sizes > 0
         counts = left.astype(np.int64)
         left[list(faults)], counts[list(faults)] = False, 1
-        blocks = self._fast(messages, sizes, left)
+        blocks = self._patterns.read(messages, sizes, left)
         rest = {index: messages[index] for index in np.flatnonzero(left).tolist()}
         if self._registry:
             self._registry.look_up(rest.values())
@@ -180,20 +180,13 @@ class Decoder:
             return Fault("too_large", detail)
         return parts
 
-    def _fast(self, messages: Sequence[bytes], sizes: np.ndarray, left: np.ndarray) -> list[Block]:
-        """Takes what it can out of `left`."""
-        blocks = self._patterns.read(messages, sizes, left)
-        for block in blocks:
-            left[block.at] = False
-        return blocks
-
     def _parts(self, decoded: Decoded, messages: Sequence[bytes]) -> list[Block]:
         """The records of the messages that held several."""
         if not decoded.parts:
             return []
         items, left = np.array(list(decoded.parts)), np.ones(len(decoded.parts), bool)
         parts, sizes = _measured(list(decoded.parts.values()))
-        blocks = self._fast(parts, sizes, left)
+        blocks = self._patterns.read(parts, sizes, left)
         owners = decoded.messages[items[left]].tolist()
         wires = {index: self._wire(messages[index]) for index in set(owners)}
         for item, index in zip(items[left].tolist(), owners, strict=True):

@@ -2,14 +2,14 @@
 
 A producer writes the same text around other values, message after message. A pattern is that
 text, taken from a message that the careful path accepted, with what the mapping made of each
-value. Messages that follow it have their numbers parsed together. All others are left to the
-careful path, so which patterns are known changes the speed and nothing else.
+value. Messages that follow it have their numbers parsed together, by simdjson. All others are left
+to the careful path, so which patterns are known changes the speed and nothing else.
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import accumulate, compress, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,17 +21,22 @@ from oml.events.event import Event, Rows
 from oml.events.faults import Fault, Reject
 from oml.events.layout import Layout
 from oml.events.mapping import Mapping, Record, at_path, role_value
-from oml.events.scan import ANY, END, KEY, NUMBER, PADDING, scan, words_of
+from oml.events.scan import ANY, END, KEY, WIDTH, scan
 from oml.events.wire import ERRORS, JSON
 
 _TOKEN = re.compile(rb'"(?:[^"\\]|\\.)*+"(\s*:)?|[^\s,:\[\]{}"]+')
 _DIGITS = re.compile(rb"-?\d[\d.eE+-]*")
+_NUMBER = 1
+_REFUSED = ValueError, TypeError, RuntimeError
+"""What simdjson raises."""
 _MOST_PATTERNS = 8
 _LONGEST_SAMPLE = 1 << 19
 _MISSES_PER_TRY = 200
 """Making a pattern costs as much as ten careful messages, and may not help."""
-_SLICE_BYTES = 1 << 19
+_PIECE_BYTES = 1 << 15
 """So much is parsed at once: it stays in the processor's cache."""
+_PADDING = bytes(WIDTH)
+_floats: Any = simdjson.Array.as_buffer
 
 
 class Block(NamedTuple):
@@ -47,19 +52,17 @@ class _Pattern:
     fixed: np.ndarray
     fixed_ends: np.ndarray
     slots: np.ndarray
-    order: np.ndarray
-    """Among a message's numbers: x, the other points, and then the value if there is one."""
-    points: int
+    x: slice | np.ndarray
+    """The places among a message's numbers. A slice saves a copy."""
+    others: slice | np.ndarray
+    value: int | None
     kind: int
     names: tuple[str, ...] | None
 
-    def rows(self, numbers: np.ndarray) -> Rows:
-        table = numbers.reshape(-1, np.count_nonzero(self.slots == NUMBER))
-        count, has_value = len(table), self.kind in (EXACT, SCORE)
-        dim = (len(self.order) - has_value) // self.points
-        x = table.take(self.order[:dim], axis=1)
-        others = table.take(self.order[dim : self.points * dim], axis=1).reshape(count, -1, dim)
-        value = table.take(self.order[-1], axis=1) if has_value else np.zeros(count)
+    def rows(self, table: np.ndarray) -> Rows:
+        count, x = len(table), table[:, self.x]
+        others = table[:, self.others].reshape(count, -1, x.shape[1])
+        value = np.zeros(count) if self.value is None else table[:, self.value]
         return Rows(x, others, np.full(count, self.kind, np.int8), value, self.names)
 
 
@@ -70,59 +73,63 @@ class Patterns:
         self._tries: float = _MOST_PATTERNS
         self._parser = simdjson.Parser()
 
-    def read(self, messages: Sequence[bytes], sizes: np.ndarray, wanted: np.ndarray) -> list[Block]:
-        """Those of the `wanted` messages that follow a pattern."""
-        blocks: list[Block] = []
-        slices = np.flatnonzero(np.diff(sizes.cumsum() // _SLICE_BYTES)) + 1
-        for first, end in zip([0, *slices.tolist()], [*slices.tolist(), len(sizes)], strict=True):
-            some = messages[first:end]
-            for block in self._slice(some, sizes[first:end], np.flatnonzero(wanted[first:end])):
-                blocks.append(block._replace(at=block.at + first))
-        return blocks
-
-    def _slice(
-        self, messages: Sequence[bytes], sizes: np.ndarray, left: np.ndarray
-    ) -> Iterator[Block]:
-        joined = b"\0".join([*messages, bytes(PADDING)])
-        starts = np.concatenate([[0], (sizes + 1).cumsum()])
-        for pattern in self._known.copy():
-            block, left = self._follow(pattern, joined, starts, left)
-            yield from block
-        self._tries = min(self._tries + len(left) / _MISSES_PER_TRY, _MOST_PATTERNS)
-        while len(left) and self._tries >= 1:
+    def read(self, messages: Sequence[bytes], sizes: np.ndarray, left: np.ndarray) -> list[Block]:
+        """The messages that are `left` and follow a pattern, which are then left no more."""
+        blocks = [self._follow(pattern, messages, sizes, left) for pattern in self._known]
+        missed = np.flatnonzero(left)
+        self._tries = min(self._tries + len(missed) / _MISSES_PER_TRY, _MOST_PATTERNS)
+        while len(missed) and self._tries >= 1:
             self._tries -= 1
-            if new := _pattern_of(messages[left[0]], self._mapping):
+            if new := _pattern_of(messages[missed[0]], self._mapping):
                 self._known = [*self._known[1 - _MOST_PATTERNS :], new]
-                block, left = self._follow(new, joined, starts, left)
-                yield from block
-            else:
-                left = left[1:]
+                blocks.append(self._follow(new, messages, sizes, left))
+            missed = missed[1:][left[missed[1:]]]
+        return [block for block in blocks if block]
 
     def _follow(
-        self, pattern: _Pattern, joined: bytes, starts: np.ndarray, left: np.ndarray
-    ) -> tuple[list[Block], np.ndarray]:
-        """The messages that follow the pattern, if any, and those still left."""
-        if not len(left):
-            return [], left
-        text, digits = np.frombuffer(joined, np.uint8), np.empty(len(joined) + PADDING, np.uint8)
-        spans = np.empty((len(starts), 2), np.int64)
-        follows = np.zeros(len(left), bool)
-        size = scan(
-            *(text, words_of(text), starts, left),
-            *(pattern.fixed, pattern.fixed_ends, pattern.slots),
-            *(digits, words_of(digits), spans, follows),
-        )
-        if not size:
-            return [], left
-        digits[0], digits[size] = b"[]"
-        document: Any = self._parser.parse(digits[: size + 1].data)
-        rows = pattern.rows(np.frombuffer(document.as_buffer(of_type="d")))
-        at, keys = left[follows], None
+        self, pattern: _Pattern, messages: Sequence[bytes], sizes: np.ndarray, left: np.ndarray
+    ) -> Block | None:
+        if not len(at := np.flatnonzero(left)):
+            return None
+        if len(at) < len(left):
+            messages, sizes = list(map(messages.__getitem__, at.tolist())), sizes[at]
+        table, found = self._numbers(pattern, messages, sizes)
+        follows, keys = found[:, 0] >= 0, None
+        if not len(at := at[follows]):
+            return None
+        left[at] = False
         if KEY in pattern.slots:
-            tokens = [joined[first:end] for first, end in zip(*spans[at].T.tolist(), strict=True)]
+            spans = zip(
+                compress(messages, follows.tolist()), *found[follows].T.tolist(), strict=True
+            )
+            tokens = [message[start:end] for message, start, end in spans]
             key_of = {token: values.key(JSON.record(token)) for token in set(tokens)}
             keys = list(map(key_of.__getitem__, tokens))
-        return [Block(rows, at, keys)], left[~follows]
+        return Block(pattern.rows(table.reshape(len(at), -1)), at, keys)
+
+    def _numbers(
+        self, pattern: _Pattern, messages: Sequence[bytes], sizes: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Those of the messages that follow the pattern, and what `scan` says of each message."""
+        cuts = np.flatnonzero(np.diff(sizes.cumsum() // _PIECE_BYTES)) + 1
+        pieces = list(pairwise([0, *cuts.tolist(), len(sizes)]))[::-1]
+        room = 2 * _PIECE_BYTES + int(sizes.max()) + WIDTH
+        numbers, others = np.empty(room, np.uint8), np.empty(room, np.uint8)
+        found, parts, parse = np.empty((len(sizes), 2), np.int64), [], self._parser.parse
+        shape = pattern.fixed, pattern.fixed_ends, pattern.slots
+        while pieces:
+            first, end = pieces.pop()
+            text = b"\0".join([*messages[first:end], _PADDING])
+            size, other_size = scan(text, first, end, sizes, *shape, numbers, others, found)
+            try:
+                if other_size:
+                    parse(others[:other_size].tobytes())
+                if size:
+                    parts.append(_floats(parse(numbers[:size].tobytes()), of_type="d"))
+            except _REFUSED:
+                found[first], middle = -1, (first + end) // 2
+                pieces += [(middle, end), (first, middle)] * (middle > first)
+        return np.frombuffer(bytearray().join(parts)), found
 
 
 def _pattern_of(sample: bytes, mapping: Mapping) -> _Pattern | None:
@@ -148,26 +155,52 @@ def _pattern_of(sample: bytes, mapping: Mapping) -> _Pattern | None:
     texts = [token[0] for token in tokens]
     if (order := _numbers_used(event, probe, layout, texts)) is None:
         return None
-    slots = dict.fromkeys(_unused(event, probe, layout, texts), ANY) | dict.fromkeys(order, NUMBER)
+    slots = dict.fromkeys(_unused(event, probe, layout, texts), ANY) | dict.fromkeys(order, _NUMBER)
     if "key" in layout.roles:
         key = role_value(probe, layout, "key")
         if not isinstance(key, int) or slots.get(key) != ANY:
             return None
         slots[key] = KEY
-    spans = []
-    for index in sorted(slots):
-        quoted = slots[index] == NUMBER and texts[index].startswith(b'"')
-        spans.append((tokens[index].start() + quoted, tokens[index].end() - quoted))
+    spans, sizes = _spans(sample, tokens, slots)
     fixed = _between(sample, spans)
+    places = np.unique(order, return_inverse=True)[1]
+    has_value = event.kind in (EXACT, SCORE)
+    dim = (len(order) - has_value) // (1 + len(event.others))
     return _Pattern(
         fixed=np.frombuffer(b"".join(fixed), np.uint8),
         fixed_ends=np.array(list(accumulate(map(len, fixed)))),
-        slots=np.array([*(slots[index] for index in sorted(slots)), END], np.int8),
-        order=np.unique(order, return_inverse=True)[1],
-        points=1 + len(event.others),
+        slots=np.array([*sizes, END]),
+        x=_sliced(places[:dim]),
+        others=_sliced(places[dim : len(order) - has_value]),
+        value=int(places[-1]) if has_value else None,
         kind=event.kind,
         names=tuple(event.x) if isinstance(event.x, dict) else None,
     )
+
+
+def _spans(
+    sample: bytes, tokens: list[re.Match[bytes]], slots: dict[int, int]
+) -> tuple[list[tuple[int, int]], list[int]]:
+    """Where each slot is, and what it takes. The numbers that end a list share one."""
+    spans: list[tuple[int, int]] = []
+    sizes: list[int] = []
+    for index in sorted(slots, reverse=True):
+        (start, end), size = tokens[index].span(), slots[index]
+        if size == _NUMBER and sample.startswith(b'"', start):
+            start, end = start + 1, end - 1
+        elif size == _NUMBER:
+            while sample.startswith(b" ", end):
+                end += 1
+            adjoins = spans and sizes[-1] > 0 and sample[end : spans[-1][0]] in (b",", b", ")
+            if adjoins and sample.startswith(b"]", spans[-1][1]):
+                end, size = spans.pop()[1], sizes.pop() + 1
+        spans.append((start, end))
+        sizes.append(size)
+    return spans[::-1], sizes[::-1]
+
+
+def _sliced(places: np.ndarray) -> slice | np.ndarray:
+    return slice(places[0], places[-1] + 1) if (np.diff(places) == 1).all() else places
 
 
 def _between(text: bytes, spans: list[tuple[int, int]]) -> list[bytes]:

@@ -1,130 +1,153 @@
-"""The compiled check that messages follow a pattern, which also gathers their numbers' digits.
+"""The compiled comparison of messages with a pattern, which is fixed text with slots between.
 
-A pattern is fixed text with slots between. What a slot takes is a strict subset of JSON, so the
-digits always parse, and a message that passes is valid whatever its neighbours hold.
+It parses nothing. It finds where each slot ends and copies its text out, for simdjson to read and
+to judge. A slot's text holds no bracket outside a string and a known number of commas, so once
+simdjson accepts it, it is as many values as the pattern has there, whatever its neighbours hold.
 """
 
+from typing import Any
+
 import numpy as np
+from llvmlite import ir
+from numba import types
 from numba.cpython.unsafe.numbers import trailing_zeros
+from numba.extending import intrinsic
 
 from oml.core.native.jit import cached_jit
 
-NUMBER, ANY, KEY, END = range(4)
-"""Slots: a number to gather; any plain value; one whose place is noted; the end of the message."""
+END, ANY, KEY = 0, -1, -2
+"""Slots: the end of the message; any plain value; one whose place is noted. A slot above 0 holds
+that many numbers."""
 
-PADDING = 32
-"""The zero bytes that must follow the text. One more parts each message from the next."""
+WIDTH = 32
+"""So many bytes are looked at together, and so many zeros must follow the text. One more parts
+each message from the next."""
 
-_MOST_DIGITS = 18  # before the point: simdjson refuses integers beyond 64 bits
-_MOST_EXPONENT_DIGITS = 2  # and numbers beyond a float
-_QUOTE, _BACKSLASH, _COMMA, _MINUS, _PLUS, _POINT, _ZERO, _NINE, _E, _SPACE = b'"\\,-+.09e '
-_ESCAPES = tuple(b'"\\/bfnrt')
-_TRUE, _NULL, _FALSE = (int.from_bytes(word, "little") for word in (b"true", b"null", b"false"))
-_HIGH, _ZEROS, _SIXES = (np.uint64(0x0101010101010101 * byte) for byte in (0xF0, 0x30, 0x06))
+_BYTES = ir.VectorType(ir.IntType(8), WIDTH)
+_QUOTE, _BACKSLASH, _COMMA, _SPACE, _UPPER_E, _LOWER_E, _OPEN, _CLOSE = b'"\\, Ee[]'
+_IS_BARE = np.array([bytes([byte]).isalnum() or byte in b"+-." for byte in range(256)])
 
 _compiled = cached_jit(_nrt=False, forceinline=True)  # counting references would treble the time
 
 
-def words_of(text: np.ndarray) -> np.ndarray:
-    """A view with the eight bytes that start at each byte."""
-    return np.ndarray(len(text) - 7, "<u8", text, strides=(1,))
+def _address(context: Any, builder: Any, kind: Any, array: Any, at: Any) -> Any:
+    data = context.make_array(kind)(context, builder, array).data
+    return builder.bitcast(builder.gep(data, [at]), _BYTES.as_pointer())
+
+
+@intrinsic(prefer_literal=True)
+def _places(_: Any, text: Any, at: Any, low: Any, high: Any) -> Any:
+    """A bit for each of the bytes from `at` on: whether it is within `low` and `high`."""
+
+    def build(context: Any, builder: Any, _: Any, given: Any) -> Any:
+        found = builder.load(_address(context, builder, text, *given[:2]), align=1)
+        above = builder.icmp_unsigned(">=", found, _BYTES([low.literal_value] * WIDTH))
+        below = builder.icmp_unsigned("<=", found, _BYTES([high.literal_value] * WIDTH))
+        bits = builder.bitcast(builder.and_(above, below), ir.IntType(WIDTH))
+        return builder.zext(bits, ir.IntType(64))
+
+    return types.int64(text, types.int64, low, high), build
+
+
+@intrinsic
+def _copy(_: Any, text: Any, at: Any, out: Any, to: Any) -> Any:
+    def build(context: Any, builder: Any, _: Any, given: Any) -> None:
+        found = builder.load(_address(context, builder, text, *given[:2]), align=1)
+        builder.store(found, _address(context, builder, out, *given[2:]), align=1)
+
+    return types.void(text, types.int64, out, types.int64), build
+
+
+@intrinsic
+def _count(_: Any, bits: Any) -> Any:
+    return bits(bits), lambda _, builder, __, given: builder.ctpop(given[0])
 
 
 @_compiled
-def _after_digits(text: np.ndarray, at: int) -> int:
-    while _ZERO <= text[np.uint64(at)] <= _NINE:
+def _copy_numbers(text: bytes, first: int, count: int, out: np.ndarray, to: int) -> int:
+    """Returns where they end; -1 if there are more or fewer."""
+    at, found = first, 1
+    while True:
+        _copy(text, at, out, to + at - first)
+        commas = _places(text, at, _COMMA, _COMMA)
+        exponents = _places(text, at, _UPPER_E, _UPPER_E) | _places(text, at, _LOWER_E, _LOWER_E)
+        stops = _places(text, at, 0, 0x1F) | _places(text, at, _QUOTE, _QUOTE)
+        stops |= _places(text, at, 0x3A, 0xFF) & ~exponents
+        if count == 1:
+            stops |= commas
+        if stops:
+            length = trailing_zeros(stops)
+            return at + length if found + _count(commas & (1 << length) - 1) == count else -1
+        at, found = at + WIDTH, found + _count(commas)
+
+
+@_compiled
+def _after_value(text: bytes, at: int) -> int:
+    """The end of a string or a bare word; -1 if a string has none."""
+    if text[at] != _QUOTE:
+        while _IS_BARE[text[at]]:
+            at += 1
+        return at
+    at += 1
+    while text[at] != _QUOTE:
+        at += text[at] == _BACKSLASH
+        if text[at] < _SPACE:
+            return -1
         at += 1
-    return at
+    return at + 1
 
 
 @_compiled
-def _after_number(text: np.ndarray, words: np.ndarray, at: int) -> int:
-    """Where the number ends; -1 if there is none."""
-    first = at + (text[np.uint64(at)] == _MINUS)
-    at = _after_digits(text, first)
-    wrong = not 0 < at - first <= (1 if text[np.uint64(first)] == _ZERO else _MOST_DIGITS)
-    if text[np.uint64(at)] == _POINT:
-        first = at = at + 1
-        count = 16
-        while count == 16:  # with no branch on how many digits there are, which cannot be guessed
-            count = _digits_in(words[np.uint64(at)])
-            count += (count >> 3) * _digits_in(words[np.uint64(at + 8)])
-            more = (count >> 4) * _digits_in(words[np.uint64(at + 16)])
-            at, count = at + count + more, 2 * more
-        wrong |= at == first
-    if text[np.uint64(at)] | 0x20 == _E:
-        first = at + 1 + (text[at + 1] == _MINUS or text[at + 1] == _PLUS)
-        at = _after_digits(text, first)
-        wrong |= not 0 < at - first <= _MOST_EXPONENT_DIGITS
-    return -1 if wrong else at
-
-
-@_compiled
-def _digits_in(word: np.uint64) -> int:
-    """How many of eight bytes are digits before the first that is not."""
-    others = ((word & _HIGH) ^ _ZEROS) | (((word + _SIXES) & _HIGH) ^ _ZEROS)
-    return np.int64(trailing_zeros(others)) >> 3  # type: ignore[call-arg, return-value]
-
-
-@_compiled
-def _after_value(text: np.ndarray, words: np.ndarray, at: int) -> int:
-    if text[at] == _QUOTE:
-        at += 1
-        while text[at] != _QUOTE:
-            if text[at] < _SPACE or (text[at] == _BACKSLASH and text[at + 1] not in _ESCAPES):
-                return -1
-            at += 1 + (text[at] == _BACKSLASH)
-        return at + 1
-    word = np.int64(words[at])
-    if word & 0xFFFFFFFF in (_TRUE, _NULL):
-        return at + 4
-    if word & 0xFFFFFFFFFF == _FALSE:
-        return at + 5
-    digits = _after_digits(text, at)
-    return max(_after_number(text, words, at), digits if text[at] > _ZERO and digits > at else -1)
+def _close(values: np.ndarray, size: int) -> int:
+    """Make a list of values that each follow a comma, unless there are none."""
+    values[0], values[size] = _OPEN, _CLOSE
+    return size + (size > 0)
 
 
 @_compiled
 def scan(
-    text: np.ndarray,
-    words: np.ndarray,
-    starts: np.ndarray,
-    tried: np.ndarray,
+    text: bytes,
+    first: int,
+    end: int,
+    sizes: np.ndarray,
     fixed: np.ndarray,
     fixed_ends: np.ndarray,
     slots: np.ndarray,
-    digits: np.ndarray,
-    digit_words: np.ndarray,
+    numbers: np.ndarray,
+    others: np.ndarray,
     keys: np.ndarray,
-    follows: np.ndarray,
-) -> int:
-    """Marks the `tried` messages that follow the pattern; returns the end of their `digits`.
+) -> tuple[int, int]:
+    """Compare the messages from `first` to `end`, which `text` holds, with a pattern.
 
-    Each number is written after a comma. `keys` gets each message's start and end of its key.
+    The slots of those that follow it become two JSON lists, `numbers` and `others`, whose sizes are
+    returned. `keys` gets where in each message its key starts and ends; -1 if it does not follow.
     """
-    size = 0
-    for index in range(len(tried)):
-        message = tried[index]
-        at, expected, written = starts[message], 0, size
-        for step in range(len(slots)):
-            end = fixed_ends[step]
-            while expected < end and text[np.uint64(at)] == fixed[np.uint64(expected)]:
+    after = size = other_size = 0
+    for message in range(first, end):
+        start, after = after, after + sizes[message] + 1
+        at, expected, written, others_written = start, 0, size, other_size
+        keys[message, 0], key_start, key_end = -1, start, start
+        for step, slot in enumerate(slots):
+            wanted = fixed_ends[step]
+            while expected < wanted and text[np.uint64(at)] == fixed[np.uint64(expected)]:
                 at, expected = at + 1, expected + 1
-            if expected < end:
+            if expected < wanted:
                 break
-            first = at
-            if slots[step] == NUMBER:
-                at = _after_number(text, words, at)
-                digits[np.uint64(written)] = _COMMA
-                for offset in range(0, max(at - first, 24), 8):
-                    digit_words[np.uint64(written + 1 + offset)] = words[np.uint64(first + offset)]
-                written += 1 + at - first
-            elif slots[step] != END:
-                at = _after_value(text, words, at)
-                if slots[step] == KEY:
-                    keys[message, 0], keys[message, 1] = first, at
-            elif at + 1 == starts[message + 1]:
-                follows[index], size = True, written
-            if at < 0:
+            before = at
+            if slot > 0:
+                numbers[written] = _COMMA
+                at = _copy_numbers(text, before, slot, numbers, written + 1)
+                written += 1 + at - before
+            elif slot != END:
+                others[others_written], at = _COMMA, _after_value(text, before)
+                for offset in range(0, at - before, WIDTH):
+                    _copy(text, before + offset, others, others_written + 1 + offset)
+                others_written += 1 + at - before
+                if slot == KEY:
+                    key_start, key_end = before, at
+            elif at + 1 == after:
+                size, other_size = written, others_written
+                keys[message, 0], keys[message, 1] = key_start - start, key_end - start
+            if at <= before:
                 break
-    return size
+    return _close(numbers, size), _close(others, other_size)
