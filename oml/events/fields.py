@@ -5,13 +5,15 @@ from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from difflib import get_close_matches
 
-from oml.events.names import is_id, plain_name, quote, some
+from oml.events.names import is_id, is_one_of_two_ids, plain_name, quote, some
 
 Path = tuple[str, ...]
 """A field as it is spelled in the record, and then the way into it."""
 
 _PART = re.compile(r"(x|y|near|far)(?:[_.](.+)|(\d+))")
-_ROW_NUMBERS = ("id", "index", "unnamed:_0", "rownames", "row.names", "...1", "_index_level_0_")
+_ROW_NUMBERS = re.compile(
+    r"id|index|level_0|unnamed:_0(\.\d+)?|row[._]?(names?|number)|\.\.\.1|_index_level_0_"
+)
 
 
 class Mismatch(Exception):
@@ -48,7 +50,12 @@ class Fields:
 
     def is_feature(self, path: Path) -> bool:
         """Whether a number in this field would be a coordinate."""
-        return not (self._ids or is_id(path[-1]) or (path[0] in self._vectors and not path[1:]))
+        holds_id = self._ids or is_id(path[-1]) or is_one_of_two_ids(path[-1])
+        return not (holds_id or (path[0] in self._vectors and not path[1:]))
+
+    def is_one_feature(self, path: Path) -> bool:
+        """Whether it is a column of plain values. A path into a column may lead to anything."""
+        return self.table and not path[1:] and self.is_feature(path)
 
     def take(self, name: str, *, exact: bool = False) -> str | None:
         """With `exact`, or in a record, the spelling tells apart fields such as `L` and `l`."""
@@ -174,7 +181,17 @@ class Fields:
         return tuple(sorted(first, key=number_in) if all(map(str.isdecimal, first)) else first)
 
     def features(self) -> list[str]:
-        return [name for name in self.left() if plain_name(name) not in _ROW_NUMBERS]
+        """A model leaves ids out, but could not tell `PassengerId` once it is in lower case."""
+        plain = {name: plain_name(name) for name in self.left()}
+        odd = {name for name in plain if is_id(name) and not is_id(plain[name])}
+        return [n for n in self.left() if n not in odd and not _ROW_NUMBERS.fullmatch(plain[n])]
+
+    def two_ids(self) -> list[str]:
+        """The two fields of ids, if nothing else could be the point."""
+        left = [name for name in self.left() if not _ROW_NUMBERS.fullmatch(plain_name(name))]
+        ids = [name for name in left if is_id(name) or is_one_of_two_ids(name)]
+        has_point = self.has("x") or self._vectors or not (self._ids or left == ids)
+        return ids if len(ids) == 2 and not has_point else []
 
     def one_point(self) -> list[str]:
         """The field that holds a whole point; or else all that are left, but row numbers."""

@@ -1,5 +1,6 @@
 """What to tell a user whose fields make no event: those that were seen, and flags to try."""
 
+import re
 import shlex
 from collections.abc import Iterator, Sequence
 from itertools import islice
@@ -26,6 +27,8 @@ Columns called x_NAME, y_NAME and d (or similar, or score) need no flags."""
 
 def table_hint(names: Sequence[str]) -> str:
     names = [name.strip() for name in names[:_MOST_FIELDS] if name.strip()]
+    if triplet := _triplet(names):
+        return f"{_FOR_TABLES}\nFor this file, perhaps: {shlex.join(triplet)}"
     x, y = _sides(names)
     if not x or not (target := _target([name for name in names if name not in x + y])):
         return _FOR_TABLES
@@ -84,6 +87,8 @@ def _flags(record: dict[Any, Any]) -> list[str] | None:
     roles = set(map(plain_name, fields))
     if "x" in roles and roles & {*TARGETS, "near", "shown", "label"}:
         return []
+    if triplet := _triplet(list(fields)):
+        return triplet
     whole: dict[object, list[str]] = {}
     for name, value in fields.items():
         if holds_vector(value) or isinstance(value, dict):
@@ -96,6 +101,14 @@ def _flags(record: dict[Any, Any]) -> list[str] | None:
     role = "similar" if isinstance(fields[target[1]], bool) else target[0]
     chosen = {"x": ",".join(x), "y": ",".join(y), role: target[1]}
     return [word for each in chosen.items() for word in ("--field", "=".join(each))]
+
+
+def _triplet(names: list[str]) -> list[str]:
+    plain = set(map(plain_name, names))
+    first = next((name for name in ("anchor", "query") if name in plain), None)
+    if not first or not {"positive", "negative"} <= plain:
+        return []
+    return f"--field x={first} --field near=positive --field far=negative".split()
 
 
 def _sides(names: list[str]) -> tuple[list[str], list[str]]:
@@ -114,4 +127,6 @@ def _target(names: list[str]) -> tuple[str, str] | None:
     for role, usual in _FEEDBACK.items():
         if known := [name for name in names if plain_name(name) in usual]:
             return role, known[0]
-    return next((("d", name) for name in reversed(names) if not is_id(name)), None)
+    names = [name for name in names if not is_id(name)]
+    likely = [name for name in names if re.search(r"dist|^d_?.$|delta|diff", plain_name(name))]
+    return next((("d", name) for name in likely or reversed(names)), None)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from oml.config.events import POINTS, TARGETS
 from oml.events.fields import Fields, Mismatch, Path, number_in
@@ -33,15 +34,16 @@ class Layout:
         called = {"label": "the label", "key": "the key"}
         if self.roles.keys() <= {"x", "label", "key"}:
             called["x"] = "a point"
+        shown = partial(some, most=20)
         parts = [
-            f"{called.get(role, role)} is {some(list(map('.'.join, paths))) or 'always true'}"
+            f"{called.get(role, role)} is {shown(list(map('.'.join, paths))) or 'always true'}"
             for role, paths in self.roles.items()
         ]
         if self.features and "x" not in called:
-            parts.append(f"the features are called {some(self.features)}")
+            parts.append(f"the features are called {shown(self.features)}")
         used = set(self.used)
         if unused := [name for name in self.names if name.strip() and name not in used]:
-            parts.append(f"not used: {some(unused)}")
+            parts.append(f"not used: {shown(unused)}")
         return "; ".join(parts)
 
 
@@ -134,7 +136,7 @@ def _with_points(
     first, second = roles["x"], roles[points[-1]]
     if sought != points:
         features = _feature_names(first, second) if len(first) > 1 else None
-        if free.table and len(first) == 1 and free.is_feature(first[0]) and "y" in points:
+        if len(first) == 1 and free.is_one_feature(first[0]) and "y" in points:
             features = _feature_names(first, second)
     spread = features is not None
     if features and all(map(str.isdecimal, features)):
@@ -158,6 +160,9 @@ def _labelled(
         x, y = opposites(free.left())
         if not is_pair and "x" in fields:
             x = y = []
+        if "x" not in fields and (ids := free.two_ids()):
+            message = _pairs_or_points(label, ids[:1], ids[1:], free.table)
+            raise Mismatch(f"{message} Ids need --vectors FILE.", "no_target", hint=False)
         if is_pair or (len(x) > 1 and len(free.features()) <= 3 * len(x)):
             raise Mismatch(_pairs_or_points(label, x, y, free.table), "no_target", hint=False)
         roles["label"] = ((label,),)
@@ -185,7 +190,7 @@ def _one_point(free: Fields, roles: dict[str, tuple[Path, ...]]) -> Layout:
         if all(re.fullmatch(r"x_?\d+", plain_name(path[0])) for path in roles["x"]):
             roles["x"] = tuple(sorted(roles["x"], key=lambda path: number_in(plain_name(path[0]))))
     x = roles["x"]
-    if len(x) == 1 and not (free.table and free.is_feature(x[0])):
+    if len(x) == 1 and not free.is_one_feature(x[0]):
         return Layout(roles, None, False, free.is_feature(x[0]), free.names)
     features = _feature_names(x, x)
     numbered = all(re.fullmatch(r"x_?\d+", name) for name in features)

@@ -29,6 +29,14 @@ def is_id(name: str) -> bool:
     return bool(re.search(r"(^|[\s_.-])(?i:(uu|gu)?ids?)$|[a-z]I[dD]s?$", name.strip()))
 
 
+def is_one_of_two_ids(name: str) -> bool:
+    """
+    >>> [is_one_of_two_ids(name) for name in ("id1", "qid2", "id_left", "idAbt", "idle", "acid1")]
+    [True, True, True, True, False, False]
+    """
+    return bool(re.match(r"(?i:id)[_.-]|id[A-Z]|(?i:[a-z]?id\d+)$", name.strip()))
+
+
 def shared(x: str, y: str) -> str:
     """The words that two names both begin or end with.
 

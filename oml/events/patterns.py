@@ -80,7 +80,10 @@ class Patterns:
         self._tries = min(self._tries + len(missed) / _MISSES_PER_TRY, _MOST_PATTERNS)
         while len(missed) and self._tries >= 1:
             self._tries -= 1
-            if new := _pattern_of(messages[missed[0]], self._mapping):
+            first = slice(missed[0], missed[0] + 1)
+            new = _pattern_of(messages[first][0], self._mapping)
+            # simdjson refuses some of what the careful path takes, such as 65 bits
+            if new and self._follow(new, messages[first], sizes[first], np.ones(1, bool)):
                 self._known = [*self._known[1 - _MOST_PATTERNS :], new]
                 blocks.append(self._follow(new, messages, sizes, left))
             missed = missed[1:][left[missed[1:]]]

@@ -22,7 +22,12 @@ _TRUTH = {
 _NO_LABEL = ("", "na", "nan", "n/a", "#n/a", "null")
 _WHOLE = re.compile(r"(-?\d+)[.,]0")
 _PRINTED = re.compile(r"\s*(?:\w+\()?[\[{(]([^\[\]{}()]*)[\]})](?:[^\[\]{}()]*\))?\s*")
-_VECTOR_START = re.compile(r"\s*(?:\w+\()?[\[{(]\s*[-+.\d]")
+_VECTOR_START = re.compile(r"\s*(?:\w+\()?[\[{(]\s*(?:np\.[fiu]\w+\()?[-+.\d]")
+_NUMPY_SCALAR = re.compile(r"""\bnp\.\w{1,10}\(('[^']{0,999}'|[^()]{1,40})\)""")
+_ITEM = r"""("(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'|[^%s]*+)"""
+_WITH_COMMAS = re.compile(r"(?:^|,)\s*+" + _ITEM % "," + r"\s*+(?=,|$)")
+_WITH_SPACES = re.compile(r"(?=\S)" + _ITEM % r"\s" + r"(?!\S)")
+_SPARSE = re.compile(r"\(\d+, ?\[[\d, ]*\], ?\[[^\]]*\]\)")
 _NUMBERS = (int, float, Decimal, np.number)
 
 
@@ -114,8 +119,12 @@ def _point_in_text(text: str, name: str, raw: np.dtype, bare_numbers: bool) -> P
     if _VECTOR_START.match(text) and (items := _printed(text)) is not None:
         if "..." in items:
             raise Reject("wrong_length", f"{name} was cut short with '...' when it was printed")
+        if any(item.lower() in _NO_LABEL for item in items):  # as no id would have it
+            return vector(items, name)
         with suppress(Reject):
             return vector(items, name)
+    if _SPARSE.fullmatch(text):
+        raise _sparse(name)
     if text.lstrip().startswith(("{", "[")):
         with suppress(*ERRORS):
             return point(msgspec.json.decode(text), name, raw)
@@ -124,10 +133,20 @@ def _point_in_text(text: str, name: str, raw: np.dtype, bare_numbers: bool) -> P
 
 def _printed(text: str) -> list[str] | None:
     """The items of a list as JSON, NumPy, PostgreSQL or Python print one."""
-    if not (match := _PRINTED.fullmatch(text)):
+    if not (match := _PRINTED.fullmatch(_NUMPY_SCALAR.sub(r"\1", text))):
         return None
-    items = match[1].split(",") if "," in match[1] else match[1].split()
-    return [item.strip().strip("\"'") for item in items]
+    inner = match[1].strip()
+    if '"' not in inner and "'" not in inner:
+        return list(map(str.strip, inner.split(","))) if "," in inner else inner.split()
+    spaced = _WITH_SPACES.findall(inner)
+    is_spaced = all(item[0] in "\"'" and item[0] == item[-1] and item[1:] for item in spaced)
+    return list(map(_unquoted, spaced if is_spaced else _WITH_COMMAS.findall(inner)))
+
+
+def _unquoted(item: str) -> str:
+    if item[:1] not in "\"'" or item[:1] != item[-1:]:
+        return item.strip()
+    return re.sub(r"""\\(["'\\])""", r"\1", item[1:-1])
 
 
 def vector(values: list[Any], name: str) -> list[float]:
@@ -165,15 +184,19 @@ def _is_spark(value: dict[Any, Any]) -> bool:
 
 def _spark(value: dict[str, Any], name: str) -> list[float]:
     if value.get("type") == 0:
-        raise Reject("wrong_type", f"{name} is sparse; Spark's vector_to_array makes it dense")
+        raise _sparse(name)
     return vector(list(value["values"]), name)
+
+
+def _sparse(name: str) -> Reject:
+    return Reject("wrong_type", f"{name} is sparse; Spark's vector_to_array makes it dense")
 
 
 def items(value: Any, name: str) -> list[Any]:
     """A list, which a table may hold as text."""
     if isinstance(value, np.ndarray):
         return value.tolist()
-    if isinstance(value, str):
+    if isinstance(value, str) and value.strip() != "{}":  # PostgreSQL's empty array
         with suppress(*ERRORS):
             value = msgspec.json.decode(value)
     if isinstance(value, str) and (printed := _printed(value)) is not None:

@@ -1,7 +1,7 @@
 """One chunk's way from bytes to updated models: decode, group by key, validate, learn."""
 
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import groupby
 
@@ -19,7 +19,6 @@ from oml.events.keys import DEFAULT_MODEL, model_name
 from oml.events.shares import Run, Share, by_key, whole
 from oml.events.widths import is_raw, misread
 from oml.features.assemble import Assembler
-from oml.model.model import Model
 from oml.service.factory import ModelFactory
 from oml.service.jobs import Jobs
 from oml.service.ownership import Ownership
@@ -112,7 +111,7 @@ class Ingest:
             return faults
         if now is not None:
             model.note_time(now)
-        before, parts = model.events, self._feedback(runs, model, faults)
+        before, parts = model.events, self._assembler.runs(runs, model.encoder, faults)
         if len(runs) > 1:  # a call into the model costs as much as a hundred events
             parts = (Feedback.join(list(same)) for _, same in groupby(parts, lambda f: f.dim))
         for feedback in parts:
@@ -124,16 +123,6 @@ class Ingest:
             model.note_rejects([found[item].reason for item in items], after.tolist())
             self.publisher.changed(shard.name, name, model)
         return faults
-
-    def _feedback(self, runs: Iterable[Run], model: Model, faults: Faults) -> Iterator[Feedback]:
-        for run, items in runs:
-            found: Faults = {}
-            if isinstance(run, Rows):
-                yield from self._assembler.rows(run, model.encoder, found)
-            else:
-                yield from self._assembler.events(run, model.encoder, found)
-            for index, fault in found.items():
-                faults[int(items[index])] = fault
 
     def _begin(self, shard: Shard, name: str, runs: list[Run], faults: Faults) -> list[Run]:
         """Make the model at the first event that may be its first, and return the rest."""

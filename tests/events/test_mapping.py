@@ -35,6 +35,7 @@ pack = msgspec.msgpack.encode
         {"x": ["1.5", "2"], "y": [3, "4e0"], "d": "5"},
         PAIR | {"x": {"type": 1, "size": None, "indices": None, "values": [1.5, 2]}},
         *(PAIR | {"x": x} for x in ("[1.5, 2]", "[1.5\n 2. ]", "{1.5,2}", "(1.5, 2)")),
+        PAIR | {"x": "[np.float64(1.5), np.int64(2)]"},
         PAIR | {"x": "array([1.5, 2. ], dtype=float32)"},
         PAIR | {"x_id": 7, "y_id": 8, "X": "other", "D": -1, "label": [], "score": "high"},
         PAIR | {"near_miss": 1, "far_off": 2, "shown": 3, "clicked": "no", "similar": "perhaps"},
@@ -101,6 +102,14 @@ def test_every_kind_of_feedback_reads_as_written(record, dump):
             "wrong_type",
             "sparse",
         ),
+        (PAIR | {"x": "(2,[0],[3.0])"}, "wrong_type", "sparse"),
+        (PAIR | {"x": "{3,NULL}"}, "wrong_type", "x[1] holds 'NULL'"),
+        (
+            {"ltable_id": 1, "rtable_id": 2, "label": 1},
+            "no_target",
+            "x=ltable_id --field y=rtable_id",
+        ),
+        ({"anchor": [1], "positive": [1], "negative": [2]}, "missing_field", "near=positive"),
         (PAIR | {"x": {"a": [1]}}, "wrong_type", "the feature 'a' of x"),
         ({"x0": 1, "x1": "a", "y0": 1, "y1": 1, "d": 1}, "wrong_type", "'x1' holds 'a'"),
         (b"\0\0\0\0\7\2a", "malformed", "--schema-registry"),
@@ -109,6 +118,32 @@ def test_every_kind_of_feedback_reads_as_written(record, dump):
 def test_a_reject_names_its_cause(record, reason, said):
     (fault,) = read(record)
     assert (fault.reason, said in fault.detail) == (reason, True), fault
+
+
+@pytest.mark.parametrize(
+    "shown",
+    [
+        "['a', 'b, c', \"d's\"]",
+        "['a' 'b, c'\n \"d's\"]",
+        '{a,"b, c",d\'s}',
+        "[np.str_('a'), np.str_('b, c'), 'd\\'s']",
+    ],
+)
+def test_a_printed_list_is_not_cut_inside_quotes(shown):
+    (page,) = read({"x": "q", "shown": shown, "clicked": "{}"})
+    assert page == {"x": "q", "shown": ["a", "b, c", "d's"], "clicked": []}
+
+
+@pytest.mark.parametrize(("x", "y"), [("id1", "id2"), ("qid1", "qid2"), ("id_left", "id_right")])
+def test_a_pair_of_ids_is_not_learned_as_coordinates(x, y):
+    assert read({x: 1, y: 2, "d": 5}, x=x, y=y) == [{"x": 1, "y": 2, "d": 5}]
+    assert not lay_out([x, y, "d"], {"x": [x], "y": [y]}).spread
+
+
+def test_a_path_into_a_tables_column_may_lead_to_a_vector():
+    layout = lay_out(["a", "b", "d"], {"x": ["a.v"], "y": ["b.v"]})
+    columns = {"a": [{"v": [1.5, 2]}], "b": [{"v": [3, 4]}], "d": [5]}
+    assert in_order(Decoder(Mapping(), LIMIT).table(Table(layout, columns), 1, {})) == [PAIR]
 
 
 def test_flags_reach_into_a_captured_change_and_a_deletion_is_skipped():
@@ -169,6 +204,7 @@ def test_a_labelled_record_is_its_vector_or_else_its_other_fields():
         ("Y_b,x_a,y_a,x_b,D,note", "x is 'x_a', 'x_b'; y is 'y_a', 'Y_b'; d is 'D'; the features"),
         ("x_id,y_id,score", "x is 'x_id'; y is 'y_id'; score is 'score'"),
         ("x0,near0,far0", "x is 'x0'; near is 'near0'; far is 'far0'"),
+        ("Unnamed: 0.1,level_0,PassengerId,age,fare,label", "a point is 'age', 'fare'; the label"),
         ("rownames,x,y,score,label", "a point is 'x', 'y', 'score'; the label is 'label'; not"),
         ("sepal_length,sepal_width,petal_length,petal_width,label", "a point is 'sepal_length'"),
     ],

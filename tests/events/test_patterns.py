@@ -2,6 +2,7 @@
 
 import json
 import struct
+from itertools import product
 
 import pytest
 from hypothesis import given
@@ -29,7 +30,7 @@ def both(values, **flags):
         (lambda n: {"d": n, "y": {"b": 1, "a": n}, "x": {"a": -n, "b": 2}}, {}),
         (lambda n: {"x": [n], "y": [1], "similar": n % 2 == 0, "at": f"day\t{n}"}, {}),
         (lambda n: {"x": [str(n)], "near": [1], "far": [2], "n": [None, n, "é"][n % 2]}, {}),
-        (lambda n: {"schema": {}, "payload": {"x_a": n, "y_a": 1, "score": -n, "t": n << 62}}, {}),
+        (lambda n: {"schema": {}, "payload": {"x_a": n, "y_a": 1, "score": -n, "t": n << 56}}, {}),
         (
             lambda n: {"after": {"p": {"a": n, "b": 1}, "q": {"a": 2, "b": 3}, "c": n, "k": n % 3}},
             {"record_path": "after", "x": "p.b,p.a", "y": "q.b,q.a", "d": "c", "key": "k"},
@@ -49,6 +50,12 @@ def test_ordinary_streams_go_straight_to_arrays(record, flags):
         ([text(PAIR) + b"," + text(PAIR)], ["malformed"]),
         ([text(PAIR) + b"\0" + text(PAIR)], ["malformed"]),
         ([b'{"x": [[1.5], 2], "y": [3, 4], "d": 5}'], ["wrong_type"]),
+        (
+            [b'{"x": [[1.5, 2], "y": [3, 4], "d": 5}', b'{"x": [1.5, 2]], "y": [3, 4], "d": 5}'],
+            ["malformed"] * 2,
+        ),
+        ([b'{"x": [1.5 2], "y": [3,, 4], "d": 5}'], ["malformed"]),
+        ([b'{"x": [1.5, 2], "y": [3, 4], "d": 5,6}'], ["malformed"]),
         ([b'{"x": [true, 2], "y": [3, 4], "d": 5}'], ["wrong_type"]),
         ([b'{"x": [01, 2], "y": [3, 4], "d": 5}'], ["malformed"]),
         ([b'{"x": [1.5, 2], "y": [3, 4], "d": 5, "d": -1}'], [None]),
@@ -60,6 +67,18 @@ def test_a_message_that_differs_neither_joins_nor_shifts_its_neighbours(bad, wan
     found, fast = both([text(PAIR)] * 2 + bad + [text(PAIR)] * 2)
     assert (reasons(found[2:-2]), found[:2], found[-2:]) == (wanted, [PAIR] * 2, [PAIR] * 2)
     assert fast >= 4
+
+
+def test_no_byte_in_any_place_is_read_otherwise_than_on_the_careful_path():
+    good = b'{"x":[1.5, -2e3],"y":["3",4],"d":5 ,"a":"b\\n","t":true,"k":7}'
+    values = [good]
+    for at, byte, kept in product(range(len(good)), range(256), (0, 1)):
+        values.append(good[:at] + bytes([byte]) + good[at + kept :])
+    assert both(values, key="k")[1] > 500
+
+
+def test_a_stream_that_simdjson_refuses_is_read_all_the_same():
+    assert both([text(PAIR | {"id": 2**70 + n}) for n in range(20)]) == ([PAIR] * 20, 0)
 
 
 numbers = st.from_regex(
