@@ -27,6 +27,7 @@ _BYTES = ir.VectorType(ir.IntType(8), WIDTH)
 _QUOTE, _BACKSLASH, _COMMA, _SPACE, _UPPER_E, _LOWER_E, _OPEN, _CLOSE = b'"\\, Ee[]'
 _IS_BARE = np.array([bytes([byte]).isalnum() or byte in b"+-." for byte in range(256)])
 
+_intrinsic: Any = intrinsic
 _compiled = cached_jit(_nrt=False, forceinline=True)  # counting references would treble the time
 
 
@@ -35,7 +36,7 @@ def _address(context: Any, builder: Any, kind: Any, array: Any, at: Any) -> Any:
     return builder.bitcast(builder.gep(data, [at]), _BYTES.as_pointer())
 
 
-@intrinsic(prefer_literal=True)
+@_intrinsic(prefer_literal=True)
 def _places(_: Any, text: Any, at: Any, low: Any, high: Any) -> Any:
     """A bit for each of the bytes from `at` on: whether it is within `low` and `high`."""
 
@@ -49,7 +50,7 @@ def _places(_: Any, text: Any, at: Any, low: Any, high: Any) -> Any:
     return types.int64(text, types.int64, low, high), build
 
 
-@intrinsic
+@_intrinsic
 def _copy(_: Any, text: Any, at: Any, out: Any, to: Any) -> Any:
     def build(context: Any, builder: Any, _: Any, given: Any) -> None:
         found = builder.load(_address(context, builder, text, *given[:2]), align=1)
@@ -58,7 +59,7 @@ def _copy(_: Any, text: Any, at: Any, out: Any, to: Any) -> Any:
     return types.void(text, types.int64, out, types.int64), build
 
 
-@intrinsic
+@_intrinsic
 def _count(_: Any, bits: Any) -> Any:
     return bits(bits), lambda _, builder, __, given: builder.ctpop(given[0])
 
@@ -76,7 +77,7 @@ def _copy_numbers(text: bytes, first: int, count: int, out: np.ndarray, to: int)
         if count == 1:
             stops |= commas
         if stops:
-            length = trailing_zeros(stops)
+            length: int = trailing_zeros(stops)  # type: ignore[call-arg]
             return at + length if found + _count(commas & (1 << length) - 1) == count else -1
         at, found = at + WIDTH, found + _count(commas)
 
