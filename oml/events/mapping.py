@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Mapping as AnyMapping
 from collections.abc import Sequence
+from functools import reduce
 from typing import Any, Self
 
 import numpy as np
@@ -76,8 +77,15 @@ class Mapping:
         except Reject as reject:
             return Fault(*reject.args)
         if isinstance(layout := self.layout(record), Fault):
-            return layout
+            return Fault(layout.reason, layout.detail, self._key(record))
         return read_event(record, layout, self.raw)
+
+    def _key(self, record: Record) -> bytes | None:
+        """That of a record whose other fields make no event."""
+        for text in self.fields.get("key", ()):
+            found = _get(record, text)
+            return values.key(reduce(_get, text.split("."), record) if found is _ABSENT else found)
+        return None
 
     def record(self, message: Any) -> Record | None:
         steps = self.record_path.split(".") if self.record_path else []

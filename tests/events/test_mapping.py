@@ -171,6 +171,13 @@ def test_the_flags_that_a_reject_suggests_work(record):
     assert read(record, record_path=dict(given).get("--record-path"), **fields) == [NAMED]
 
 
+@pytest.mark.parametrize("record", [{}, {"x": [1], "y": [2]}, PAIR | {"x": None}, PAIR | {"d": []}])
+def test_a_reject_has_its_key_whatever_else_is_wrong(record):
+    for path, holder in (("shop", {"Shop": 7}), ("at.shop", {"at": {"shop": "7"}})):
+        (fault,) = read(record | holder, key=path)
+        assert (bool(fault.reason), fault.key) == (True, b"7")
+
+
 def test_a_misspelled_target_is_not_replaced_by_another():
     assert reasons(read(PAIR, score="rating")) == ["no_target"]
 
