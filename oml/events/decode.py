@@ -194,6 +194,11 @@ class Decoder:
         return [block._replace(at=items[block.at]) for block in blocks]
 
 
+def warm_up() -> None:
+    """Load or compile the fast path now, so that the first event does not wait for it."""
+    Decoder(Mapping(), 100).messages([b'{"x": [1], "y": [2], "d": 3}'])
+
+
 def _measured(given: Sequence[Any]) -> tuple[Sequence[bytes], np.ndarray]:
     try:
         return given, np.fromiter(map(len, given), np.int64, len(given))

@@ -12,7 +12,7 @@ from oml.config.declare import MEGABYTE
 from oml.config.settings import Settings
 from oml.core.feedback import Feedback
 from oml.core.kinds import EXACT
-from oml.events.decode import Decoded, Decoder
+from oml.events.decode import Decoded, Decoder, warm_up
 from oml.events.event import Event, Rows
 from oml.events.faults import Fault
 from oml.events.keys import DEFAULT_MODEL, model_name
@@ -52,6 +52,7 @@ class Ingest:
         self._key_format = "text" if self._key_in_field else settings.key_format
         self._use: tuple[object, int, int] = None, 0, 0
         self._said_width = False
+        warm_up()
 
     def take(self, chunk: Chunk) -> None:
         """Apply every record, then move the position: no snapshot can fall in between.
