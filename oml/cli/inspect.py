@@ -10,7 +10,7 @@ from oml.kafka.positions import is_kafka
 from oml.storage.report import describe
 from oml.storage.store import Location
 
-_COLUMNS = 10
+_COLUMNS, _WIDEST = 10, 60
 
 
 def show_state(location: Location, as_json: bool) -> None:
@@ -66,7 +66,7 @@ def show_state(location: Location, as_json: bool) -> None:
         ([key, each["rejected"], _commonest(each)] for key, each in keys.items()),
     )
     _table(  # last, where a long report ends on the screen
-        ["model", "problem", "since event", "since", ""],
+        ["model", "problem", "since", ""],
         (
             _problem_row(name, model, problem)
             for name, model in (models | keys).items()
@@ -77,8 +77,8 @@ def show_state(location: Location, as_json: bool) -> None:
 
 def _problem_row(name: str, model: dict[str, Any], problem: dict[str, Any]) -> list[Any]:
     why = f", mostly as {_commonest(model)}" if problem["name"] == "rejecting" else ""
-    since = problem["since_event"], _time(problem["since_time"])
-    return [name, problem["name"], *since, problem["meaning"] + why]
+    since = f"event {problem['since_event']:,} {_time(problem['since_time'])}".rstrip()
+    return [name, problem["name"], since, problem["meaning"] + why]
 
 
 def _commonest(model: dict[str, Any]) -> str:
@@ -118,7 +118,9 @@ def _snapshot_row(name: str, shard: dict[str, Any], each: dict[str, Any]) -> lis
 def _table(heads: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     cells = [[_cell(value) for value in row] for row in rows]
     if cells:
-        widths = [max(map(len, column)) for column in zip(heads, *cells, strict=True)]
+        # One very long name pushes out its own row only.
+        columns = zip(heads, *cells, strict=True)
+        widths = [max(len(cell) for cell in each if len(cell) <= _WIDEST) for each in columns]
         print()
         for row in (heads, *cells):
             print("  ".join(map(str.ljust, row, widths)).rstrip())

@@ -32,7 +32,7 @@ def test_a_replay_names_each_problem_with_its_key_and_column(oml, tmp_path):
     assert models["stuck"]["problem_details"][0]["feature"] == "c"
     assert report["rejected_keys"]["never\n"]["rejected_by_reason"] == {"negative_target": 3500}
     text = oml("inspect", "state").stdout
-    assert re.search(r"^stuck +stuck_feature +2,0\d\d +'c' stopped varying$", text, re.MULTILINE)
+    assert re.search(r"(?m)^stuck +stuck_feature +event 2,0\d\d +'c' stopped varying$", text)
     assert re.search(r"^never\\n +rejecting .* mostly as negative_target$", text, re.MULTILINE)
 
 

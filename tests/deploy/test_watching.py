@@ -203,7 +203,7 @@ def test_every_query_of_every_panel_has_data(scene, broker):
     points = np.random.default_rng(0).uniform(0, 0.5, (200, 2)).tolist()
     gentle = [{"x": x, "y": [0, 0], "d": 0.7 * x[0] ** 2 + 0.2 * x[1] ** 2} for x in points]
     broker.send(scene.missing, encoded(gentle))
-    scene.send([*events(100, seed=3), {"x": [1], "y": [2]}])
+    scene.send([*events(100, seed=3), *[{"x": [1], "y": [2]}] * 30])  # enough for a problem
     empty = queries()
 
     def all_have_data():
@@ -218,6 +218,8 @@ def test_every_query_of_every_panel_has_data(scene, broker):
         wait_for(all_have_data)
     except TimeoutError:
         pytest.fail(f"No data for {list(empty)}")
+    finally:
+        scene.send(events(300, seed=4))  # which ends the problem
 
 
 def test_every_rule_runs_and_reads_series_that_exist(scene):

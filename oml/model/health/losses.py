@@ -15,6 +15,7 @@ _WINDOW = 3 * _THIRD
 _LEAST_PAST, _MEMORY = 8, 48  # blocks, of those that have left the window
 _LEAST_RISE, _LEAST_SHARE, _STANDARD_ERRORS = 0.04, 0.25, 5.0
 _RECOVERING = 0.12  # the share of the rise that a recovering model sheds in a third of the window
+_GRAVE = 0.2  # a rise that stays above this for the whole window is no recovery, even if it falls
 _POINTS, _FIRST_STRIDE = 64, 16
 
 _SEEN, _STRIDE, _BEGAN, _SCORED, _ERROR, _BASE_ERROR, _BLOCKS = range(7)
@@ -88,12 +89,14 @@ def _judge(r: np.ndarray) -> bool:
     limit = max(_LEAST_RISE, _LEAST_SHARE * usual, chance)
     first, second, last = _third(r, 0) - usual, _third(r, 1) - usual, _third(r, 2) - usual
     rise = (first + second + last) / 3
-    high = rise > limit and min(first, second, last) > max(limit, rise) * 0.7
+    grave = min(first, second, last) > max(limit, _GRAVE)
+    high = grave or (rise > limit and min(first, second, last) > max(limit, rise) * 0.7)
+    falling = second - last >= max(_RECOVERING * second, 2 * noise / sqrt(_THIRD / 2))
     if r[DEGRADED]:
         r[DEGRADED] = max(last, (second + last) / 2) > limit / 2 and last > limit / 4
         if not r[DEGRADED]:
             r[_BLOCKS] = 0  # what is still in the window is not usual
-    elif high and second - last < max(_RECOVERING * second, 2 * noise / sqrt(_THIRD / 2)):
+    elif grave or (high and not falling):
         onset = 0
         while r[_ERRORS + onset] - usual < rise / 2:
             onset += 1

@@ -15,7 +15,7 @@ _LISTED_FEATURES = 20
 
 
 class ProblemDetail(Struct, gc=False):
-    name: str
+    name: Annotated[str, Meta(description="As in problems.")]
     meaning: Annotated[str, Meta(description="The problem in words.")]
     since_event: Annotated[int, Meta(description="About how many events the model had by then.")]
     since_time: Annotated[float | None, Meta(description="In Unix seconds; null in a replay.")]

@@ -40,7 +40,14 @@ def make_app(publisher: Publisher, settings: Settings, *, saved_only: bool = Fal
     token = Token(settings.secret("api_token"))
     workers, history = Workers(publisher), History(publisher)
     catalogue = Catalogue(publisher, settings.state, workers)
-    status = Status(publisher, catalogue, history, workers, saved_only=saved_only)
+    status = Status(
+        publisher,
+        catalogue,
+        history,
+        workers,
+        saved_only=saved_only,
+        key_format=settings.key_format,
+    )
     page_data = Guarded(status, PARAMETERS, token, Places(8, "status requests"), workers)
 
     @asynccontextmanager

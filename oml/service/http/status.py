@@ -9,6 +9,7 @@ import numpy as np
 from msgspec.structs import asdict
 from starlette.datastructures import Headers
 
+from oml.events.keys import model_name
 from oml.model.health.standing import importance
 from oml.model.view import ModelView
 from oml.service.http.catalogue import Catalogue, Found, Listing
@@ -37,10 +38,11 @@ class Status:
         workers: Workers,
         *,
         saved_only: bool,
+        key_format: str,
     ) -> None:
         self._publisher, self._catalogue = publisher, catalogue
         self._history, self._workers = history, workers
-        self._saved_only = saved_only
+        self._saved_only, self._key_format = saved_only, key_format
         self._weights: dict[str, tuple[float, dict[str, Any]]] = {}
 
     async def __call__(self, parameters: dict[str, str], headers: Headers, body: bytes) -> Reply:
@@ -63,10 +65,11 @@ class Status:
     ) -> Reply:
         view, now = self._publisher.view, time.time()
         keys = len(listing.models.keys() | listing.rejected_keys.keys())
-        refits, rejects = view.counts.recent_refits[::-1], view.counts.recent_rejects[::-1]
+        refits = view.counts.recent_refits[::-1]
+        rejects = [(self._key(letter), letter) for letter in view.counts.recent_rejects[::-1]]
         if found and keys > 1:
             refits = tuple(note for note in refits if note.model == found.name)
-            rejects = tuple(letter for letter in rejects if letter.key == found.name.encode())
+            rejects = [(key, letter) for key, letter in rejects if key == found.name]
         page = {
             "now": now,
             "health": self._health(view),
@@ -77,9 +80,13 @@ class Status:
             "model": found and _model(found) | {"weights": self._recent_weights(found)},
             "history": samples,
             "refits": refits[:_SHOWN_REFITS],
-            "rejects": [_reject(letter) for letter in rejects[:_SHOWN_REJECTS]],
+            "rejects": [_reject(*each) for each in rejects[:_SHOWN_REJECTS]],
         }
         return json_reply(page)
+
+    def _key(self, letter: DeadLetter) -> str:
+        name = model_name(letter.key, self._key_format)
+        return name if isinstance(name, str) else (letter.key or b"")[:300].decode(errors="replace")
 
     def _health(self, view: ServiceView) -> dict[str, str | None]:
         state = "saved" if self._saved_only else "ready" if view.shards else "standby"
@@ -144,12 +151,12 @@ def _service(view: ServiceView, listing: Listing) -> dict[str, Any]:
     }
 
 
-def _reject(letter: DeadLetter) -> dict[str, Any]:
+def _reject(key: str, letter: DeadLetter) -> dict[str, Any]:
     texts = {
-        "key": (letter.key or b"")[:300].decode(errors="replace"),
+        "key": key,
         "where": f"{letter.origin} {letter.offset}",
         "detail": letter.detail[:400],
-        "value": letter.value.decode(errors="replace"),
+        "value": letter.value[:200].decode(errors="replace"),
     }
     # A file's name may hold lone surrogates, which JSON in UTF-8 cannot.
     texts = {name: text.encode(errors="replace").decode() for name, text in texts.items()}

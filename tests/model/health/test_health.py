@@ -96,6 +96,15 @@ def test_retries_are_no_evidence_but_vectors_of_zeros_are():
     assert health.view().problems[0].features == (0, 1, 2)
 
 
+@pytest.mark.parametrize(("settles_at", "found"), [(0.4, ["degraded"]), (0.05, [])])
+def test_a_falling_error_is_excused_only_if_it_falls_far(settles_at, found):
+    health = Health(3)
+    see(health, normal(3000))
+    error = settles_at + (0.9 - settles_at) * np.exp(-np.arange(1200) / 400)
+    see(health, normal(1200, seed=1), error=error)
+    assert names(health) == found
+
+
 def test_a_wild_first_value_does_not_hide_a_shift():
     health, x = Health(3), normal(2000)
     x[0] = 1e18
@@ -154,6 +163,8 @@ def test_keys_without_a_model_are_bounded_and_hand_their_record_over():
     keys = RejectedKeys.from_state(keys.state())
     assert len(keys.keys) == 1000
     assert keys.keys["key-1499"].problem(0) is None
+    keys.note("small", ["malformed"] * 17)
+    assert keys.keys["small"].problem(0) == Problem("rejecting", 0)
     keys.hand_over("busy", health)
     assert (names(health), health.rejections.counts) == (["rejecting"], {"no_target": 1500})
     assert "busy" not in keys.keys

@@ -246,6 +246,7 @@ def test_a_saved_state_shows_its_curve_verdict_and_rejects(oml, visit, tmp_path)
         oml.inspect()["models"]["default"]["verdict_sentence"]
     )
     expect(page.locator("#reasons")).to_have_text("1 wrong length")
+    expect(page.locator("#rejects")).to_contain_text("e.jsonl line 3001")
     line = page.locator("#loss .line.learned").get_attribute("points").split()
     assert len(line) == 47 and float(line[0].split(",")[1]) < float(line[-1].split(",")[1]) - 30
 

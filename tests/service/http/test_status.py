@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -9,6 +11,7 @@ from oml.service.http.history import History
 from oml.service.http.status import SHOWN_FEATURES, weights
 from oml.service.publisher import Publisher
 from oml.sources.base import SourceStatus
+from oml.storage.dead_letters import DeadLetter
 from tests.export.metrics import FEATURES, model
 
 
@@ -54,3 +57,15 @@ def test_history_is_bounded_and_follows_what_is_looked_at(monkeypatch):
     assert len(samples.watch("c", view, 499.5)) == 1
     samples.sample(500)
     assert [len(samples.watch(name, view, 500)) for name in "cab"] == [2, 600, 1]
+
+
+def test_a_models_page_has_its_own_rejects_under_its_name(serve):
+    site = serve({"7": model(1), "8": model(1)}, key_format="int")
+    letters = [
+        DeadLetter(1.0, "topic", key, 0, "malformed", "", key.to_bytes(4), b"") for key in (7, 8)
+    ]
+    counts = replace(site.publisher.view.counts, recent_rejects=tuple(letters))
+    site.publisher.view = replace(site.publisher.view, counts=counts)
+    for query, keys in (("", ["8", "7"]), ("?model=7", ["7"])):
+        rejects = site.get(f"/internal/status{query}").json()["rejects"]
+        assert [each["key"] for each in rejects] == keys

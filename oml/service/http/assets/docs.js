@@ -23,7 +23,7 @@ function typeOf(schema) {
 function fieldsOf(schema, prefix = "") {
   return Object.entries(resolve(schema).properties).flatMap(([name, field]) => [
     [prefix + name, typeOf(field), field.description ?? ""],
-    ...(field.items?.$ref ? fieldsOf(field.items, `${name}[].`) : []),
+    ...(field.items?.$ref ? fieldsOf(field.items, `${prefix}${name}[].`) : []),
   ]);
 }
 

@@ -35,7 +35,7 @@ function showOrder() {
 }
 
 export function fleetFigures({ fleet, keys, service }) {
-  const listed = (counts) => Object.entries(counts).map(([name, each]) => `${count(each)} ${words(name)}`).join(" · ");
+  const listed = (counts) => Object.entries(counts).map(([name, each]) => `${count(each)}\u00a0${words(name)}`).join(" · ");
   const { better = 0, ...others } = fleet.verdicts;
   const pace = [fleet.rate >= 0.01 && `${number(fleet.rate)} a second`, service.lag !== null && `lag ${number(service.lag)}`];
   return [

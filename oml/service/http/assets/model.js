@@ -21,13 +21,14 @@ function verdictFigure({ verdict, evidence }) {
 }
 
 /** No colour: whether a difference is real is the verdict's to say. */
-function lossFigure({ loss_ratio: ratio }) {
-  const title = "Recent loss";
-  if (ratio === null) return [title, "–", "the base has no loss"];
-  if (ratio > 1.05) return [title, `${number(ratio)}× higher`, "than the base’s"];
-  if (ratio > 0.95) return [title, "About equal", "to the base’s"];
-  if (ratio > 0.5) return [title, `${Math.round(100 * (1 - ratio))}% lower`, "than the base’s"];
-  return ratio > 1e-6 ? [title, `${number(1 / ratio)}× lower`, "than the base’s"] : [title, "Almost none", ""];
+function lossFigure({ loss_ratio: ratio, ranks }) {
+  const [title, other] = ["Recent loss", ranks ? "the base" : "scaled Euclidean"];
+  const times = (factor) => `${factor >= 100 && factor < 1e6 ? count(factor) : number(factor)}×`;
+  if (ratio === null) return [title, "–", `${other} has none`];
+  if (ratio > 1.05) return [title, `${times(ratio)} higher`, `than ${other}`];
+  if (ratio > 0.95) return [title, "About equal", `to ${other}`];
+  if (ratio > 0.5) return [title, `${Math.round(100 * (1 - ratio))}% lower`, `than ${other}`];
+  return ratio > 1e-6 ? [title, `${times(1 / ratio)} lower`, `than ${other}`] : [title, "Almost none", ""];
 }
 
 function eventsFigure(model, samples, lag) {

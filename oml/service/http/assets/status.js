@@ -80,7 +80,7 @@ const note = (time, tone, reason, ...body) =>
 
 function showNotes(page) {
   const { refits, rejects, keys, health } = page;
-  const none = health.state === "saved" ? "A saved state has only the counts." : "None lately on this instance.";
+  const none = health.state === "saved" ? "None lately." : "None lately on this instance.";
   const or = (items) => (items.length ? items : html("li", { class: "empty" }, none));
   const named = (name) => keys > 1 && name && html("b", {}, `${name} `);
   const refit = ({ time, reason, model, detail }) => note(time, REFIT_TONES[reason] ?? "", reason, named(model), detail);
@@ -89,6 +89,7 @@ function showNotes(page) {
   const tally = (all) => all.filter(([, each]) => each).map(([reason, each]) => `${count(each)} ${words(reason)}`).join(" · ");
   show(byId("outcomes"), Object.entries(page.model?.refits ?? {}), tally);
   show(byId("reasons"), rejectsOf(page), tally);
+  byId("refits").hidden = health.state === "saved" && Boolean(byId("outcomes").textContent); // only counts are saved
   show(byId("refits"), refits, (all) => or(all.map(refit)));
   show(byId("rejects"), rejects, (all) => or(all.map(reject)));
 }
