@@ -19,7 +19,7 @@ def test_a_replay_names_each_problem_with_its_key_and_column(oml, tmp_path):
             "stuck": named(event, c=0) if broken else named(event),
             "garbage": named(event) | {"d": targets[place] if broken else event["d"]},
             "refused": named(event) | {"d": -1 if broken else event["d"]},
-            "never\n": named(event) | {"d": -1},
+            "no\nmodel": named(event) | {"d": -1},
         }
         lines += [each | {"key": key} for key, each in by_key.items()]
     path = write_lines(tmp_path / "e.jsonl", lines)
@@ -30,10 +30,10 @@ def test_a_replay_names_each_problem_with_its_key_and_column(oml, tmp_path):
     assert models["garbage"]["problems"] == ["degraded"]
     assert models["refused"]["problems"] == ["rejecting"]
     assert models["stuck"]["problem_details"][0]["feature"] == "c"
-    assert report["rejected_keys"]["never\n"]["rejected_by_reason"] == {"negative_target": 3500}
+    assert report["rejected_keys"]["no\nmodel"]["rejected_by_reason"] == {"negative_target": 3500}
     text = oml("inspect", "state").stdout
     assert re.search(r"(?m)^stuck +stuck_feature +event 2,0\d\d +'c' stopped varying$", text)
-    assert re.search(r"^never\\n +rejecting .* mostly as negative_target$", text, re.MULTILINE)
+    assert re.search(r"^no\\nmodel +rejecting .* mostly as negative_target$", text, re.MULTILINE)
 
 
 def test_importance_is_by_the_users_column(oml, tmp_path):
