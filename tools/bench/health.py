@@ -7,14 +7,15 @@ import argparse
 import json
 import subprocess
 import tempfile
-import time
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections import Counter
+from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import replace
 from itertools import count, product
 from pathlib import Path
 from statistics import median
+from time import thread_time
+from typing import Any
 from unittest.mock import patch
 
 import numpy as np
@@ -26,6 +27,7 @@ from oml.model.model import Model
 from oml.model.options import ModelOptions
 from oml.service.assembly import assembled
 from oml.service.errands import Errands
+from oml.service.loop import Service
 from oml.service.publisher import Publisher
 from oml.service.stop import Stop
 from oml.sources.base import Source
@@ -35,6 +37,7 @@ from tools.bench.health_streams import FAULTS, FEEDBACK, Stream
 from tools.harness import OML
 
 _LOOK = 100  # events
+_WARM_STEPS, _STEPS = 20, 103
 
 
 def watched(stream: Stream) -> dict[str, tuple[int, Problem]]:
@@ -114,34 +117,62 @@ class _Endless(Source):
         return [Chunk("bench", "event", values, range(len(values)), None, keys=self._keys)]
 
 
-def _without_health() -> Iterator[object]:
-    blank = Health(1).view()
-    yield patch.object(Health, "observe_distances", lambda *_: None)
-    yield patch.object(Health, "note_time", lambda *_: None)
-    yield patch.object(Health, "view", lambda _: blank)
-    yield patch.object(Publisher, "listen", lambda *_: set())
+class _OwnTime:
+    """The CPU time of one service's steps, so that several can take turns on a busy machine."""
+
+    spent = began = 0.0
+
+    def monotonic(self) -> float:
+        return self.spent + (self.began and thread_time() - self.began)
+
+    def time(self) -> float:
+        return self.monotonic()
+
+    def sleep(self, seconds: float, /) -> None:
+        pass
+
+    def step(self, service: Service) -> None:
+        self.began = thread_time()
+        service.step()
+        self.spent, self.began = self.monotonic(), 0.0
+
+
+def _switched_off(parts: int) -> ExitStack:
+    """None of it; the problems; or those and the statistics of regret."""
+    stack, blank = ExitStack(), Health(1).view()
+    if parts > 0:
+        nothing = dict.fromkeys(("observe_distances", "note_time"), lambda *_: None)
+        stack.enter_context(patch.multiple(Health, view=lambda _: blank, **nothing))  # type: ignore[call-overload]
+        stack.enter_context(patch.object(Publisher, "listen", lambda *_: set()))
+    if parts > 1:
+        stack.enter_context(patch("oml.model.regret._new_hindsight", lambda *_: None))
+    return stack
 
 
 def cost(seed: int, widths: tuple[int, ...], models: int) -> None:
     """The loop on JSON in memory, with no broker to share the time. On and off take turns."""
-    print("| Features | Keys | Events a call | µs an event | Cost |\n|---|---|---|---|---|")
-    for dim, keys, each in ((8, 1, 20_000), (8, 1000, 20), (8, 1000, 1), (128, 1, 2000)):
-        seconds = defaultdict(list)
-        with tempfile.TemporaryDirectory() as folder:
-            never = {"snapshot_every_events": 10**9, "snapshot_every_seconds": 1e9}
-            settings = Settings(state=folder, model_per_key=keys > 1, refit=False, **never)  # type: ignore[arg-type]
-            errands = Errands(open_store(folder), Stop(), SYSTEM)
-            with assembled(settings, _Endless(dim, keys, each), Publisher(100), errands) as service:
-                for on in [True] * 10 + [True, False] * 60:
-                    with ExitStack() as stack:
-                        for part in () if on else _without_health():
-                            stack.enter_context(part)  # type: ignore[arg-type]
-                        began = time.thread_time()
-                        service.step()
-                        seconds[on].append(time.thread_time() - began)
-        with_it, without = median(seconds[True][10:]), median(seconds[False])
-        row = dim, f"{keys:,}", f"{each:,}", f"{1e6 * with_it / (keys * each):.1f}"
-        print("|", " | ".join(map(str, row)), f"| {1 - without / with_it:.1%} |", flush=True)
+    print("| Features | Keys | µs an event | Problems | With regret |\n|---|---|---|---|---|")
+    quiet: Any = {"snapshot_every_events": 10**9, "snapshot_every_seconds": 1e9, "refit": False}
+    for dim, keys, each in ((8, 1, 10_000), (32, 1, 4000), (384, 1, 200), (8, 1000, 10)):
+        clocks, services = [_OwnTime() for _ in range(3)], []
+        with ExitStack() as stack:
+            for clock in clocks:
+                folder = stack.enter_context(tempfile.TemporaryDirectory())
+                settings = Settings(state=folder, model_per_key=keys > 1, **quiet)
+                parts = _Endless(dim, keys, each), Publisher(100, clock)
+                errands = Errands(open_store(folder), Stop(), SYSTEM)
+                services.append(
+                    stack.enter_context(assembled(settings, *parts, errands, clock=clock))
+                )
+            spent = []
+            for _, off in product(range(_WARM_STEPS + _STEPS), range(3)):
+                with _switched_off(off):
+                    clocks[off].step(services[off])
+                spent.append(clocks[off].spent)
+        whole, *without = np.subtract(spent[-3:], spent[3 * _WARM_STEPS - 3 : 3 * _WARM_STEPS])
+        row = dim, f"{keys:,}", f"{1e6 * whole / (_STEPS * keys * each):.1f}"
+        shares = (f"{1 - less / whole:.1%}" for less in without)
+        print("|", " | ".join(map(str, (*row, *shares))), "|", flush=True)
 
 
 def main() -> None:

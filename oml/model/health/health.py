@@ -54,7 +54,7 @@ def _observe_distances(
     baseline: np.ndarray,
     events: int,
 ) -> bool:
-    changed, first = False, r[_EVENTS]
+    changed, first = False, int(r[_EVENTS])
     for t in range(len(x)):
         r[_EVENTS] = first + ((t + 1) * (events - first)) // len(x)
         miss = violation(predicted[t], target[t], kind[t])
