@@ -158,10 +158,10 @@ def learning() -> Iterator[timeseries.Panel]:
         {"median": quantile(0.5, "relative_error", MODEL),
          "90th percentile": quantile(0.9, "relative_error", MODEL)}, "percentunit")
     yield graph(
-        "Recent regret per event", "Against the best fixed matrix for the regret window.",
+        "Recent regret per event", "Against a fixed matrix chosen for the regret window.",
         {"{{model}}": per_model("recent_regret")}, "sci")
     yield graph(
-        "Lifetime regret", "Against the best fixed matrix. It can fall below zero after a drift.",
+        "Lifetime regret", "Against the best fixed matrix. For wide models, read the lower line.",
         {"{{model}} {{bound}}": f"max by (model, bound) (oml_regret{{{MODEL}}})"}, "sci")
     yield graph(
         "Lifetime loss", "A wild target stays in these. The bound exists under --rule paper only.",

@@ -63,6 +63,14 @@ groups:
           summary: "{{ $labels.instance }} cannot read from Kafka."
           runbook: http://{{ or $externalLabels.oml_address $labels.instance }}/alerts#omlbrokerunreachable
 
+      - alert: OmlPartitionsOffline
+        expr: oml_offline_partitions > 0 unless oml_broker_up == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} cannot read {{ $value }} of its partitions."
+          runbook: http://{{ or $externalLabels.oml_address $labels.instance }}/alerts#omlpartitionsoffline
+
       - alert: OmlNotReady
         expr: oml_ready == 0 unless oml_broker_up == 0 unless oml_alive == 0
         for: 5m

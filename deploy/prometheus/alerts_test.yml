@@ -117,6 +117,19 @@ tests:
         expr: *firing
         exp_samples: [{labels: '{alertname="OmlBrokerUnreachable"}', value: 1}]
 
+  - name: "OmlPartitionsOffline: an election passes, a lost leader does not"
+    interval: 1m
+    input_series:
+      - {series: 'up{job="oml",instance="a"}', values: 1x60}
+      - {series: 'oml_shards{job="oml",instance="a"}', values: 1x60}
+      - {series: 'oml_broker_up{job="oml",instance="a"}', values: 1x60}
+      - {series: 'oml_offline_partitions{job="oml",instance="a"}', values: 0 1 1 0 2x20}
+    promql_expr_test:
+      - {eval_time: 7m, expr: *firing, exp_samples: []}
+      - eval_time: 10m
+        expr: *firing
+        exp_samples: [{labels: '{alertname="OmlPartitionsOffline"}', value: 1}]
+
   - name: "OmlNotReady: with the broker up"
     interval: 1m
     input_series:

@@ -38,7 +38,7 @@ _MODEL_GAUGES = {  # each with the attribute of the view that it reads
     "recent_baseline_loss": ("recent_baseline_loss", "Mean loss of the baseline on recent events."),
     "recent_loss_ratio": ("recent_loss_ratio", "Recent loss over the baseline's. Lower is better."),
     "recent_regret": ("recent_regret", "Regret per event over the regret window."),
-    "comparator_loss": ("regret.comparator_loss", "The best fixed matrix's loss, as in regret."),
+    "comparator_loss": ("regret.comparator_loss", "The loss of regret's fixed matrix."),
     "regret_events": ("regret.events", "Events that regret covers."),
     "loss_bound": ("loss_bound", "Theorem 2's bound on the loss, while its premises hold."),
     "verdict_gain": ("verdict.gain", "The gain over the base that the verdict rests on."),
@@ -108,7 +108,7 @@ class _Spectra:
 
 def _labelled(view: ServiceView) -> dict[str, ModelView]:
     """The models with gauges of their own: those with counters, and then some with a problem."""
-    troubled = (name for name, model in view.models.items() if model.health.problems)
+    troubled = (n for n, m in view.models.items() if m.health.problems and n not in view.tallies)
     names = *view.tallies, *islice(troubled, _MOST_TROUBLED)
     return {
         name: view.models[name] for name in names if name in view.models and name != OTHER_MODELS
@@ -139,7 +139,7 @@ def _learning(view: ServiceView) -> Iterator[Metric]:
         )
     bounds = product(models, ("lower", "upper"))
     regret = {(key, bound): _read(models[key], f"regret.{bound}") for key, bound in bounds}
-    yield _gauge("regret", "Loss less that of the best fixed matrix.", regret, "model", "bound")
+    yield _gauge("regret", "Bounds on the loss less the best fixed matrix's.", regret, "model", "bound")
     yield _gauge("models", "Models that this instance owns.", len(view.models))
     yield _gauge("split_keys", "Keys with a model in several of its partitions.", view.split_keys)
 
@@ -173,6 +173,8 @@ def _stream(view: ServiceView) -> Iterator[Metric]:
     lag = {str(partition): behind for partition, behind in source.lag.items()}
     yield _gauge("lag", "Offsets not yet read.", lag, "partition")
     yield _gauge("broker_up", "1 if the broker answered the last probe.", source.broker_up)
+    offline = None if source.broker_up is None else source.offline_partitions
+    yield _gauge("offline_partitions", "Partitions whose leader does not answer.", offline)
     last = counts.last_event_at or None
     yield _gauge("last_event_timestamp_seconds", "When this process last learned an event.", last)
     yield _durations("batch", "Time to decode and learn one poll.", counts.batch_seconds)

@@ -147,6 +147,7 @@ def _service(view: ServiceView, listing: Listing) -> dict[str, Any]:
         "lag": sum(view.source.lag.values()) if view.source.lag else None,
         "saved_at": max((shard.saved_at for shard in shards), default=None),
         "unsaved_events": sum(shard.unsaved_events for shard in shards),
+        "offline_partitions": view.source.offline_partitions,
         "failed_snapshots": counts.snapshots["failed"],
     }
 

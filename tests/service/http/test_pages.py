@@ -145,6 +145,8 @@ def test_health(serve, visit, tmp_path):
     expect(health).to_have_text("Standby")
     expect(notices).to_contain_text("its newest snapshot")
     expect(page.locator(".heat")).to_be_visible()
+    site.publish(source=SourceStatus(None, True, offline_partitions=1))
+    expect(notices).to_contain_text("No leader answers for 1 partition.")
     site.publisher.seconds_since_turn = lambda: 9
     expect(notices).to_contain_text("has not turned for 9 s")
     site.publish(problem="No broker answers.", source=SourceStatus("No broker answers.", False))

@@ -40,6 +40,7 @@ function noticesOf({ model, keys, complete, service, health }) {
     notices.push(["calm", "This instance is not learning this model. You see its newest snapshot."]);
   }
   if (model?.d_is_reversed) notices.push(["warn", "d falls as points move apart. If it is a similarity, send it as “score”."]);
+  if (service.offline_partitions) notices.push(["warn", `No leader answers for ${counted(service.offline_partitions, "partition")}.`]);
   if (!complete) notices.push(["warn", "Some snapshots cannot be read. The log says why."]);
   if (service.failed_snapshots) {
     notices.push(["warn", `Failed snapshots since the start: ${count(service.failed_snapshots)}.`]);
