@@ -134,12 +134,11 @@ def _learning(view: ServiceView) -> Iterator[Metric]:
 
     models = _labelled(view)
     for name, (path, text) in _MODEL_GAUGES.items():
-        yield _gauge(
-            name, text, {key: _read(model, path) for key, model in models.items()}, "model"
-        )
+        has_it = (key for key, m in models.items() if not (m.ranks and name.startswith("eta")))
+        yield _gauge(name, text, {key: _read(models[key], path) for key in has_it}, "model")
     bounds = product(models, ("lower", "upper"))
     regret = {(key, bound): _read(models[key], f"regret.{bound}") for key, bound in bounds}
-    yield _gauge("regret", "Bounds on the loss less the best fixed matrix's.", regret, "model", "bound")
+    yield _gauge("regret", "Loss less that of the best fixed matrix.", regret, "model", "bound")
     yield _gauge("models", "Models that this instance owns.", len(view.models))
     yield _gauge("split_keys", "Keys with a model in several of its partitions.", view.split_keys)
 

@@ -55,7 +55,7 @@ function showLoss(page) {
   const what = model.ranks ? "The share of comparisons in the wrong order" : "Mean squared error";
   byId("span").hidden = saved;
   text("base", base);
-  text("loss-note", `${what}${life ? ", by events learned" : " on the last 1,000 or so events"}. Each was scored before it was learned.`);
+  text("loss-note", `${what}, ${life ? "by events learned" : "over the last 1,000 or so events"}. Each was scored before it was learned.`);
   lossChart.update({
     samples: life ? model.curve.map(([time, loss, baseline]) => ({ time, loss, baseline })) : samplesOf(page),
     now: life ? null : now,
@@ -71,7 +71,7 @@ function showLoss(page) {
 function regretTerms({ regret, recent_regret: recent, ranks }) {
   if (!regret) return [["–", "Not worked out yet."]];
   const { lower, upper, exact, one_matrix: one } = regret;
-  const over = `${ranks ? "in events in the wrong order" : "in squared error"}, over ${counted(regret.events, "event")}`;
+  const over = `${ranks ? "wrongly ordered events" : "in squared error"}, over ${counted(regret.events, "event")}`;
   const terms = [];
   if (exact) terms.push([number(lower), `${over}, against the best fixed matrix`]);
   else if (one) terms.push([`At least ${number(lower)}`, `${over}: one fixed matrix would have lost this much less`]);
