@@ -14,7 +14,8 @@ MEASURES = {"ranking": "results", "distances": "pairs"}
 RISK = 0.05
 """The chance that a metric no different from the base is ever called better or worse."""
 PERIOD = 4096
-"""A verdict covers the events of the present period and of the one before."""
+"""A verdict covers the events of the present period and of the one before. Periods start with this
+many and grow slowly, so that the smaller risk that later ones are allowed costs no precision."""
 FEWEST_EVENTS = 300
 """Fewer than these may show a difference, but cannot show that there is none."""
 SLIGHT = 0.02
@@ -99,7 +100,7 @@ class Evidence:
         terms[:, 0], terms[:, 2] = gains, weights
         terms[:, 1] = terms[:, 0] ** 2 if variances is None else variances
         while len(terms):
-            room = PERIOD - int(self._sums[1, 3])
+            room = PERIOD * max(self._periods.bit_length() // 2, 1) - int(self._sums[1, 3])
             part, terms = terms[:room], terms[room:]
             part[0] += self._sums[1]
             self._sums[1] = part.cumsum(axis=0)[-1]

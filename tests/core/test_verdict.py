@@ -62,3 +62,10 @@ def test_sentences():
         "Worse than the base distance: pairs are in the right order 5.0 points less often "
         "(-8.0 to -2.0, over 2,500 events)."
     )
+
+
+def test_a_long_stream_is_judged_as_finely_as_a_short_one():
+    values = gains(np.random.default_rng(0), 2_000_000, 0.03)
+    short, long = after(values[: 2 * PERIOD]), after(values)
+    assert long.name == "better"
+    assert long.high - long.low < short.high - short.low

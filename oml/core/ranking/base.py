@@ -17,6 +17,8 @@ WILD = 100.0
 """A value counts as at most this many standard deviations from its feature's mean."""
 MEMORY = 200_000
 """Means and variances follow about this many points."""
+LAPSE = 512
+"""A feature keeps its mean and variance once it has had one value for so many points."""
 _FURTHEST = 20.0  # radii from the mean, along one axis
 
 
@@ -25,6 +27,7 @@ class Base(Saved):
 
     The scale is 1 for vectors of length one, whose Euclidean distance ranks as cosine does, and
     for the features of a given prior. Otherwise it is one over the standard deviation.
+    Each point counts once, so that it describes the catalogue rather than the traffic.
     """
 
     def __init__(self, dim: int, prior: Any) -> None:
@@ -35,8 +38,10 @@ class Base(Saved):
         self.basis = priors.root_of(prior, dim) if is_matrix else None
         self.fixed = dim if is_matrix else 0  # how many features the given prior covers
         self.scale = np.ones(dim)
-        self.moments = np.zeros((2, 3, dim))  # count, mean and variance: of x, and of the others
+        self.moments = np.zeros((2, 3, dim))  # count, mean and variance: of all points, and of x
         self.binary = np.ones(dim, bool)
+        self.still = np.zeros(dim, np.int64)  # the latest points in which it had one value
+        self.last = np.zeros(dim)
         self.unit_lead = 0.0  # points of length one, less the number that `UNIT_SHARE` asks for
         self.scatter = np.zeros((dim, dim)) if self.prior == "covariance" else None
         self.blocks = 0
@@ -44,26 +49,39 @@ class Base(Saved):
 
     @property
     def mean(self) -> Floats:
-        """Of the queries."""
+        """Of each feature."""
         return self.moments[0, 1]
 
     @property
     def variance(self) -> Floats:
         """Of all points or of the queries, whichever is more: results come from crowded places."""
-        counts, means, variances = self.moments.transpose(1, 0, 2)
-        share = counts[1] / np.maximum(counts.sum(axis=0), 1)
-        between = (1 - share) * (means[0] - means[1]) ** 2
-        return variances[0] + np.maximum(share * (variances[1] - variances[0] + between), 0)
+        return self.moments[:, 2].max(axis=0)
 
-    def observe(self, queries: Floats, others: Floats) -> None:
-        """Follow a block's points: each event's x, and the rest."""
-        for moments, points in zip(self.moments, (queries, others), strict=True):
-            if len(points):
-                self._observe(moments, points)
+    def observe(self, points: Floats, queries: Floats) -> None:
+        """Follow a block's new points, and those that are an event's x for the first time."""
+        if not len(points):
+            return
+        lengths = np.vecdot(points, points)
+        is_unit = np.abs(lengths[lengths > 0] - 1) < UNIT_TOLERANCE
+        self.unit_lead *= 1 - len(points) / MEMORY
+        self.unit_lead += float((is_unit - UNIT_SHARE).sum())
+        if self.binary.any():
+            self.binary &= ((points == 0) | (points == 1)).all(axis=0)
+        flat = (points == self.last).all(axis=0) & (self.variance > 0)
+        self.still = (self.still + len(points)) * flat
+        self.last = points[-1].copy()
+        kept = self.moments[..., lapsed := self.still >= LAPSE]
+        deviations = _follow(self.moments[0], points)
+        if len(queries):
+            _follow(self.moments[1], queries)
+        self.moments[..., lapsed] = kept
+        if self.scatter is not None:
+            deviations -= deviations.mean(axis=0)
+            self.scatter += deviations.T @ deviations
         self._rescale()
         self.blocks += 1
         if self.scatter is not None and self.blocks.bit_count() == 1:
-            self.basis = _whitener(self.scatter, self.moments[:, 0].sum(axis=0).max())
+            self.basis = _whitener(self.scatter, self.moments[0, 0].max())
         weights = 1.0 if self.basis is None else (self.basis**2).sum(axis=0)
         variance = np.maximum(self.variance, MIN_DIFFERENCE**2)
         self.radius = float(np.sqrt((weights * self.scale**2 * variance).sum())) or 1.0
@@ -85,6 +103,7 @@ class Base(Saved):
         old = len(self.scale)
         self.moments = np.pad(self.moments, ((0, 0), (0, 0), (0, count)))
         self.scale = np.pad(self.scale, (0, count))
+        self.still, self.last = np.pad(self.still, (0, count)), np.pad(self.last, (0, count))
         self.binary = np.pad(self.binary, (0, count), constant_values=True)
         if self.scatter is not None:
             self.scatter = np.pad(self.scatter, (0, count))
@@ -92,26 +111,14 @@ class Base(Saved):
             self.basis = np.pad(self.basis, (0, count))
             self.basis[old:, old:] = np.eye(count)
 
-    def _observe(self, moments: Floats, points: Floats) -> None:
-        lengths = np.vecdot(points, points)
-        is_unit = np.abs(lengths[lengths > 0] - 1) < UNIT_TOLERANCE
-        self.unit_lead *= 1 - len(points) / MEMORY
-        self.unit_lead += float((is_unit - UNIT_SHARE).sum())
-        if self.binary.any():
-            self.binary &= ((points == 0) | (points == 1)).all(axis=0)
-        deviations = _follow(moments, points)
-        if self.scatter is not None:
-            deviations -= deviations.mean(axis=0)
-            self.scatter += deviations.T @ deviations
-
     def _rescale(self) -> None:
         if self.prior == "identity" or (self.prior == "diagonal" and self.unit_lead > 0):
             self.scale = np.ones(len(self.scale))
             return
         deviation = np.sqrt(self.variance)
         varies = deviation > np.maximum(MIN_DIFFERENCE, 1e-14 * np.abs(self.mean))
-        # Standardised, a rare category would outweigh every other feature.
-        self.scale = varies / np.where(self.binary | ~varies, 1.0, deviation)
+        # A 0/1 feature counts as evenly split, or a rare category would outweigh all the rest.
+        self.scale = varies / np.where(self.binary | ~varies, 0.5, deviation)
         if self.basis is not None and self.fixed:
             weights = (self.basis**2).sum(axis=0) * self.variance
             self.scale *= np.sqrt(weights[: self.fixed].mean())

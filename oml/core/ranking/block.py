@@ -8,6 +8,7 @@ import numpy as np
 
 from oml.core.arrays import Floats
 from oml.core.kinds import DISSIMILAR, SCORE, SIMILAR, TRIPLET
+from oml.core.ranking.position import Position
 from oml.core.ranking.rows import Rows
 
 FLOOR = 0.1
@@ -25,13 +26,15 @@ class Block:
     """(2k + j, n): each row's x, then each row's y or near point, then the far points."""
     kind: np.ndarray
     value: np.ndarray
+    weight: np.ndarray
+    """What each triplet counts for: less than 1 where its place may explain a click."""
 
     @classmethod
-    def of(cls, rows: Rows) -> Self:
+    def of(cls, rows: Rows, position: Position) -> Self:
         """The rows, which hold no labelled points, in the user's units."""
         x, y, far = rows.points.transpose(1, 0, 2)
         points = np.concatenate([x, y, far[rows.kind == TRIPLET]])
-        return cls(points, rows.kind.copy(), rows.value.copy())
+        return cls(points, rows.kind.copy(), rows.value.copy(), position.weights(rows.places))
 
     def __len__(self) -> int:
         return len(self.kind)
@@ -94,7 +97,7 @@ class Comparisons:
             matches = block.kind == SIMILAR
             self._matched = matches[:, None] & matches & block.strangers[:, :k]
             self.weights += self._matched / k
-        self.weights[block.triplets, block.triplets] = 1
+        self.weights[block.triplets, block.triplets] = block.weight[block.triplets]
         self.scored = self.weights.any(axis=1)
         """Which rows make a comparison."""
         self.shared = np.where(ordered.any(axis=1), 2, 1)
@@ -120,9 +123,12 @@ class Comparisons:
         return margins
 
     def losses(self, margins: Floats) -> Floats:
-        """For each scored row, the share of its comparisons that are in the wrong order."""
-        wrong = (self.weights * (1 - right(margins))).sum(axis=1)
-        return wrong[self.scored] / self.weights.sum(axis=1)[self.scored]
+        """For each scored row, the share of its comparisons that are in the wrong order.
+
+        What a row lacks in weight counts as a tie.
+        """
+        excess = (self.weights * (0.5 - right(margins))).sum(axis=1) * self._block.weight
+        return 0.5 + excess[self.scored] / self.weights.sum(axis=1)[self.scored]
 
     def smooth(self, margins: Floats) -> Floats:
         """Like `right`, but it also credits a margin that has grown, which shows a gain sooner.

@@ -46,7 +46,8 @@ class Candidate(Saved):
     def step(self, block: Block) -> None:
         """A⁻¹ ← A⁻¹ + η∇, to first order: L ← L(I − ηG/2), where G = Lᵀ∇L.
 
-        The step is shortened so that ‖ηG/2‖ < 1, which keeps L invertible.
+        The step is shortened so that ‖ηG/2‖ < 1, which keeps L invertible. A feature in which no
+        two points differ keeps its row, so one that has lapsed comes back with its weight.
         """
         latest, dim = self.latest, len(self.latest)
         self.rows = min(self.rows + len(block), OLDEST)
@@ -55,11 +56,14 @@ class Candidate(Saved):
         gradient = mapped.T @ _slopes(block, mapped)
         longest = LONGEST_STEP / (float(np.linalg.norm(gradient)) + 1e-30)
         gradient *= min(RATE * pace * sqrt(min(dim / 64, 1)), longest)
+        kept = latest[idle := (block.points == block.points[0]).all(axis=0)]
         latest -= latest @ gradient
 
         back = RETURN * pace * len(block)
-        latest *= (1 - back) * sqrt(dim) / float(np.linalg.norm(latest))
+        latest[idle], trace = 0, max(dim - float(np.vdot(kept, kept)), 1e-6)
+        latest *= (1 - back) * sqrt(trace) / (float(np.linalg.norm(latest)) or 1)
         latest.flat[:: dim + 1] += back
+        latest[idle] = kept
         change = np.subtract(latest, self.average, out=gradient)
         change *= len(block) / (AVERAGED * self.rows + len(block))
         self.average += change
@@ -85,6 +89,7 @@ def _slopes(block: Block, mapped: np.ndarray) -> np.ndarray:
         by_log[near, near] += slopes
         by_log[near, far] -= slopes
 
+    by_log *= (block.weight / block.weight.mean())[:, None]
     weights = by_log / distances
     slopes = np.concatenate([-weights @ mapped[k:], -weights.T @ mapped[:k]])
     pulls = np.concatenate([weights.sum(axis=1), weights.sum(axis=0)])

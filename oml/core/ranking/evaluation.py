@@ -9,6 +9,7 @@ from oml.core.feedback import Feedback
 from oml.core.metric import Metric
 from oml.core.ranking.block import Block, Comparisons, right
 from oml.core.ranking.intake import Arrival, Intake
+from oml.core.ranking.position import Position
 from oml.core.verdict import Verdict, judge
 
 _POOL_BYTES = 8 << 20
@@ -16,15 +17,19 @@ _POOL_BYTES = 8 << 20
 
 def evaluate(metric: Metric, base: Metric, feedback: Feedback | Iterable[Feedback]) -> Verdict:
     """Compare them as a live model does, but over all the events, and with one look at the end."""
-    sums = np.zeros(4)
+    sums, position = np.zeros(4), Position()
     for arrival in _arrivals(
         [feedback] if isinstance(feedback, Feedback) else feedback, metric.dim
     ):
         if len(arrival.rows):
-            block = Block.of(arrival.rows)
+            block = Block.of(arrival.rows, position)
             comparisons, points = Comparisons(block), block.points - np.median(block.points, axis=0)
-            ours, theirs = (right(comparisons.margins(m.transform(points))) for m in (metric, base))
-            gains, weights, variances = comparisons.gains(ours - theirs, arrival.new_rows)
+            ours, theirs = (comparisons.margins(m.transform(points)) for m in (metric, base))
+            position.add(arrival.rows.places, theirs.diagonal(), ours.diagonal())
+            leads = right(ours) - right(theirs)
+            gains, weights, variances = comparisons.gains(leads, arrival.new_rows)
+            if arrival.rows.places.any():  # the error in the places' pull about doubles it
+                variances = 2 * variances
             sums += gains.sum(), variances.sum(), weights.sum(), len(gains)
     return judge(sums, 1.96 * sqrt(sums[1]), "ranking", final=True)
 

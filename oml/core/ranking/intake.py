@@ -10,7 +10,7 @@ from oml.core.feedback import Feedback
 from oml.core.kinds import LABEL, TRIPLET
 from oml.core.pairs.pool import Pool
 from oml.core.ranking.rows import Rows, rows_of
-from oml.core.ranking.seen import SeenPairs, fingerprints, first_sightings
+from oml.core.ranking.seen import Seen, fingerprints, first_sightings
 
 BLOCK = 64
 """How many rows are scored and learned together."""
@@ -26,8 +26,10 @@ _RUN = 512  # events that become rows at once, which bounds the memory of a larg
 class Arrival(NamedTuple):
     """A block of rows, ready to be scored and learned."""
 
-    queries: np.ndarray
-    """Each row's x, with the labelled points that found no partners."""
+    new_points: np.ndarray
+    """The points that were not seen before, with the labelled ones that found no partners."""
+    new_queries: np.ndarray
+    """Those that are an event's x for the first time."""
     rows: Rows
     """Triplets and pairs."""
     new_pairs: np.ndarray
@@ -47,13 +49,14 @@ class Intake:
         self._waiting, self._count = Rows.zeros(0, dim), 0
         self._recent = np.zeros(0, np.uint64)
         self._checked = 0  # of the waiting rows, those that are known not to be repeats
-        self._seen, self._pool = SeenPairs(dim), Pool(dim, budget)
+        self._pairs, self._points = map(Seen, _seen_bytes(dim, budget))
+        self._pool = Pool(dim, budget)
 
     @staticmethod
     def max_bytes(dim: int, budget: int) -> int:
         """The most that it holds between calls."""
-        waiting = _largest(dim) * (24 * dim + 41) + 8 * RECENT
-        return waiting + SeenPairs.max_bytes(dim) + Pool.max_bytes(dim, budget)
+        waiting = _largest(dim) * (24 * dim + 49) + 8 * RECENT
+        return waiting + sum(_seen_bytes(dim, budget)) + Pool.max_bytes(dim, budget)
 
     def take(self, feedback: Feedback) -> Iterator[tuple[int, Arrival]]:
         """The blocks that these events complete, each after the number of its last event."""
@@ -89,7 +92,8 @@ class Intake:
             "waiting": asdict(self._waiting[: self._count]),
             "recent": self._recent.copy(),
             "checked": self._checked,
-            "seen": self._seen.state(),
+            "pairs": self._pairs.state(),
+            "points": self._points.state(),
             "pool": self._pool.state(),
         }
 
@@ -102,7 +106,7 @@ class Intake:
         intake._make_room()
         intake._waiting[: len(waiting)], intake._count = waiting, len(waiting)
         intake._recent, intake._checked = np.array(state["recent"]), state["checked"]
-        intake._seen = SeenPairs.from_state(state["seen"])
+        intake._pairs, intake._points = map(Seen.from_state, (state["pairs"], state["points"]))
         intake._pool = Pool.from_state(state["pool"])
         return intake
 
@@ -131,11 +135,14 @@ class Intake:
         x, y, far = rows.prints.T
         triplet = rows.kind == TRIPLET
         seen = np.concatenate([x + y, (x + far)[triplet], (x + y + far)[triplet]])
-        new_pairs, of_triplets = np.split(self._seen.add(seen), [len(rows)])
+        new_pairs, of_triplets = np.split(self._pairs.add(seen), [len(rows)])
         new_rows = new_pairs.copy()
         new_far, new_rows[triplet] = np.split(of_triplets, 2)
         new_pairs[triplet] &= new_far
-        arrival = Arrival(rows.points[:, 0], rows, new_pairs, new_rows, rows[:0])
+        fresh = np.c_[np.ones_like(triplet), rows.kind != LABEL, triplet]
+        fresh[fresh] = self._points.add(rows.prints[fresh])
+        queries = rows.points[self._points.add(~x), 0]
+        arrival = Arrival(rows.points[fresh], queries, rows, new_pairs, new_rows, rows[:0])
         return self._with_partners(arrival) if LABEL in rows.kind else arrival
 
     def _with_partners(self, arrival: Arrival) -> Arrival:
@@ -149,7 +156,13 @@ class Intake:
         rows.kind[places[owners[own]]] = TRIPLET
         kept = rows.kind != LABEL
         new_pairs, new_rows = arrival.new_pairs[kept], arrival.new_rows[kept]
-        return Arrival(arrival.queries, rows[kept], new_pairs, new_rows, drawn[~own])
+        return Arrival(*arrival[:2], rows[kept], new_pairs, new_rows, drawn[~own])
+
+
+def _seen_bytes(dim: int, budget: int) -> tuple[int, int]:
+    """For pairs and for points. A wider matrix can learn more pairs by heart."""
+    most = min(max(8 * dim * dim, budget // 8, 1 << 14), 1 << 19)
+    return most, most // 4
 
 
 def _largest(dim: int) -> int:

@@ -14,10 +14,11 @@ from oml.core.ranking.base import Base
 from oml.core.ranking.block import Block, Comparisons, right
 from oml.core.ranking.candidate import Candidate
 from oml.core.ranking.intake import BLOCK, Arrival, Intake
+from oml.core.ranking.position import Position
 from oml.core.ranking.recent import Recent, Regret, Served
 from oml.core.ranking.refit import FEWEST_ROWS, RefitJob, RefitResult
 from oml.core.ranking.threshold import Threshold
-from oml.core.ranking.trust import Trust
+from oml.core.ranking.trust import TRIAL, Trust
 from oml.core.refit.job import RefitOutcome
 from oml.core.verdict import FEWEST_EVENTS, Evidence, Verdict
 
@@ -28,6 +29,7 @@ _RIDGE = 1e-9  # keeps the served matrix positive definite whatever rounding has
 _PARTS: dict[str, Any] = {
     "intake": Intake,
     "base": Base,
+    "position": Position,
     "candidate": Candidate,
     "trust": Trust,
     "threshold": Threshold,
@@ -60,6 +62,7 @@ class Ranker:
         self._intake, self._recent = Intake(dim, budget // 2), Recent(budget // 2)
         self._base, self._candidate = Base(dim, prior), Candidate(dim)
         self._trust, self._threshold, self._evidence = Trust(), Threshold(), Evidence()
+        self._position = Position()
         self._cache: dict[str, Any] = {}
 
     @staticmethod
@@ -181,14 +184,15 @@ class Ranker:
 
     def _learn(self, arrival: Arrival) -> Losses:
         self._cache, losses = {}, _NO_LOSSES
-        block = Block.of(arrival.rows)
-        self._base.observe(arrival.queries, block.points[len(block) :])
+        block = Block.of(arrival.rows, self._position)
+        self._base.observe(arrival.new_points, arrival.new_queries)
         if len(block):
             block = self._placed(block)
             losses = self._score(block, arrival)
             self._candidate.step(block)
         for start in range(0, len(arrival.rehearsal), BLOCK):
-            self._candidate.step(self._placed(Block.of(arrival.rehearsal[start : start + BLOCK])))
+            block = Block.of(arrival.rehearsal[start : start + BLOCK], self._position)
+            self._candidate.step(self._placed(block))
         return losses
 
     def _placed(self, block: Block) -> Block:
@@ -198,14 +202,16 @@ class Ranker:
         """Gather the evidence of a block that has not been learned yet."""
         comparisons, points = Comparisons(block), block.points
         change = points @ self._candidate.average - points
-        served = points + self.trust * change
-        base = comparisons.base
-        ours = comparisons.margins(served) if self.trust else base
-        self._evidence.add(*comparisons.gains(right(ours) - right(base), arrival.new_rows))
-        self._trust.add(comparisons, points, change, arrival.new_pairs)
+        served, base = points + self.trust * change, comparisons.base
+        short, whole = (comparisons.margins(points + way * change) for way in (TRIAL, 1))
+        ours = comparisons.margins(served) if 0 < self.trust < 1 else whole if self.trust else base
         self._threshold.add(block, served)
+        self._evidence.add(*comparisons.gains(right(ours) - right(base), arrival.new_rows))
+        self._trust.add(comparisons, short, whole, arrival.new_pairs)
+        self._position.add(arrival.rows.places, base.diagonal(), whole.diagonal())
         losses = comparisons.losses(ours)
-        self._recent.add(Served(points, block.kind, block.value, losses, arrival.new_pairs))
+        arrays = points, block.kind, block.value, block.weight
+        self._recent.add(Served(*arrays, losses, arrival.new_pairs))
         return Losses(losses, comparisons.losses(base), arrival.rows.at[comparisons.scored])
 
     def _factor(self) -> Floats:

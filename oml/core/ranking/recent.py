@@ -18,12 +18,13 @@ class Served(NamedTuple):
     points: np.ndarray
     kind: np.ndarray
     value: Floats
+    weight: Floats
     losses: Floats
     new_pairs: np.ndarray
 
     def block(self) -> Block:
         """A new block, so that the tables that it builds are not kept."""
-        return Block(self.points, self.kind, self.value)
+        return Block(self.points, self.kind, self.value, self.weight)
 
 
 @dataclass(frozen=True, slots=True)
@@ -95,4 +96,4 @@ class Recent:
 
 
 def _row_bytes(dim: int) -> int:
-    return 12 * dim + 32
+    return 12 * dim + 40

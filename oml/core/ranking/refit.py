@@ -10,7 +10,7 @@ import numpy as np
 from oml.core.ranking.block import Block, Comparisons
 from oml.core.ranking.candidate import Candidate
 from oml.core.ranking.recent import Served
-from oml.core.ranking.trust import Trust
+from oml.core.ranking.trust import TRIAL, Trust
 from oml.core.refit.job import RefitOutcome
 
 FEWEST_ROWS = 256
@@ -40,9 +40,10 @@ class RefitJob:
         factor, trust = _fit(blocks[:cut]).average, Trust()
         saved = variance = events = 0.0
         for block, (*_, losses, fresh) in zip(blocks[cut:], self.served[cut:], strict=True):
-            comparisons, mapped = Comparisons(block), block.points @ factor
-            trust.add(comparisons, block.points, mapped - block.points, fresh)
-            gains = losses - comparisons.losses(comparisons.margins(mapped))
+            comparisons, change = Comparisons(block), block.points @ factor - block.points
+            short, whole = (comparisons.margins(block.points + way * change) for way in (TRIAL, 1))
+            trust.add(comparisons, short, whole, fresh)
+            gains = losses - comparisons.losses(whole)
             counted = fresh[comparisons.scored]
             shared = comparisons.shared[comparisons.scored]
             saved += gains[counted].sum()

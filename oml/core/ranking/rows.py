@@ -22,6 +22,8 @@ class Rows:
     kind: np.ndarray
     value: np.ndarray
     """The score, or the label of x; otherwise 0."""
+    places: np.ndarray
+    """(k, 2): where on their page the near and the far point stood, from 0; otherwise 0."""
     at: np.ndarray
     """The number of the event that gave the row."""
     prints: Prints
@@ -31,18 +33,18 @@ class Rows:
     def zeros(cls, count: int, dim: int) -> "Rows":
         """Rows to fill."""
         kind, at = np.zeros(count, np.int8), np.zeros(count, np.int64)
-        return cls(np.zeros((count, 3, dim)), kind, np.zeros(count), at, _no_prints(count))
+        points, prints = np.zeros((count, 3, dim)), np.zeros((count, 3), np.uint64)
+        return cls(points, kind, np.zeros(count), np.zeros((count, 2), np.int32), at, prints)
 
     def __len__(self) -> int:
         return len(self.kind)
 
     def __getitem__(self, where: Any) -> "Rows":
-        points, kind, value = self.points[where], self.kind[where], self.value[where]
-        return Rows(points, kind, value, self.at[where], self.prints[where])
+        return Rows(*(getattr(self, name)[where] for name in self.__slots__))
 
     def __setitem__(self, where: Any, rows: "Rows") -> None:
-        self.points[where], self.kind[where] = rows.points, rows.kind
-        self.value[where], self.at[where], self.prints[where] = rows.value, rows.at, rows.prints
+        for name in self.__slots__:
+            getattr(self, name)[where] = getattr(rows, name)
 
     def identities(self) -> Prints:
         """A hash of each row, which is the same for a pair either way round."""
@@ -57,8 +59,8 @@ def rows_of(feedback: Feedback, first: int) -> Rows:
     value, present = feedback.value, kind.tobytes()
     if EXACT in present:
         kind, value = np.where(kind == EXACT, SCORE, kind), np.where(kind == EXACT, -value, value)
-    at = np.arange(first, first + len(kind))
-    rows = Rows(np.zeros((len(kind), 3, feedback.dim)), kind, value, at, _no_prints(len(kind)))
+    rows = Rows.zeros(len(kind), feedback.dim)
+    rows.kind[:], rows.value[:], rows.at[:] = kind, value, np.arange(first, first + len(kind))
     rows.points[:, 0] = feedback.x
     if starts is None or feedback.chosen is None:
         rows.points[:, 1] = others
@@ -72,26 +74,26 @@ def rows_of(feedback: Feedback, first: int) -> Rows:
         kept = np.sort(np.concatenate([np.flatnonzero(~ranked), events]))
         rows, ranked = rows[kept], ranked[kept]
         rows.kind[ranked] = TRIPLET
+        rows.places[ranked] = (([near, far] - starts[events]) * (kind[events] == CLICKS)).T
         rows.points[ranked, 1], rows.points[ranked, 2] = others[near], others[far]
     return rows
-
-
-def _no_prints(count: int) -> Prints:
-    return np.zeros((count, 3), np.uint64)
 
 
 def _contrasts(feedback: Feedback, chosen: np.ndarray) -> tuple[np.ndarray, ...]:
     """Set results that were clicked against others of their page: (event, clicked, skipped).
 
     The skipped are drawn from the whole page, since those above a click always contradict the
-    distance that ordered it. The draw is a hash of the event, so a repeat gives the same rows.
+    distance that ordered it. Place k has odds of 1/k, since a skip says more where more people
+    look. The draw is a hash of the event, so a repeat gives the same rows.
     """
     owners, counts = feedback.owners, feedback.counts
     starts = counts.cumsum() - counts
-    luck = scrambled(2 * (np.arange(len(owners)) - starts[owners]) + chosen)
+    place = np.arange(len(owners)) - starts[owners] + 1
+    luck = scrambled(2 * place + chosen)
     seeds = fingerprints(feedback.x)
     np.add.at(seeds, owners, luck)
-    order = np.lexsort((scrambled(luck + seeds[owners]), ~chosen, owners))
+    waits = -np.log((scrambled(luck + seeds[owners]) + 1.0) / 2.0**64)
+    order = np.lexsort((waits * np.where(chosen, 1, place), ~chosen, owners))
     clicks = np.bincount(owners[chosen], minlength=len(counts))
     wanted = np.minimum(np.minimum(clicks, counts - clicks), CLICKS_PER_PAGE)
     events, turn = np.nonzero(np.arange(CLICKS_PER_PAGE) < wanted[:, None])

@@ -1,15 +1,15 @@
-"""Fingerprints of points, and a bounded memory of the pairs that have been learned."""
+"""Fingerprints of points, and a bounded memory of the fingerprints that have been seen."""
 
 from functools import lru_cache
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from oml.core.arrays import Floats
-from oml.core.ranking.saved import Saved
 
 Prints = NDArray[np.uint64]
-_BITS_PER_PAIR = 8
+_FIRST_BYTES = 2048
 
 
 def scrambled(numbers: np.ndarray) -> Prints:
@@ -35,35 +35,46 @@ def first_sightings(prints: Prints) -> NDArray[np.bool_]:
     return first
 
 
-class SeenPairs(Saved):
-    """Two Bloom filters: the one that is filling, and the last that filled.
+class Seen:
+    """Bloom filters with a byte for each entry. When one is full, a larger one takes over.
 
-    A wider matrix can learn more pairs by heart, so more are remembered. Up to one new pair in ten
-    is taken for an old one, which only costs a little evidence.
+    The oldest are dropped to stay within `most` bytes. Up to one new entry in ten is taken for an
+    old one, which only costs a little evidence.
     """
 
-    def __init__(self, dim: int) -> None:
-        self.bits = np.zeros((2, self.max_bytes(dim) // 2), np.uint8)
-        self.count = 0
+    def __init__(self, most: int) -> None:
+        self._most, self._count = most, 0
+        self._filters = [np.zeros(_FIRST_BYTES, np.uint8)]
 
-    @staticmethod
-    def max_bytes(dim: int) -> int:
-        """The size of both filters."""
-        return 2 * min(max(4 * dim * dim, 1 << 13), 1 << 18) * _BITS_PER_PAIR // 8
+    def add(self, prints: Prints) -> NDArray[np.bool_]:
+        """Remember the fingerprints, and say which are new."""
+        hashes = scrambled(prints + np.arange(4, dtype=np.uint64)[:, None])
+        masks, new = (1 << (hashes & 7)).astype(np.uint8), first_sightings(prints)
+        known = []
+        for bits in self._filters:
+            cells = ((hashes >> 3) % len(bits)).astype(np.intp)
+            known.append(np.logical_and.reduce(bits[cells] & masks))
+        np.bitwise_or.at(bits, cells, masks)
+        self._count += int((new & ~known[-1]).sum())
+        if self._count >= len(bits):
+            self._count = 0
+            self._filters.append(np.zeros(min(4 * len(bits), self._most // 2), np.uint8))
+            while sum(map(len, self._filters)) > self._most:
+                del self._filters[0]
+        return new & ~np.any(known, axis=0)
 
-    def add(self, pairs: Prints) -> NDArray[np.bool_]:
-        """Remember the pairs, and say which are new."""
-        size = 8 * self.bits.shape[1]
-        places = scrambled(pairs + np.arange(4, dtype=np.uint64)[:, None]) % size
-        cells, masks = (places >> 3).astype(np.intp), (1 << (places & 7)).astype(np.uint8)
-        known = np.logical_and.reduce(self.bits[:, cells] & masks, axis=1)
-        np.bitwise_or.at(self.bits[0], cells, masks)
-        first = first_sightings(pairs)
-        self.count += int((first & ~known[0]).sum())
-        if self.count * _BITS_PER_PAIR >= size:
-            self.bits[1], self.count = self.bits[0], 0
-            self.bits[0] = 0
-        return first & ~known.any(axis=0)
+    def state(self) -> dict[str, Any]:
+        """What `from_state` takes."""
+        bits, ends = np.concatenate(self._filters), np.cumsum([len(f) for f in self._filters])
+        return {"most": self._most, "count": self._count, "bits": bits, "ends": ends}
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        """The memory that gave this state."""
+        seen = cls(state["most"])
+        seen._count = state["count"]
+        seen._filters = [bits.copy() for bits in np.split(state["bits"], state["ends"][:-1])]
+        return seen
 
 
 @lru_cache(maxsize=8)

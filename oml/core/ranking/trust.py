@@ -4,6 +4,7 @@ from math import exp, log, sqrt
 
 import numpy as np
 
+from oml.core.arrays import Floats
 from oml.core.ranking.block import Comparisons
 from oml.core.ranking.saved import Saved
 
@@ -31,7 +32,7 @@ class Trust(Saved):
         # Σ lead and its variance: of the short step on rows of new pairs, and on all rows, which
         # flatter the candidate and so can only lower trust; and of the whole way on new pairs.
         self.sums = np.zeros((3, 2))
-        self.rows = 0
+        self.rows = self.old_rows = 0
         self.share = 0.0
         """From 0, for the base, to 1, for the candidate."""
 
@@ -40,20 +41,18 @@ class Trust(Saved):
         """The short step's lead, in standard errors."""
         return float((self.sums[:2, 0] / np.sqrt(self.sums[:2, 1] + 1e-12)).min())
 
-    def add(
-        self, comparisons: Comparisons, points: np.ndarray, change: np.ndarray, new: np.ndarray
-    ) -> None:
-        """Count a block whose points the candidate moves by `change`. `new` marks new pairs."""
-        base = comparisons.smooth(comparisons.base)
-        short = comparisons.smooth(comparisons.margins(points + TRIAL * change))
-        whole = comparisons.smooth(comparisons.margins(points + change))
+    def add(self, comparisons: Comparisons, short: Floats, whole: Floats, new: np.ndarray) -> None:
+        """Count a block's margins at `TRIAL` and at the candidate. `new` marks new pairs."""
+        base, short, whole = map(comparisons.smooth, (comparisons.base, short, whole))
         trials = (short, new), (short, np.ones_like(new)), (whole, new)
         for sums, (trial, among) in zip(self.sums, trials, strict=True):
             gains, _, variances = comparisons.gains(trial - base, among)
             kept = exp(-len(gains) / MEMORY)
             sums[:] = kept * sums[0] + gains.sum(), kept**2 * sums[1] + variances.sum()
-        self.rows += len(new)
-        needed = min(DOUBT * sqrt(log(1 + self.rows / PATIENCE)), MOST_DOUBT)
+        # Rows of old pairs let it learn noise by heart, but must not wear a sound lead away.
+        self.rows, self.old_rows = self.rows + int(new.sum()), self.old_rows + int((~new).sum())
+        rows = self.rows + min(self.old_rows, MEMORY)
+        needed = min(DOUBT * sqrt(log(1 + rows / PATIENCE)), MOST_DOUBT)
         most = (needed + MOST_SPARE) * np.sqrt(self.sums[:, 1])
         np.minimum(self.sums[:, 0], most, out=self.sums[:, 0])
         self.share = min(max((self.score - needed) / RAMP, 0.0), self._reach())

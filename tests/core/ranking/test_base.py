@@ -56,3 +56,10 @@ def test_constant_features_and_rare_categories_are_harmless():
         near, far = (metric.squared_distance(x, others[start::2]) for start in (0, 1))
         assert np.mean(near < far) > least
     assert ranker.metric().squared_distance(x[0], x[0] + np.eye(49)[8]) == 0
+
+
+def test_popular_items_do_not_set_the_scales():
+    world = World()
+    feedback = world.flags(3000)
+    feedback.others[:] = feedback.others[world.rng.integers(3, size=3000)]
+    np.testing.assert_allclose(base_of(feedback), np.diag(world.units**-2.0), rtol=0.1)

@@ -153,3 +153,19 @@ def test_evaluate_gives_the_gain_in_the_area_under_the_curve_for_flags():
     )
     verdict = evaluate(ranker.metric(), ranker.base(), test)
     assert verdict.low < ours - base < verdict.high < verdict.low + 0.05
+
+
+def test_passes_over_a_long_useless_log_are_no_evidence():
+    feedback, ranker = World(dim=32).triplets(7000, wrong=0.5), Ranker(32)
+    for _ in range(3):
+        ranker.learn(feedback)
+        assert (ranker.verdict().name, ranker.trust) == ("no_better", 0)
+
+
+def test_passes_over_a_short_useful_log_do_not_wear_trust_away():
+    feedback = World().triplets(400, wrong=0.25)
+    ranker = learned(Feedback.join(12 * [feedback]))
+    trust = ranker.trust
+    assert 0 < trust < 1
+    ranker.learn(Feedback.join(10 * [feedback]))
+    assert ranker.trust == trust
