@@ -22,6 +22,22 @@ def test_every_form_of_a_table_gives_the_same_matrix(oml, tmp_path):
     np.testing.assert_allclose(matrices[1:], [matrices[0]] * 2, rtol=1e-9)
 
 
+def test_feedback_by_id_is_learned_as_its_vectors_are(oml, tmp_path):
+    rng = np.random.default_rng(0)
+    vectors, shown = rng.normal(size=(50, 3)), rng.integers(50, size=(200, 4))
+    np.save(tmp_path / "vectors.npy", vectors)
+    x, shown = shown[:, 0], shown[:, 1:]
+    clicked = abs(vectors[shown, 0] - vectors[x, :1]).argmin(axis=1)[:, None].tolist()
+    pages = {"x": vectors[x].tolist(), "shown": vectors[shown].tolist(), "clicked": clicked}
+    pd.DataFrame(pages).to_parquet(tmp_path / "whole")
+    pd.DataFrame({"x_id": x, "shown": list(shown), "clicked": clicked}).to_csv(tmp_path / "ids")
+    oml("replay", "whole", "--state", "a")
+    oml("replay", "ids", "--state", "b", "--vectors", "vectors.npy")
+    whole, by_id = (load(tmp_path / state).get_mahalanobis_matrix() for state in "ab")
+    np.testing.assert_allclose(by_id, whole, rtol=1e-9)
+    assert whole[0, 0] > 2 * max(whole[1, 1], whole[2, 2])
+
+
 def test_a_table_with_text_and_gaps_is_learned_as_it_is(oml, tmp_path):
     rng = np.random.default_rng(0)
     kind = rng.integers(2, size=200)

@@ -29,7 +29,8 @@ MEMORY_DIM, MEMORY_EVENTS = 32, 100_000
 
 def measure() -> str:
     with tempfile.TemporaryDirectory(prefix="oml-bench-") as folder:
-        return f"{_speed(Path(folder))}\n\n{_memory(Path(folder))}"
+        memory = _memory(Path(folder))  # First: a child's peak starts at its parent's.
+        return f"{_speed(Path(folder))}\n\n{memory}"
 
 
 def _speed(folder: Path) -> str:
@@ -41,7 +42,7 @@ def _speed(folder: Path) -> str:
         pairs, seconds = _pairs(count, dim), []
         for name, write in FORMS.items():
             write(folder / name, pairs)
-            seconds.append(min(_cpu_seconds(_read, folder / name) for _ in range(2)))
+            seconds.append(min(_cpu_seconds(read, folder / name) for _ in range(2)))
         bare = _cpu_seconds(_bare_loop, folder / "JSON Lines")
         cells = [f"{count / each:,.0f}/s ({bare / each:.1f}×)" for each in seconds]
         lines.append(f"| {dim} | {' | '.join(cells)} | {count / bare:,.0f}/s |")
@@ -50,24 +51,26 @@ def _speed(folder: Path) -> str:
 
 def _memory(folder: Path) -> str:
     lines = [
-        f"| Parquet rows of {MEMORY_DIM} features | File, MB | Peak memory, MB |",
-        "|--:" * 3 + "|",
+        f"| Parquet rows of {MEMORY_DIM} features | File, MB | Reading, MB | Replay, MB |",
+        "|--:" * 4 + "|",
     ]
-    for times in (1, 10):
-        path = folder / f"{times}.parquet"
-        # In a process of its own, or the replay would inherit the writer's peak.
-        write = f"write_long({str(path)!r}, {times * MEMORY_EVENTS})"
-        subprocess.run(
-            [sys.executable, "-c", f"from {__spec__.name} import *; {write}"], check=True
-        )
-        command = ["-m", "oml", "replay", str(path), "--state", str(folder / f"state-{times}")]
-        with subprocess.Popen([sys.executable, *command], stdout=subprocess.DEVNULL) as replay:
-            _, status, usage = os.wait4(replay.pid, 0)
-        if status:
-            raise RuntimeError("The replay failed.")
-        size, peak = path.stat().st_size / 2**20, usage.ru_maxrss / 2**10
-        lines.append(f"| {times * MEMORY_EVENTS:,} | {size:.0f} | {peak:.0f} |")
+    for count in (MEMORY_EVENTS, 10 * MEMORY_EVENTS):
+        path, imports = folder / f"{count}.parquet", f"from {__spec__.name} import *"
+        # In a process of its own, or the others would inherit the writer's peak.
+        _peak("-c", f"{imports}; write_long({str(path)!r}, {count})")
+        reading = _peak("-c", f"{imports}; read(Path({str(path)!r}))")
+        replay = _peak("-m", "oml", "replay", str(path), "--state", str(folder / f"state-{count}"))
+        lines.append(f"| {count:,} | {path.stat().st_size >> 20} | {reading} | {replay} |")
     return "\n".join(lines)
+
+
+def _peak(*arguments: str) -> int:
+    """The most memory that Python takes with these arguments, in MB."""
+    with subprocess.Popen([sys.executable, *arguments], stdout=subprocess.DEVNULL) as process:
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise RuntimeError(f"python {' '.join(arguments)} failed.")
+    return usage.ru_maxrss >> 10
 
 
 def write_long(path: str, count: int) -> None:
@@ -104,7 +107,7 @@ def _parquet(path: Path, pairs: np.ndarray) -> None:
 FORMS = {"JSON Lines": _json_lines, "CSV": _csv, "Parquet": _parquet}
 
 
-def _read(path: Path) -> None:
+def read(path: Path) -> None:
     settings = Settings()
     decoder = Decoder(Mapping.from_settings(settings, file=True), settings.max_message_bytes)
     with closing(FileSource(str(path), settings)) as source:

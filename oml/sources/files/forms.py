@@ -15,9 +15,11 @@ from oml.sources.files.text import Text
 
 def read_batches(file: StoredFile, reading: Reading) -> Iterator[Batch]:
     """While a pipe is idle, the batches are empty."""
-    if file.size is not None and parquet.MAGIC.match(next(file.blocks(), b"")):
-        return parquet.parquet_batches(file, reading)
-    return _text_batches(file, reading)
+    is_parquet = file.size is not None and parquet.MAGIC.match(next(file.blocks(), b""))
+    described = reading.points
+    for batch in (parquet.parquet_batches if is_parquet else _text_batches)(file, reading):
+        described = described or bool(batch.table) or describe(batch, reading)
+        yield batch
 
 
 def _text_batches(file: StoredFile, reading: Reading) -> Iterator[Batch]:
@@ -38,15 +40,12 @@ def _text_batches(file: StoredFile, reading: Reading) -> Iterator[Batch]:
             unit = "row" if is_frame else unit
         yield from found
 
-    described = reading.points
     for group in file.groups(records()):
         if not group:
             yield Batch([], ())
         elif table:
             yield from table.batches(group)
         else:
-            batch = json_batch(group, reading, unit)
-            described = described or describe(batch, reading)
-            yield batch
+            yield json_batch(group, reading, unit)
     if table:
         table.finish()

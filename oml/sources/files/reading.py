@@ -10,7 +10,7 @@ from oml.errors import InputError
 from oml.events.hints import table_hint
 from oml.events.layout import Layout, Mismatch, lay_out, lay_out_points
 from oml.events.mapping import Mapping
-from oml.events.names import is_id, plain_name, quote, some
+from oml.events.names import plain_name, quote, some
 
 RECORD = "record"
 """The only role in a table that is read with `--record-path`: the column where that begins."""
@@ -67,21 +67,16 @@ class Reading:
         layout = lay_out(names, fields, settings.ignore_columns, vectors=vectors, ids=ids)
         if "label" not in layout.roles or "x" in fields or not layout.spread:
             return layout
-        ignored = list(settings.ignore_columns)
-        columns = [path[0] for path in layout.roles["x"]]
-        # The model leaves ids out, but cannot tell `PassengerId` once it is in lower case.
-        hidden = [name for name in columns if is_id(name) and not is_id(plain_name(name))]
+        ignored, columns = settings.ignore_columns, [path[0] for path in layout.roles["x"]]
         if "Y" not in columns:  # R calls the row numbers that it reads back X, and then X.1.
-            hidden += [name for name in rising if name in columns and _R_ROWS.fullmatch(name)]
-        left_out = {*map(plain_name, ignored), "", *_ROW_NUMBERS_1}
-        also = [
-            name for name in names if name not in layout.used and plain_name(name) not in left_out
-        ]
-        self.has_dropped_ids = bool(hidden or also)
-        if self.keeps_ids:
-            fields = {**fields, "x": [name for name in names if name in columns or name in also]}
-        else:
-            ignored += hidden
+            counters = [name for name in rising if name in columns and _R_ROWS.fullmatch(name)]
+            layout = lay_out(names, fields, [*ignored, *counters], vectors=vectors, ids=ids)
+        never, used = {*map(plain_name, ignored), "", *_ROW_NUMBERS_1}, set(layout.used)
+        dropped = [name for name in names if name not in used and plain_name(name) not in never]
+        self.has_dropped_ids = bool(dropped)
+        if not self.keeps_ids:
+            return layout
+        fields = {**fields, "x": [name for name in names if name in columns or name in dropped]}
         return lay_out(names, fields, ignored, vectors=vectors, ids=ids)
 
     def settled_layout(

@@ -54,9 +54,11 @@ def test_a_page_with_a_gap_for_its_clicks_has_none(replay, gap):
     assert replay(f"x_id,shown,clicked\nq,[1 2],{gap}\n").events[0]["clicked"] == []
 
 
-def test_a_column_may_hold_the_record_as_json(replay):
-    result = replay('at,body\n1,"{""x"": [1]}"\n\n', record_path="body")
-    assert result.events == [{"body": '{"x": [1]}'}]
+def test_a_column_may_hold_the_record_as_json(replay, caplog):
+    caplog.set_level(logging.INFO)
+    body = '{"X": [1], "Y": [2], "score": 3}'
+    assert replay(f"at;body\n1;{body}\n\n", record_path="body").events == [{"body": body}]
+    assert "x is 'X'; y is 'Y'; score is 'score'" in caplog.text
 
 
 @pytest.mark.parametrize("index", ["", "rownames", "Unnamed: 0", "index", "TreeId", "X", "X.1"])
