@@ -11,7 +11,7 @@ from oml.errors import InputError
 from oml.service.stop import Stop
 from oml.service.view import ServiceView
 
-_MODELS_SHOWN = 10
+_MODELS_SHOWN, _PROBLEMS_SHOWN = 10, 5
 
 
 def replay_file(path: str, settings: Settings) -> None:
@@ -47,6 +47,12 @@ def _summary(view: ServiceView, already_read: int) -> list[str]:
     if similarities := [name for name, model in models if model.d_is_reversed]:
         others = f" and {len(similarities) - 1:,} more" * (len(similarities) > 1)
         lines.append(f"In model {similarities[0]!r}{others}, {REVERSED}")
+    if troubled := _troubled(view):
+        shown = [
+            f"{name!r} ({', '.join(troubled[name])})" for name in [*troubled][:_PROBLEMS_SHOWN]
+        ]
+        others = f" and {len(troubled) - len(shown):,} more" * (len(troubled) > len(shown))
+        lines.append(f"Problems: {', '.join(shown)}{others}. `oml inspect` says since when.")
     for name, model in models[:_MODELS_SHOWN]:
         events = f"{model.events:,} event{'s' * (model.events != 1)}"
         lines.append(f"Model {name!r}, {events}. {model.verdict.sentence()}")
@@ -55,3 +61,10 @@ def _summary(view: ServiceView, already_read: int) -> list[str]:
         verdicts = ", ".join(f"{found[name]:,} {name.replace('_', ' ')}" for name in NAMES)
         lines.append(f"Of all {len(models):,} models: {verdicts}.")
     return lines
+
+
+def _troubled(view: ServiceView) -> dict[str, list[str]]:
+    """The problems of each model, or key without a model, that has any."""
+    found = {name: [each.name for each in m.health.problems] for name, m in view.models.items()}
+    keys = {key: [each.name] for key, r in view.rejected_keys.items() if (each := r.problem(0))}
+    return {name: problems for name, problems in (keys | found).items() if problems}

@@ -90,7 +90,7 @@ class Feedback:
         if x.flags.carray and others.flags.carray and kind.flags.carray and value.flags.carray:
             return self
         x, others, kind, value = (
-            np.require(a, None, ["C", "W", "A"]) for a in (x, others, kind, value)
+            a if a.flags.carray else a.copy() for a in (x, others, kind, value)
         )
         return Feedback(x, others, kind, value, self.starts, self.chosen)
 

@@ -1,7 +1,8 @@
 """A process that runs refits and regret solves, so that its crash or hang costs only one job.
 
 It is started with `subprocess`, which leaves no helper process behind and lets it have its own
-session: Ctrl-C reaches the service alone.
+process group: Ctrl-C reaches the service alone. In a session of its own, Linux would schedule it
+apart, and its lower priority would count for nothing.
 """
 
 import os
@@ -85,7 +86,7 @@ class Worker:
                     stdin=subprocess.PIPE,
                     stdout=subprocess.PIPE,
                     env=os.environ | {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"},
-                    start_new_session=True,
+                    process_group=0,
                 )
             except OSError as error:
                 raise WorkerError(f"The worker could not start: {error}.") from None

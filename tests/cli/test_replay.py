@@ -38,6 +38,18 @@ def test_a_replay_learns_only_what_is_new_and_is_repeatable_with_refits(oml, rep
     np.testing.assert_allclose(*matrices, rtol=1e-9)
 
 
+def test_the_summary_names_problems_and_ends_with_the_verdict_that_inspect_gives(oml, replay):
+    similarities = [event | {"k": "a", "d": 1 / event["d"]} for event in events(1000)]
+    broken = [{"k": "b", "x": [1], "y": [2], "d": -1}] * 50
+    done = replay(similarities + broken, "--model-per-key", "--key-field", "k")
+    *_, advice, problems, verdict = done.stdout.splitlines()
+    assert advice.startswith("In model 'a', d falls") and "`score`" in advice
+    assert problems.startswith("Problems: 'b' (rejecting).")
+    model = oml.inspect()["models"]["a"]
+    assert verdict == f"Model 'a', 1,000 events. {model['verdict_sentence']}"
+    assert model["verdict"] in ("worse", "no_better")
+
+
 def test_an_invalid_first_event_does_not_shape_the_model(oml, replay):
     replay([{"x": [1], "y": [2], "d": -1}, {"x": [1], "y": [1, 2], "d": 1}, *events(10)])
     report = oml.inspect()

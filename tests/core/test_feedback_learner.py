@@ -101,7 +101,7 @@ def test_cuts_and_restores_leave_no_trace(settings):
         pieces.learn(events[start : start + 7])
         pieces.verdict(), pieces.base(), pieces.stats()
         pieces = pickle.loads(pickle.dumps(pieces))
-    assert_same_state(learned(events, **settings).state(), pieces.state(), tolerance=1e-9)
+    assert_same_state(learned(events, **settings).state(), pieces.state())
 
 
 @pytest.mark.parametrize("prior", [None, np.eye(6)])

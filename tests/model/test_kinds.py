@@ -44,7 +44,7 @@ def test_a_mix_does_not_depend_on_batches_or_restores(bounds):
     distances = of_kind("d", 200, seed=9)
     events = Feedback.join([ranking[:500], shuffled(ranking[500:], distances)])
     whole, pieces = taught(events, bounds=bounds), taught(events, 13, True, bounds=bounds)
-    assert_same_state(whole.state(), pieces.state(), tolerance=1e-6)
+    assert_same_state(whole.state(), pieces.state())
     assert whole.view().kinds == dict.fromkeys(KINDS, 120) | {"d": 200}
     assert whole.view().target_sum == pytest.approx(distances.value.sum())
 
