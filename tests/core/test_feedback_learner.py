@@ -111,3 +111,9 @@ def test_it_grows_to_the_width_of_its_events(prior, before, after):
     learner = learned(of_kind(before, 200), of_kind(after, 2000, seed=1, dim=8), prior=prior)
     assert learner.metric().dim == learner.base().dim == 8
     assert share_in_order(learner.metric(), dim=8) > 0.8
+
+
+@pytest.mark.parametrize("kind", ["d", "similar", "triplet", "clicks", "score"])
+def test_a_feature_that_lapses_comes_back_with_its_weight(kind):
+    learner = learned(of_kind(kind, 4000), of_kind(kind, 4000, seed=1, lapsed=1))
+    assert matrix(learner)[1, 1] / matrix(learner)[0, 0] == pytest.approx(1, abs=0.35)

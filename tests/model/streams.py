@@ -87,10 +87,12 @@ def assert_same_state(first, second, tolerance=0.0):
 KINDS = ("similar", "triplet", "clicks", "score", "label")
 
 
-def of_kind(kind, count, seed=0, dim=6):
-    """Feedback in which only the first two features matter."""
+def of_kind(kind, count, seed=0, dim=6, lapsed=slice(0)):
+    """Feedback in which only the first two features matter. Those that have `lapsed` are 0."""
     rng = np.random.default_rng(seed)
-    x, *others = rng.normal(size=(5, count, dim))
+    points = rng.normal(size=(5, count, dim))
+    points[..., lapsed] = 0
+    x, *others = points
     d = np.array([((x - other)[:, :2] ** 2).sum(axis=1) for other in others])
     if kind == "triplet":
         swap = (d[0] > d[1])[:, None]
