@@ -17,9 +17,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, Protocol
 
+_NICENESS = 10
 _START = (
     "import sys; sys.path.append(sys.argv[1]);"
-    "from oml.service.worker import serve; serve(int(sys.argv[2]))"
+    "from oml.service.worker import serve; serve(*map(int, sys.argv[2:]))"
 )
 
 
@@ -32,10 +33,13 @@ class WorkerError(Exception):
 
 
 class Worker:
-    """Runs one job at a time. A thread does the talking, so that the loop never waits on a pipe."""
+    """Runs one job at a time. A thread does the talking, so that the loop never waits on a pipe.
 
-    def __init__(self, timeout: float) -> None:
-        self._timeout = timeout
+    It gives way to other processes, unless the loop waits for it, as in a replay.
+    """
+
+    def __init__(self, timeout: float, *, gives_way: bool = True) -> None:
+        self._timeout, self._niceness = timeout, _NICENESS * gives_way
         self._thread = ThreadPoolExecutor(1, "oml-worker")
         self._lock = threading.Lock()
         self._process: subprocess.Popen[bytes] | None = None
@@ -80,9 +84,10 @@ class Worker:
         with self._lock:
             if self._closed:
                 raise WorkerError("The service is stopping.")
+            arguments = _PACKAGE_HOME, str(os.getpid()), str(self._niceness)
             try:
                 self._process = self._process or subprocess.Popen(
-                    [sys.executable, "-P", "-c", _START, _PACKAGE_HOME, str(os.getpid())],
+                    [sys.executable, "-P", "-c", _START, *arguments],
                     stdin=subprocess.PIPE,
                     stdout=subprocess.PIPE,
                     env=os.environ | {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"},
@@ -103,9 +108,9 @@ class Worker:
 _PACKAGE_HOME = str(Path(__file__).parents[2])
 
 
-def serve(parent: int) -> None:
+def serve(parent: int, niceness: int) -> None:
     """The worker's side: jobs on standard input, results on what was standard output."""
-    os.nice(10)
+    os.nice(niceness)
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     threading.Thread(target=_exit_with, args=(parent,), daemon=True).start()
     results = os.fdopen(os.dup(1), "wb")

@@ -58,8 +58,21 @@ def test_advice_names_its_model_and_is_given_once(site, caplog):
     assert caplog.text.count("In model 'default', d falls as points move apart") == 1
 
 
-def test_a_replay_stopped_among_slow_refits_ends_like_an_unbroken_one(tmp_path):
-    path = str(write_lines(tmp_path / "events.jsonl", events(3000)))
+def as_ranking(event, form):
+    x, y, d = event["x"], event["y"], event["d"]
+    return [
+        {"x": x, "y": y, "score": -d},
+        {"x": x, "y": y, "similar": d < 5},
+        {"x": x, "near": y, "far": y[::-1]},
+        {"x": x, "shown": [y, y[::-1]], "clicked": [0] * (d < 5)},
+        {"x": x, "label": int(x[0] > 0)},
+    ][form % 5]
+
+
+@pytest.mark.parametrize("ranks", [False, True])
+def test_a_replay_stopped_among_slow_refits_ends_like_an_unbroken_one(tmp_path, ranks):
+    some = list(map(as_ranking, events(3000), range(3000))) if ranks else events(3000)
+    path = str(write_lines(tmp_path / "events.jsonl", some))
 
     def replay(state, interrupted):
         settings = Settings(state=str(tmp_path / state), snapshot_every_events=1000)
@@ -79,6 +92,8 @@ def test_a_replay_stopped_among_slow_refits_ends_like_an_unbroken_one(tmp_path):
     assert replay("stopped", interrupted=True).events == 1000
     resumed, unbroken = replay("stopped", False), replay("unbroken", False)
     assert sum(unbroken.refits.values()) >= 8
-    assert (resumed.refits, resumed.loss) == (unbroken.refits, unbroken.loss)
+    assert (unbroken.ranks, unbroken.events) == (ranks, 3000)
+    for name in ("refits", "loss", "kinds", "verdict"):
+        assert getattr(resumed, name) == getattr(unbroken, name)
     matrices = (load(tmp_path / name).get_mahalanobis_matrix() for name in ("stopped", "unbroken"))
     np.testing.assert_array_equal(*matrices)
