@@ -23,7 +23,7 @@ class StateSettings(Group):
     snapshot_keep_hours: Annotated[int, Meta(ge=0, le=100_000)] = setting(
         STATE, 24, "Also keep the first snapshot of each of this many recent hours.")
     dead_letter_mb: Amount = setting(
-        STATE, 64.0, "The cap on each shard's dead letters. The oldest go first.")
+        STATE, 64.0, "The cap on dead letters; with a model per key, on each partition's.")
     max_models: Count = setting(
         STATE, 2000, "Reject events with a new key once an instance has this many models.")
     max_memory_mb: Amount = setting(

@@ -15,8 +15,8 @@ PACK_BYTES = 16 << 20
 """A pack ends once it has this many. That bounds a request, and the memory for encoding."""
 _SPARSE = 1 / 3
 """A pack with less than this share in use is emptied, as the budget allows."""
-_MOVED_SHARE = 0.5
-"""That budget, as a share of what changed. Two bytes are freed for each moved, so it keeps up."""
+_MOVED_SHARE = 0.25
+"""That budget, as a share of what changed. It keeps up with packs that are a fifth in use."""
 _SMALL_BYTES, _MOST_SMALL = 512 << 10, 32
 """Past so many small packs they are joined, since a start makes one request for each pack."""
 

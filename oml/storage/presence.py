@@ -165,8 +165,10 @@ def announce(store: Store, role: str, *, shareable: bool) -> Presence:
             presence.close()
             raise
     except OSError as error:
+        place, check = "the state directory", "its permissions and its free space"
+        if not isinstance(store, Folder):
+            place, check = "the state", "and the variables for the store's address and keys"
         raise TransientError(
-            f"Cannot write in the state directory {store}: {error.strerror}. "
-            "Check --state, its permissions and its free space."
+            f"Cannot write in {place} {store}: {error.strerror}. Check --state, {check}."
         ) from None
     return presence

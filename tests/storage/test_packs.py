@@ -2,17 +2,21 @@
 
 import itertools
 import random
+import time
 from contextlib import suppress
 
 import numpy as np
 import pytest
 
+from oml.core.feedback import Feedback
 from oml.errors import StateError
+from oml.model.model import Model
+from oml.model.options import ModelOptions
 from oml.storage import epochs, packs
 from oml.storage.epochs import Epoch, Fenced, amend, highest_epoch
 from oml.storage.packs import Summary
 from oml.storage.saved import SavedShard
-from oml.storage.shard import ShardState
+from oml.storage.shard import ShardState, summary_of
 from oml.storage.store import Entry, Store
 from tests.export.metrics import model
 
@@ -146,6 +150,23 @@ def test_a_snapshot_costs_what_changed_and_a_takeover_writes_no_model(stubs):
     before = set(store.files)
     assert Owner(store).state.models["17"].events == 2
     assert not [name for name in store.files.keys() - before if name.endswith(".models")]
+
+
+def test_twenty_events_in_a_thousand_full_models_write_under_six_megabytes(monkeypatch):
+    full, (x, y) = (
+        Model(16, ModelOptions.for_many()),
+        np.random.default_rng(0).random((2, 5000, 16)),
+    )
+    full.learn(Feedback(x, y, np.zeros(len(x), np.int8), ((x - y) ** 2).sum(axis=1)))
+    tree, summary = full.state(), summary_of(full, time.time())
+    monkeypatch.setattr(Stub, "state", lambda _: tree)
+    monkeypatch.setattr(epochs, "summary_of", lambda *_: summary)
+    owner, rng, written = Owner(store := Memory(), count=1000), random.Random(0), []
+    for _ in range(80):  # long enough for packs to become sparse, and be emptied
+        store.written = 0
+        owner.save(*rng.sample(range(1000), 20))
+        written.append(store.written)
+    assert min(written) * 1.1 < max(written) < 6e6
 
 
 @pytest.mark.parametrize("skew", [1, 4])

@@ -11,8 +11,10 @@ import pytest
 from oml import load
 from oml.cli.forget import forget_model
 from oml.kafka.positions import cursors_in
+from oml.storage.dead_letters import read_dead_letters
 from oml.storage.saved import saved_shards
 from oml.storage.snapshot import FORMAT
+from oml.storage.store import Folder
 from tests.service.inline import Site
 from tests.streams import write_lines
 
@@ -35,6 +37,8 @@ def test_it_opens_whole(oml, expected, state, tmp_path):
     assert (report["records"], report["rejected"]) == (saved["records"], saved["rejected"])
     assert {k: shard["positions"] for k, shard in report["shards"].items()} == saved["positions"]
     assert report["models"].keys() == saved["models"].keys()
+    letters = [letter.to_json() for letter in read_dead_letters(Folder(tmp_path / state))]
+    assert letters == saved.get("dead_letters", [])
     for name, model in saved["models"].items():
         z = np.arange(1.0, model["dim"] + 1)
         assert load(tmp_path / state, name).squared_distance(z, 0 * z) == pytest.approx(
@@ -62,7 +66,8 @@ def test_it_knows_its_file_and_learns_on(oml, expected, tmp_path):
         before = expected["replay"]["models"][name]
         assert model["events"] == 5 * before["events"]
         assert model["target_sum"] == pytest.approx(5 * before["target_sum"])
-        assert model["loss"] - before["loss"] < 4 * before["loss"]
+        if before["target_sum"]:  # the others' losses count only from their first full block
+            assert model["loss"] - before["loss"] < 4 * before["loss"]
 
 
 @pytest.mark.parametrize("change", ["takeover", "forget"])
@@ -76,7 +81,7 @@ def test_format_1_moves_into_packs_with_no_model_changed(tmp_path, change):
         del before["wide"]
     else:
         with Site(state) as site:
-            site.start(shared=False, model_per_key=True).stop()
+            site.start(shared=False, model_per_key=True).run_for(1)
     newest = shard.newest()
     assert (first.header.format, newest.header.format) == (1, FORMAT)
     assert newest.header.positions.items() >= first.header.positions.items()
