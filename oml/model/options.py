@@ -33,7 +33,7 @@ class ModelOptions:
     refit_max_projections: int = 1_500_000
     """The work of one refit, over all the values of γ that it tries."""
     buffer_bytes: int = 8 * 2**20
-    """For the recent events that refits and recent regret use. At least 512 are kept."""
+    """For the recent events that refits and recent regret use. At least 256 are kept."""
     regret_exact_dim: int = 16
     """Up to this dimension regret is exact; above it, it is estimated."""
     regret_sample_bytes: int = 16 * 2**20

@@ -20,7 +20,7 @@ from oml.model.options import ModelOptions
 _FIRST_SHARE, _LAST_SHARE = 0.2, 3  # gaps over the model's age; refits pay most while it is young
 _MATURE, _LEAST_GAP = 20_000, 50  # in events: that share grows by 1 in so many
 _REHEARSED = 500  # the most pairs from before a refit that are learned again after it
-_FEWEST_HELD = 512  # enough for a refit, and for some pairs that arrive while it runs
+_FEWEST_HELD = 256  # enough for a refit, and for some pairs that arrive while it runs
 _NONE_YET = MappingProxyType(dict.fromkeys(REASONS, 0))
 
 

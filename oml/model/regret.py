@@ -24,7 +24,7 @@ from oml.core.regret.sketch import Sketch
 from oml.model.options import ModelOptions
 from oml.model.refits import affordable_pairs, refit_events
 
-_FOLD = 1024  # pairs pass from the history to the statistics this many at a time
+_FOLD = 4096  # pairs pass from the history to the statistics this many at a time
 _UNSOLVED = RegretResult(0, None, None, None)
 
 

@@ -245,6 +245,15 @@ def test_congruence_changes_coordinates(rows, columns, seed):
     assert congruence(change) @ pack(matrix) == pytest.approx(pack(change @ matrix @ change.T))
 
 
+@pytest.mark.parametrize(("dim", "count"), [(0, 5), (1, 1), (3, 0), (5, 300), (16, 129)])
+def test_the_gram_matrix_is_that_of_the_packed_squares(dim, count):
+    rows = np.random.default_rng(0).normal(size=(count, dim + 1))
+    w, d = rows[:, :-1], rows[:, -1]
+    i, j = np.triu_indices(dim)
+    f = np.column_stack([w[:, i] * w[:, j] * np.where(i == j, 1, np.sqrt(2)), d])
+    np.testing.assert_allclose(gram_of(w, d), f.T @ f, atol=1e-10)
+
+
 def in_the_unit_ball(eigenvalues, count=3000, noise=0.0):
     rng = np.random.default_rng(0)
     z = rng.normal(size=(count, len(eigenvalues)))
@@ -340,6 +349,6 @@ def test_regret_goes_on_when_features_are_added(sizes):
 
 
 def test_regret_begins_with_the_buffer_when_growth_changes_its_method():
-    model = learned(planted(16, 3000), regret_window=2000)
+    model = learned(planted(16, 6000))
     feed(model, planted(17, 100))
-    assert solved(model).regret.events == 2100
+    assert solved(model).regret.events == ModelOptions().regret_window + 100

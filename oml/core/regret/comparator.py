@@ -11,6 +11,7 @@ from typing import Self
 import numpy as np
 
 from oml.core.limits import MIN_DIFFERENCE
+from oml.core.native.quartic import quartic_sums
 
 _THINNEST = 1e-10  # a direction with less than this share of the widest one's spread is rounding
 _NEWTON_STEPS = 200
@@ -90,19 +91,8 @@ def congruence(change: np.ndarray) -> np.ndarray:
 
 def gram_of(w: np.ndarray, d: np.ndarray) -> np.ndarray:
     """Σ ffᵀ for f = (pack(wwᵀ), d). The loss of A is vᵀ·gram·v for v = (pack(A), −1)."""
-    dim = w.shape[1]
-    weight = np.append(triangle_of(dim)[2], 1.0)
-    gram = np.zeros((len(weight), len(weight)))
-    for start in range(0, len(d), _CHUNK):
-        columns = np.ascontiguousarray(w[start : start + _CHUNK].T)
-        products = np.empty((len(weight), columns.shape[1]))
-        row = 0
-        for i in range(dim):
-            np.multiply(columns[i], columns[i:], out=products[row : row + dim - i])
-            row += dim - i
-        products[-1] = d[start : start + _CHUNK]
-        gram += products @ products.T
-    return gram * np.outer(weight, weight)
+    weight = np.append(triangle_of(w.shape[1])[2], 1.0)
+    return quartic_sums(w, d) * np.outer(weight, weight)
 
 
 def gram_loss(gram: np.ndarray, matrix: np.ndarray) -> float:

@@ -15,7 +15,9 @@ from oml.core.history import Scored
 from oml.core.regret.comparator import squared
 from oml.core.regret.hindsight import Sample, uniform
 
-_FEWEST, _MOST = 512, 2048  # events in the sample; more would not improve the estimate
+_FEWEST, _MOST = 128, 2048  # events in the sample; more would not improve the estimate
+_SHARE = 3  # it takes a third of the budget; a wide model is large anyway, and may keep
+_PER_FEATURE, _ENOUGH = 4, 512  # so many events a feature, up to so many
 _ALL_UNTIL, _LEAST_CHANCE = 2048, 1 / 16  # Σ e·zzᵀ takes ever fewer events, to cost little
 
 
@@ -29,7 +31,7 @@ class Sketch:
 
     @classmethod
     def empty(cls, dim: int, budget: int) -> Self:
-        """The sketch of no events, whose sample takes about `budget` bytes."""
+        """The sketch of no events, in a model that has `budget` bytes for a sample."""
         sample = Sample(dim, _capacity(dim, budget), favours_early=True)
         return cls(sample, np.broadcast_to(0.0, (dim, dim)))
 
@@ -80,4 +82,5 @@ class Sketch:
 
 
 def _capacity(dim: int, budget: int) -> int:
-    return min(max(budget // Sample.row_bytes(dim), _FEWEST), _MOST)
+    fewest = min(_PER_FEATURE * dim, _ENOUGH)
+    return min(max(budget // (_SHARE * Sample.row_bytes(dim)), fewest, _FEWEST), _MOST)
