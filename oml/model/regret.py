@@ -2,7 +2,6 @@
 
 import copy
 from dataclasses import asdict, dataclass
-from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -24,7 +23,8 @@ from oml.core.regret.sketch import Sketch
 from oml.model.options import ModelOptions
 from oml.model.refits import affordable_pairs, refit_events
 
-_FOLD = 4096  # pairs pass from the history to the statistics this many at a time
+_FOLD = 4096  # pairs pass from the history to the statistics this many at a time, to cost little
+_FIRST_FOLD = 1024  # the first do so sooner, since they settle the method
 _UNSOLVED = RegretResult(0, None, None, None)
 
 
@@ -61,18 +61,16 @@ class RegretBook:
 
     def add(self, z: np.ndarray, kind: np.ndarray, scores: np.ndarray) -> None:
         """Keep pairs, with the learner's scores for them."""
-        count, fold = len(kind), min(_FOLD, self.history.capacity)
-        self.pairs += count
-        if self._pending + count < fold:
-            self.history.append(z, kind, scores)
-            self._pending += count
-            return
-        cuts = [0, *range(fold - self._pending, count, fold), count]
-        for start, end in pairwise(cuts):
+        self.pairs += len(kind)
+        start = 0
+        while (end := start + self._fold_size - self._pending) <= len(kind):
             self.history.append(z[start:end], kind[start:end], scores[:, start:end].copy())
-            self._pending += end - start
-            if self._pending == fold:
-                self._fold(self.history, fold)
+            self._fold(self.history, self._fold_size)
+            start = end
+        if start:
+            z, kind, scores = z[start:], kind[start:], scores[:, start:].copy()
+        self.history.append(z, kind, scores)
+        self._pending += len(kind)
 
     def job(self, events: int, eta_min: float | None, learner: Learner | None) -> RegretJob | None:
         """A solve for a model of so many events, or None with no pairs or with regret off."""
@@ -129,14 +127,19 @@ class RegretBook:
         book.pairs, book._pending = state["pairs"], state["pending_events"]
         book._hindsight = _restored_hindsight(state["statistics"], dim, options)
         book._fold_overflow(state["history"])
-        if (solved := state["last_solved"]) and (book._hindsight or not state["statistics"]):
+        goes_on = book._hindsight or (not state["statistics"] and _new_hindsight(dim, options))
+        if goes_on and (solved := state["last_solved"]):
             lifetime = solved["lifetime"] and Regret(**solved["lifetime"])
             book.solved = RegretResult(**solved | {"lifetime": lifetime})
         return book
 
+    @property
+    def _fold_size(self) -> int:
+        return min(_FIRST_FOLD if self._hindsight is None else _FOLD, self.history.capacity)
+
     def _fold_overflow(self, held: dict[str, Any]) -> None:
         """After a change of sizes, `held` may have more pending pairs than the history can."""
-        if self._pending >= min(_FOLD, self.history.capacity):
+        if self._pending >= self._fold_size:
             self._fold(History.from_state(held, self._pending), self._pending)
 
     def _fold(self, history: History, count: int) -> None:

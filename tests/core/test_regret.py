@@ -159,6 +159,13 @@ def test_a_window_too_short_for_the_best_matrix_is_set_against_the_latest():
     assert 0 < view.recent_regret == pytest.approx((loss - its_loss) / 900)
 
 
+def test_a_young_models_figure_goes_when_regret_is_switched_off():
+    model = learned(planted(20, 300))
+    assert solved(model).regret
+    assert Model.from_state(model.state()).view().regret
+    assert not Model.from_state(model.state(), ModelOptions(regret_sample_bytes=0)).view().regret
+
+
 def test_it_is_negative_after_a_drift():
     model = learned(planted(4, 8000, seed=1))
     feed(model, planted(4, 8000, seed=2))

@@ -1,6 +1,6 @@
 """What each mechanism of the `auto` rule earns: the loss without it, over the loss with it.
 
-    python -m tools.bench.ablation [--data DIR] [--seeds N] [MECHANISM ...]
+    python -m tools.bench.ablation [--data DIR] [--seeds N] [--worst N] [MECHANISM ...]
 
 The learner has no switches. This compiles one copy of its loop in which each mechanism's kernel
 can give way to a stand-in, and patches the parts that are plain Python.
@@ -98,6 +98,11 @@ def loss_without(mechanism: str | None, stream: streams.Stream) -> float:
     return float(losses(stream, predicted).sum())
 
 
+def _shown(found: tuple[float, str]) -> str:
+    ratio, stream = found
+    return f"{stream}: {ratio:.3g}" if ratio < 999 else f"{stream}: > 1,000"
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
@@ -105,6 +110,7 @@ def main() -> None:
     parser.add_argument("mechanisms", nargs="*", metavar="MECHANISM", help="default: all")
     parser.add_argument("--data", type=Path, metavar="DIR", help="add the real streams")
     parser.add_argument("--seeds", type=int, default=3, help="runs of each stream (default 3)")
+    parser.add_argument("--worst", type=int, default=2, metavar="N", help="streams to name (2)")
     options, known = parser.parse_args(), [*KERNELS, *PLAIN]
     if options.seeds < 1 or not set(options.mechanisms) <= set(known):
         parser.error(f"--seeds must be 1 or more, and each mechanism one of: {', '.join(known)}")
@@ -121,11 +127,13 @@ def main() -> None:
         return np.log(found).mean(axis=1)
 
     whole = log_losses(None)
-    print("| Without | Geometric mean | Streams that change by 1% or more |\n|---|--:|---|")
+    print("| Without | Geometric mean | Worst streams | Best stream |\n|---|--:|---|---|")
     for mechanism in options.mechanisms or known:
         change = log_losses(mechanism) - whole
-        notable = [i for i in np.argsort(-change) if abs(change[i]) >= NOTABLE]
-        cells = "; ".join(f"{list(runs)[i]}: {np.exp(change[i]):.3g}" for i in notable)
+        ranked = sorted(zip(np.exp(change), runs, strict=True), reverse=True)
+        worse = [each for each in ranked if each[0] > 1 + NOTABLE][: options.worst]
+        better = [each for each in ranked[-1:] if each[0] < 1 - NOTABLE]
+        cells = " | ".join("; ".join(map(_shown, some)) for some in (worse, better))
         print(f"| {mechanism} | {np.exp(change.mean()):.3f} | {cells} |", flush=True)
 
 

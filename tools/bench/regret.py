@@ -18,11 +18,7 @@ from tools.bench.quality_streams import hidden_map, lengths, with_noise
 BATCH, TIMED = 2_000, 100_000
 ONE, MANY = ModelOptions(refit=False), ModelOptions.for_many(refit=False)
 OFF = ModelOptions(refit=False, regret_exact_dim=0, regret_sample_bytes=0)
-WIDE = {
-    32: (20_000, 2_000_000),
-    128: (4_000, 20_000, 100_000, 1_000_000),
-    384: (4_000, 20_000, 100_000),
-}
+WIDE = {128: (4_000, 20_000, 100_000), 384: (4_000, 8_000, 20_000, 100_000)}
 
 
 class Planted:
