@@ -36,35 +36,33 @@ def measure(dim: int = 32, events: int = 2000) -> str:
         f"| At {dim} features | OMLRegressor, µs | LinearRegression on products, µs | Ratio |",
         "|---|--:|--:|--:|",
     ]
-    # All four take turns, so that a busy spell on the machine cannot favour one row.
     rounds = [
-        [
-            (
-                _time(OMLRegressor(), lambda x: x, stream, predict),
-                _time(linear_model.LinearRegression(optim.SGD()), products, stream, predict),
-            )
-            for predict in (False, True)
-        ]
+        (
+            _time(OMLRegressor(), lambda x: x, stream),
+            _time(linear_model.LinearRegression(optim.SGD()), products, stream),
+        )
         for _ in range(REPEATS)
     ]
     titles = "`learn_one`", "`predict_one`, then `learn_one`"
-    for title, (ours, theirs) in zip(titles, np.min(rounds, axis=0), strict=True):
+    for title, (ours, theirs) in zip(titles, np.min(rounds, axis=0).T, strict=True):
         lines.append(f"| {title} | {ours * 1e6:.1f} | {theirs * 1e6:.1f} | {theirs / ours:.1f} |")
     return "\n".join(lines)
 
 
-def _time(model: Any, prepare: Callable[[Any], Any], stream: Stream, predict: bool) -> float:
+def _time(model: Any, prepare: Callable[[Any], Any], stream: Stream) -> Any:
+    """Without and with the predictions, from one pass: two passes vary by more than that."""
     for x, y in stream[:WARM_UP]:
         model.learn_one(prepare(x), y)
     with threadpool_limits(1):
-        start = time.process_time()
+        start, predicting = time.process_time(), 0.0
         for x, y in stream[WARM_UP:]:
             features = prepare(x)
-            if predict:
-                model.predict_one(features)
+            before = time.process_time()
+            model.predict_one(features)
+            predicting += time.process_time() - before
             model.learn_one(features, y)
-        model.predict_one(features)  # so that no work is left undone
-        return (time.process_time() - start) / (len(stream) - WARM_UP)
+        both = time.process_time() - start
+    return np.array([both - predicting, both]) / (len(stream) - WARM_UP)
 
 
 if __name__ == "__main__":
