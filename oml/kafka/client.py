@@ -22,7 +22,6 @@ _DEFAULTS = {
     "client_id": "oml",
     "bootstrap_timeout_ms": 3000,
     "reconnect_backoff_max_ms": 2000,
-    "receive_message_max_bytes": KafkaConsumer.DEFAULT_CONFIG["receive_message_max_bytes"],
     "metrics_enabled": False,
     _CREATE: False,
 }
@@ -58,8 +57,11 @@ class Clients:
         """Connections for single requests, of which one has been answered."""
         if self.tokens:
             self.tokens.current()  # not within the time that a broker has to answer
-        config = {**_DEFAULTS, **self._security, **self.options}
+        config, sizes = _DEFAULTS | self._security, KafkaConsumer.DEFAULT_CONFIG | self.options
         try:
+            fetched = sizes["fetch_max_bytes"] + sizes["max_partition_fetch_bytes"]
+            largest = max(sizes["receive_message_max_bytes"], fetched)  # as its consumer does
+            config |= self.options | {"receive_message_max_bytes": largest}
             return Wire(self.settings.broker_list, config, self.explain)
         except (TypeError, ValueError, kafka_errors.KafkaError) as error:
             if isinstance(error, OmlError) or not self.options:
@@ -165,8 +167,9 @@ def _passed_through(pairs: tuple[str, ...]) -> dict[str, Any]:
             raise SettingsError(f"--kafka-options: {key!r} is not a kafka-python NAME=VALUE.")
         if name in _RESERVED:
             raise SettingsError(f"--kafka-options: oml sets {name} itself. Leave it out.")
+        is_text = isinstance(defaults[name], str) or name in ("api_version", "group_instance_id")
         try:
-            options[name] = text if isinstance(defaults[name], str) else json.loads(text.lower())
+            options[name] = text if is_text else json.loads(text.lower())
         except ValueError:
             if isinstance(defaults[name], int | float) and name != "acks":
                 raise SettingsError(

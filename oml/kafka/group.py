@@ -144,6 +144,10 @@ class Member(ConsumerRebalanceListener):
         self._consumer.poll(timeout_ms=300)
         if self._consumer.group_metadata().state == "<stable>":
             self._send_commits()
+        else:
+            # A leader that rejoins over new metadata forgets why as soon as it has assigned. If the
+            # poll ends just then, it never finishes, and sends no more heartbeats or commits.
+            self._consumer._coordinator.request_rejoin()
 
     def _send_commits(self) -> None:
         with self._lock:

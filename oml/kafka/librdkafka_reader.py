@@ -44,7 +44,6 @@ _RENAMED = {
     "fetch_max_bytes": "fetch.max.bytes",
     "fetch_max_wait_ms": "fetch.wait.max.ms",
     "max_partition_fetch_bytes": "max.partition.fetch.bytes",
-    "receive_message_max_bytes": "receive.message.max.bytes",
     "request_timeout_ms": "socket.timeout.ms",
     "reconnect_backoff_ms": "reconnect.backoff.ms",
     "reconnect_backoff_max_ms": "reconnect.backoff.max.ms",
@@ -56,7 +55,7 @@ _NOT_FOR_FETCHING = frozenset(
     """
     group_instance_id heartbeat_interval_ms max_poll_interval_ms bootstrap_timeout_ms acks retries
     batch_size linger_ms compression_type enable_idempotence delivery_timeout_ms max_block_ms
-    max_request_size ssl_check_hostname
+    max_poll_records max_request_size ssl_check_hostname
     """.split()  # noqa: SIM905
 )
 _MISPLACED = (

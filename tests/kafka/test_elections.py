@@ -19,6 +19,7 @@ BY_RACK = "replica.selector.class=org.apache.kafka.common.replica.RackAwareRepli
 
 @pytest.fixture
 def nodes(broker, tmp_path):
+    broker.commits("any")  # so that the groups' topic is not put on a node that goes away
     with ExitStack() as stack, ThreadPoolExecutor() as pool:
         further = [
             Broker(tmp_path / rack, [f"broker.rack={rack}", BY_RACK], beside=broker)
@@ -56,7 +57,8 @@ def test_a_lost_leader_stops_only_its_partition_and_an_unclean_election_is_notic
     all_read(numbered(0, 100), partition=1)
     nearby = source_of(broker.address, NAME, reader=READERS[0], kafka_options=("client_rack=b",))
     assert values_of(read(nearby, 100)) == numbered(0, 100)
-    assert nearby._intake._reader._nodes[NAME, 1] == second.node  # which only follows so far
+    poll_until(nearby, lambda: nearby._intake._reader._nodes[NAME, 1] == second.node)  # a follower
+    wait_for(lambda: len(partition()["isr_nodes"]) == 2)
     first.stop()  # a clean election, which loses nothing
     elected(second.node)
     saved = all_read(numbered(100, 200), partition=1)

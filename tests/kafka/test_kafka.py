@@ -183,6 +183,22 @@ def test_dead_letters_go_to_a_topic_and_can_be_mended_and_sent_again(oml, broker
     assert not (tmp_path / "state" / "dead-letters").exists()
 
 
+def test_a_static_member_does_everything_with_kafka_python_alone(oml, broker, topic, tmp_path):
+    name, letters, models = topic(), topic(), topic()
+    (tmp_path / "without").mkdir()
+    (tmp_path / "without/confluent_kafka.py").write_text("raise ImportError('not installed')")
+    env = {"PYTHONPATH": str(tmp_path / "without"), "OML_KAFKA_OPTIONS": "group_instance_id=pod-0"}
+    where = "--brokers", broker.address
+    path = write_lines(tmp_path / "events.jsonl", [{"x": "broken"}, *events(50)])
+    oml("produce", path, *where, "--topic", name, env=env)
+    outputs = "--dead-letter-topic", letters, "--model-topic", models
+    service = oml.run(broker, name, *outputs, env=env).until_events(50)
+    assert service.stop() == 0
+    assert "with kafka-python" in service.log
+    assert broker.end_offset(models) > 0
+    assert "broken" in oml("dead-letters", *where, *outputs[:2], env=env).stdout
+
+
 def test_dead_letters_fall_back_to_the_directory_when_their_topic_is_missing(oml, broker, topic):
     name = topic()
     broker.send(name, [b"broken", *encoded(events(1))])

@@ -1,5 +1,7 @@
 """What a topic can do to its reader, and what the reader says and does about it."""
 
+import socket
+
 import pytest
 from kafka import KafkaConsumer, TopicPartition
 
@@ -43,6 +45,18 @@ def test_a_gap_that_opens_under_a_paused_service(oml, broker, topic, allowed):
         assert service.wait() == 3
         assert "Retention removed" in service.log
         assert oml.inspect()["models"]["default"]["events"] in (100, 101)
+
+
+def test_what_a_paused_service_has_not_learned_is_lag(oml, broker, topic):
+    name, framed = topic(), b"\0\0\0\0\1{}"
+    broker.send(name, [framed, *encoded(events(28))])
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        registry = f"http://127.0.0.1:{closed.getsockname()[1]}"
+        service = oml.run(broker, name, "--schema-registry", registry)
+        service.until(lambda: "Paused" in service.get("/readyz")[1])
+        broker.send(name, encoded(events(5000)))
+        service.until(lambda: service.metric("oml_lag") == 5029)
 
 
 def recreate(broker, name, values, noticed=lambda: True):

@@ -4,16 +4,20 @@ import logging
 import sys
 import time
 import uuid
+from contextlib import closing
 
 import psutil
 import pytest
+from confluent_kafka import Producer
+from kafka import KafkaConsumer, KafkaProducer
 
 from oml.config.settings import Settings
 from oml.errors import SettingsError, StateError
 from oml.kafka import intake
-from oml.kafka.client import Clients
+from oml.kafka.client import _RESERVED, Clients
 from oml.kafka.intake import POLL_BYTES, Intake
 from oml.kafka.librdkafka_reader import LibrdkafkaReader
+from oml.kafka.sender import Sender
 from tests.kafka.reading import READERS, numbered, poll_until, positions_of, read, values_of
 from tools.harness import wait_for
 
@@ -87,13 +91,18 @@ def test_a_gap_that_opens_under_a_reader_stops_it(broker, topic, source_of, read
         read(source, 1)
 
 
-@pytest.fixture(scope="module")
-def inflating(broker):
+@pytest.fixture(scope="module", params=["a batch each", "one batch"])
+def inflating(broker, request):
     """Small messages, and then 560 MB that take some 100 kB on the broker."""
     large = b"[" + b",".join([b'{"x":[1,2,3,4],"y":[4,3,2,1],"d":1}'] * 25_900) + b"]"
     broker.create_topic(name := uuid.uuid4().hex)
     broker.send(name, numbered(0, 3000))
-    broker.send(name, [large] * 600, compression_type="zstd")
+    batch = 10**9 if request.param == "one batch" else 10**6
+    sizes = {"batch.size": batch, "message.max.bytes": batch, "linger.ms": 100_000}
+    producer = Producer({"bootstrap.servers": broker.address, "compression.type": "zstd", **sizes})
+    for _ in range(600):
+        producer.produce(name, large)
+    assert not producer.flush(120)
     return name
 
 
@@ -166,3 +175,18 @@ def test_auto_leaves_a_librdkafka_that_keeps_the_loop_waiting(
     with caplog.at_level(logging.INFO, "oml"):
         assert values_of(read(source_of(broker.address, name), 20_000)) == numbered(0, 20_000)
     assert "kafka-python reads in place of librdkafka" in caplog.text
+
+
+def test_every_option_of_kafka_python_may_be_given(broker, topic, source_of):
+    defaults = KafkaProducer.DEFAULT_CONFIG | KafkaConsumer.DEFAULT_CONFIG
+    options = tuple(
+        f"{name}={value}"
+        for name, value in defaults.items()
+        if name not in _RESERVED and isinstance(value, str | int)
+    )
+    options += ("api_version=3.0", "receive_message_max_bytes=10", "group_instance_id=0")
+    name, settings = topic(), Settings(brokers=broker.address, kafka_options=options)
+    with closing(Sender(Clients(settings), name)) as sender:
+        sender.send(b"event", None, None)
+        sender.flush()
+    assert values_of(read(source_of(broker.address, name, kafka_options=options), 1)) == [b"event"]

@@ -27,6 +27,7 @@ from tools.harness import BrokerProcess, wait_for
 BACKLOGS = [
     (8, 1_000_000, 300_000),
     (8, 16_384, 300_000),
+    (8, 400, 20_000),
     (32, 1_000_000, 100_000),
     (384, 1_000_000, 15_000),
 ]
@@ -73,7 +74,7 @@ def cost(start: Callable[[], Iterator[int]], count: int) -> list[float]:
 
 
 def measure(brokers: str) -> Iterator[str]:
-    yield "| Features | Batch | Client | µs a message | CPU of the loop | CPU in all |"
+    yield "| Features | Batch, bytes | Client | µs a message | CPU of the loop | CPU in all |"
     yield "|--:|--:|---|--:|--:|--:|"
     for dim, batch_bytes, count in BACKLOGS:
         topic = fill(brokers, dim, batch_bytes, count)
@@ -83,7 +84,7 @@ def measure(brokers: str) -> Iterator[str]:
         for name, start in clients.items():
             best = np.min([cost(start, count) for _ in range(3)], axis=0)
             figures = " | ".join(f"{each:.2f}" for each in best)
-            yield f"| {dim} | {batch_bytes // 1000:,} kB | `{name}` | {figures} |"
+            yield f"| {dim} | {batch_bytes:,} | `{name}` | {figures} |"
 
 
 def main() -> None:
