@@ -1,7 +1,6 @@
-"""The keys and values of a batch's records, found while it is being decompressed."""
+"""The keys and values in record batches, found while these are being decompressed."""
 
 from collections.abc import Iterator, Sequence
-from io import SEEK_CUR
 from typing import Any
 
 import numpy as np
@@ -9,6 +8,7 @@ from numba import types
 
 from oml.core.native.jit import cached_jit
 
+Buffer = bytes | memoryview
 Records = tuple[list[bytes | None], list[bytes | None], Sequence[int]]
 """Values, keys and offsets."""
 
@@ -17,39 +17,52 @@ _LEAST_RECORD_BYTES = 7
 _MOST_VARINT_BYTES = 10
 
 
-def walk(stream: Any, count: int, base: int, longest: int) -> Iterator[Records]:
-    """A piece at a time, since a megabyte of zstd can hold gigabytes.
+def walk(
+    chunks: Iterator[Buffer], bases: Sequence[int], counts: Sequence[int], longest: int
+) -> Iterator[Records]:
+    """The records of batches with these first offsets and counts, whose bodies come in `chunks`.
 
-    Of a value that is over `longest` bytes, only the beginning is given, which is over it too.
-    Raises ValueError, or the stream's own errors, at damage.
+    A piece at a time: a megabyte of zstd can hold gigabytes, and a batch may hold one record.
+    Of a value over `longest` bytes only the beginning is given, which is over it too.
     """
-    data, most = stream.read(PIECE_BYTES), longest + PIECE_BYTES
-    while count > 0:
-        places = np.empty((5, min(count, len(data) // _LEAST_RECORD_BYTES + 1)), np.int64)
+    totals, most = np.cumsum([0, *counts]), longest + PIECE_BYTES
+    data, wanted, seen = b"", PIECE_BYTES, 0
+    while data := _filled(data, chunks, wanted):
+        room = min(totals[-1] - seen, len(data) // _LEAST_RECORD_BYTES + 1)
+        places = np.empty((5, room), np.int64)
         found, end = _locate(np.frombuffer(data, np.uint8), places, len(data) >= most)
         if not found:
-            if not (more := stream.read(min(max(end - len(data), PIECE_BYTES), most))):
-                raise ValueError("a record is cut short")
-            data += more
+            if len(data) < wanted or not room:
+                raise ValueError("its records do not fill it")
+            wanted = min(max(end, len(data) + 1), most)
             continue
-        if end > len(data):
-            if places[3, 0] >= PIECE_BYTES:
-                raise ValueError("a key is too long")
-            stream.seek(end - len(data), SEEK_CUR)
-        records = _records(data, places[:, :found], base)
-        data, count = data[end:] + stream.read(PIECE_BYTES), count - found
-        if count or not data:
-            yield records
-    if data:
-        raise ValueError("its records do not fill it")
+        if end > len(data) and places[3, 0] >= PIECE_BYTES:
+            raise ValueError("a key is too long")
+        batches = totals.searchsorted(np.arange(seen, seen + found), "right") - 1
+        places[0, :found] += np.take(bases, batches)
+        yield _records(data, places[:, :found])
+        while data and end > len(data):
+            data, end = _filled(b"", chunks, 1), end - len(data)
+        data, wanted, seen = data[end:], PIECE_BYTES, seen + found
+    if seen != totals[-1]:
+        raise ValueError("it holds fewer records than it says")
 
 
-def _records(data: bytes, places: np.ndarray, base: int) -> Records:
+def _filled(data: bytes, chunks: Iterator[Buffer], wanted: int) -> bytes:
+    parts: list[Buffer] = [data]
+    size = len(data)
+    while size < wanted and (chunk := next(chunks, None)) is not None:
+        parts.append(chunk)
+        size += len(chunk)
+    return b"".join(parts)
+
+
+def _records(data: bytes, places: np.ndarray) -> Records:
     count = places.shape[1]
     keys = _slices(data, places[1:3]) if (places[1] <= places[2]).any() else [None] * count
-    offsets: Sequence[int] = range(base + int(places[0, 0]), base + int(places[0, -1]) + 1)
-    if len(offsets) != count:  # compaction has left holes
-        offsets = (places[0] + base).tolist()
+    offsets: Sequence[int] = range(places[0, 0], places[0, -1] + 1)
+    if len(offsets) != count:  # compaction and transactions leave holes
+        offsets = places[0].tolist()
     return _slices(data, places[3:]), keys, offsets
 
 

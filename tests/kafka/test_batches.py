@@ -12,6 +12,7 @@ from oml.kafka.batches import runs_of, split
 from oml.kafka.cluster import Partition
 from oml.kafka.reader import Unreadable
 
+NONE, SNAPPY = 0, 2
 data = st.none() | st.binary(max_size=200)
 records = st.lists(st.tuples(data, data, st.integers(0, 2**45)), min_size=1, max_size=80)
 
@@ -39,12 +40,30 @@ def test_what_was_built_is_read_back_from_any_offset(some, kind, offset):
     assert parsed(batch_of(some, *kind), offset) == expected[offset:]
 
 
-@given(records, st.integers(0, 4), st.integers(0, 80), st.integers(1, 900))
-def test_pieces_may_end_anywhere(some, codec, offset, piece):
-    batch = batch_of(some, 2, codec)
-    with patch("oml.kafka.records.PIECE_BYTES", piece):
-        in_pieces = parsed(batch, offset)
-    assert in_pieces == parsed(batch, offset)
+def at_offset(base, batch):
+    return base.to_bytes(8, "big") + batch[8:]
+
+
+@given(st.lists(st.tuples(records, st.integers(0, 4)), max_size=4), st.integers(1, 900))
+def test_batches_are_read_together_in_pieces_that_end_anywhere(batches, piece):
+    fetched, expected = b"", []
+    for base, (some, codec) in zip(range(0, 400, 100), batches, strict=False):
+        fetched += at_offset(base, batch_of(some, 2, codec))
+        expected += [(at, key, value) for at, (key, value, _) in enumerate(some, base)]
+    with (
+        patch("oml.kafka.records.PIECE_BYTES", piece),
+        patch("oml.kafka.batches._CHUNK_BYTES", 7),
+    ):
+        assert parsed(fetched, 3) == [each for each in expected if each[0] >= 3]
+
+
+def test_what_lies_before_a_damaged_batch_is_read_and_only_that_batch_is_passed():
+    good = batch_of([(None, b"good", 0)])
+    runs = runs_in(good + at_offset(1, good.replace(b"good", b"evil")) + at_offset(2, good))
+    assert next(runs).values == [b"good"]
+    with pytest.raises(Unreadable) as caught:
+        next(runs)
+    assert caught.value.next_offset == 2
 
 
 @pytest.mark.parametrize("codec", range(5))
@@ -56,7 +75,8 @@ def test_of_a_value_over_the_limit_only_the_beginning_is_held(codec):
     assert [value for _, _, value in found[::2]] == [b"before", b"after"]
     for _, _, value in found[1::2]:
         assert long.startswith(value)
-        assert 1 << 20 < len(value) < 8 << 20
+        assert len(value) > 1 << 20
+        assert len(value) < 8 << 20 or codec in (NONE, SNAPPY)  # these arrive whole
 
 
 @given(records, st.data())

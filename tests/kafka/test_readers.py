@@ -184,7 +184,7 @@ def test_every_option_of_kafka_python_may_be_given(broker, topic, source_of):
         for name, value in defaults.items()
         if name not in _RESERVED and isinstance(value, str | int)
     )
-    options += ("api_version=3.0", "receive_message_max_bytes=10", "group_instance_id=0")
+    options += ("api_version=3.0", "receive_message_max_bytes=10000", "group_instance_id=0")
     name, settings = topic(), Settings(brokers=broker.address, kafka_options=options)
     with closing(Sender(Clients(settings), name)) as sender:
         sender.send(b"event", None, None)
