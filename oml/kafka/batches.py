@@ -147,7 +147,8 @@ def _bodies(batches: list[Batch]) -> Iterator[Buffer]:
     for batch in batches:
         body, codec = batch.data[_HEADER.size :], batch.attributes & Format.CODEC_MASK
         if codec == Format.CODEC_NONE:
-            yield body
+            for at in range(0, len(body), _CHUNK_BYTES):
+                yield body[at : at + _CHUNK_BYTES]
         elif codec == Format.CODEC_SNAPPY:  # which expands about 20 times at most
             yield snappy_decode(bytes(body))
         else:

@@ -21,6 +21,8 @@ POLL_BYTES = 16 << 20
 
 _STARVED_SECONDS = 3.0
 """How long librdkafka may leave the loop waiting for a backlog, before `auto` replaces it."""
+_FED_BYTES = 2 << 20
+"""A poll that brings as much was short of CPU, which the other reader needs more of."""
 
 
 class Intake:
@@ -57,7 +59,8 @@ class Intake:
         except Unfit as why:
             self._use_kafka_python(why)  # it can name a damaged batch, or a right that is missing
             return []
-        starved = not full and backlog > 2 * sum(len(run.values) for run in runs)
+        behind = not full and backlog > 2 * sum(len(run.values) for run in runs)
+        starved = behind and sum(map(_size, runs)) < _FED_BYTES
         self._starved = self._starved + time.monotonic() - started if starved else 0.0
         if self._starved > _STARVED_SECONDS and self._may_change():
             self._use_kafka_python("its small fetches do not keep up with the backlog")

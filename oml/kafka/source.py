@@ -200,7 +200,7 @@ class KafkaSource(Source):
         return self._cluster.describe(self._settings.topics)
 
     def _lag(self, held: Iterable[Chunk] = ()) -> dict[Partition, int]:
-        firsts = {chunk.stream: chunk.offsets[0] for chunk in held if chunk.offsets}
+        firsts = {chunk.stream: chunk.offsets[0] for chunk in reversed([*held]) if chunk.offsets}
         return {
             at: max(self._ends[at], cursor.offset) - firsts.get(cursor.stream, cursor.offset)
             for at, cursor in self._cursors.all.items()

@@ -12,7 +12,7 @@ from oml.kafka.batches import runs_of, split
 from oml.kafka.cluster import Partition
 from oml.kafka.reader import Unreadable
 
-NONE, SNAPPY = 0, 2
+SNAPPY = 2
 data = st.none() | st.binary(max_size=200)
 records = st.lists(st.tuples(data, data, st.integers(0, 2**45)), min_size=1, max_size=80)
 
@@ -76,7 +76,7 @@ def test_of_a_value_over_the_limit_only_the_beginning_is_held(codec):
     for _, _, value in found[1::2]:
         assert long.startswith(value)
         assert len(value) > 1 << 20
-        assert len(value) < 8 << 20 or codec in (NONE, SNAPPY)  # these arrive whole
+        assert len(value) < 8 << 20 or codec == SNAPPY  # which arrives whole
 
 
 @given(records, st.data())
