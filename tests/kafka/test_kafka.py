@@ -224,7 +224,8 @@ def test_a_replay_warms_up_the_model_that_the_service_continues(oml, broker, top
 
 def test_rollback_relearns_or_skips_under_a_running_service(oml, broker, topic):
     name, good, poison = topic(), events(1000), events(500, seed=1)
-    service = oml.run(broker, name, "--no-refit", "--snapshot-every-seconds", 0.2)
+    flags = "--no-refit", "--snapshot-every-seconds", 0.2, "--snapshot-keep", 100
+    service = oml.run(broker, name, *flags)
 
     def learn(some, total):
         broker.send(name, encoded(some))
