@@ -54,14 +54,14 @@ def _time(model: Any, prepare: Callable[[Any], Any], stream: Stream) -> Any:
     for x, y in stream[:WARM_UP]:
         model.learn_one(prepare(x), y)
     with threadpool_limits(1):
-        start, predicting = time.process_time(), 0.0
+        start, predicting = time.perf_counter(), 0.0
         for x, y in stream[WARM_UP:]:
             features = prepare(x)
-            before = time.process_time()
+            before = time.perf_counter()
             model.predict_one(features)
-            predicting += time.process_time() - before
+            predicting += time.perf_counter() - before
             model.learn_one(features, y)
-        both = time.process_time() - start
+        both = time.perf_counter() - start
     return np.array([both - predicting, both]) / (len(stream) - WARM_UP)
 
 
