@@ -66,7 +66,8 @@ def assembled(
         )
         if models:
             models.owned, models.has_replay = ownership.shards.copy, replayed is not None
-        worker = stack.enter_context(closing(worker or Worker(settings.worker_timeout_seconds)))
+        worker = worker or Worker(settings.worker_timeout_seconds, gives_way=source.is_live)
+        stack.enter_context(closing(worker))
         jobs = Jobs(settings, ownership, publisher, worker, clock, repeatable=not source.is_live)
         ingest = Ingest(settings, factory, ownership, jobs, rejects, publisher, clock)
         idle = settings.forget_idle_hours if source.is_shared else None
