@@ -81,7 +81,8 @@ def test_format_1_moves_into_packs_with_no_model_changed(tmp_path, change):
         del before["wide"]
     else:
         with Site(state) as site:
-            site.start(shared=False, model_per_key=True).run_for(1)
+            as_saved = {"model_per_key": True, "regret_sample_mb": 4, "refit_every_events": 250}
+            site.start(shared=False, **as_saved).run_for(1)
     newest = shard.newest()
     assert (first.header.format, newest.header.format) == (1, FORMAT)
     assert newest.header.positions.items() >= first.header.positions.items()
