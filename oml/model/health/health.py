@@ -20,7 +20,6 @@ from oml.model.health.rejects import Rejections
 # A change that has lasted for both is taken as the new normal.
 _PATIENCE_EVENTS, _PATIENCE_SECONDS = 50_000.0, 86_400.0
 _YOUNG = 100  # events; such a model has no pace
-_LEAST_COMPARISONS = 12  # in a block; not every event gives one
 
 _EVENTS, _FRESH, _PATIENCE = range(losses.SIZE, losses.SIZE + 3)
 _ONE_EACH = np.zeros(0, np.int64)
@@ -64,7 +63,7 @@ def _observe_distances(
             changed |= _add_points(table, r, x[t], y[t])
             error = _relative(miss, predicted[t], target[t])
             base_error = _relative(base_miss, baseline[t], target[t])
-            changed |= add_error(r, error, base_error, features.BLOCK, r[_PATIENCE])
+            changed |= add_error(r, error, base_error, False, r[_PATIENCE])
     r[_EVENTS] = events
     return changed
 
@@ -89,7 +88,7 @@ def _observe_ranking(
             changed |= _add_points(table, r, x[t], other)
     for t in range(len(loss)):
         add_loss(r, at[t], loss[t], base_loss[t])
-        changed |= add_error(r, loss[t], base_loss[t], _LEAST_COMPARISONS, r[_PATIENCE])
+        changed |= add_error(r, loss[t], base_loss[t], True, r[_PATIENCE])
     return changed
 
 

@@ -10,10 +10,14 @@ import numpy as np
 from oml.core.native.simd import kernel
 
 _BLOCK = 64  # events, and more until enough of them have been scored
+_LEAST_COMPARISONS = 12  # in a block of ranking feedback; not every event gives one
 _THIRD = 6  # blocks; the window has three such parts
 _WINDOW = 3 * _THIRD
 _LEAST_PAST, _MEMORY = 8, 48  # blocks, of those that have left the window
 _LEAST_RISE, _LEAST_SHARE, _STANDARD_ERRORS = 0.04, 0.25, 5.0
+# A ranker's error wanders far more than its noise, as its metric leaves and rejoins the base. So a
+# rise must cover this share of the way to a coin's error.
+_TOWARDS_GUESSING = 0.6
 _RECOVERING = 0.12  # the share of the rise that a recovering model sheds in a third of the window
 _GRAVE = 0.2  # a rise that stays above this for the whole window is no recovery, even if it falls
 _POINTS, _FIRST_STRIDE = 64, 16
@@ -47,21 +51,21 @@ def add_loss(r: np.ndarray, at: float, loss: float, base_loss: float) -> None:
 
 
 @kernel
-def add_error(r: np.ndarray, error: float, base_error: float, least: int, patience: float) -> bool:
+def add_error(r: np.ndarray, error: float, base_error: float, ranks: bool, patience: float) -> bool:
     """Count the error of the event last added. Returns whether the model's standing changed."""
     if not r[_SCORED]:
         r[_BEGAN] = r[_SEEN] - 1
     r[_SCORED] += 1
     r[_ERROR] += error
     r[_BASE_ERROR] += base_error
-    if r[_SEEN] - r[_BEGAN] < _BLOCK or r[_SCORED] < least:
+    if r[_SEEN] - r[_BEGAN] < _BLOCK or r[_SCORED] < (_LEAST_COMPARISONS if ranks else _BLOCK):
         return False
     before, leaving = r[DEGRADED], r[_ERRORS]
     for i in range(_ERRORS, _CURVE - 1):
         r[i] = r[i + 1]
     r[_STARTS - 1], r[_CURVE - 1] = r[_ERROR] / r[_SCORED], r[_BEGAN]
     r[_BLOCKS] += 1
-    if r[_BLOCKS] > _WINDOW and not _judge(r):
+    if r[_BLOCKS] > _WINDOW and not _judge(r, ranks):
         _learn_usual(r, leaving)
     # A lasting rise is the new normal only for a model that is still of clear use.
     outlasted = r[DEGRADED] and r[_SEEN] - r[SINCE] > patience
@@ -80,13 +84,15 @@ def _third(r: np.ndarray, which: int) -> float:
 
 
 @kernel
-def _judge(r: np.ndarray) -> bool:
+def _judge(r: np.ndarray, ranks: bool) -> bool:
     """Whether the whole window is high. It is a problem unless the model is on its way back."""
     if r[_PAST] < _LEAST_PAST:
         return False
     usual, noise = r[_USUAL], sqrt(r[_VARIANCE])
     chance = _STANDARD_ERRORS * noise * sqrt(1 / _WINDOW + 1 / min(r[_PAST], _MEMORY))
     limit = max(_LEAST_RISE, _LEAST_SHARE * usual, chance)
+    if ranks:
+        limit = max(limit, _TOWARDS_GUESSING * (0.5 - usual))
     first, second, last = _third(r, 0) - usual, _third(r, 1) - usual, _third(r, 2) - usual
     rise = (first + second + last) / 3
     grave = min(first, second, last) > max(limit, _GRAVE)

@@ -105,6 +105,15 @@ def test_a_falling_error_is_excused_only_if_it_falls_far(settles_at, found):
     assert names(health) == found
 
 
+@pytest.mark.parametrize(("wrong", "found"), [(0.3, []), (0.5, ["degraded"])])
+def test_a_ranker_is_degraded_only_when_it_is_well_on_the_way_to_guessing(wrong, found):
+    health, x = Health(3), normal(4500)
+    loss = np.random.default_rng(0).random(4500) < np.repeat([0.15, wrong], [3000, 1500])
+    events = Feedback(x, normal(4500, seed=1), np.ones(4500, np.int8), np.zeros(4500))
+    health.observe_ranking(events, loss.astype(float), np.full(4500, 0.5), np.arange(4500))
+    assert names(health) == found
+
+
 def test_a_wild_first_value_does_not_hide_a_shift():
     health, x = Health(3), normal(2000)
     x[0] = 1e18
