@@ -17,8 +17,10 @@ from threadpoolctl import threadpool_limits
 
 from oml import OnlineMetric
 from oml.core.feedback import Feedback
+from oml.core.feedback_learner import FeedbackLearner
 from oml.core.kinds import SCORE
 from oml.core.ranking import Ranker
+from oml.core.ranking.position import Position
 from tools.bench.ranking_tasks import USEFUL, USELESS, Catalogue, Giver, catalogues, synthetic
 
 EVENTS = 5000
@@ -33,7 +35,10 @@ WITHOUT: dict[str, dict[str, object]] = {
     "The return to the base": {"candidate.RETURN": 0.0},
     "Averaging": {"candidate.AVERAGED": 0.0},
     "Rehearsal of labelled points": {"intake.REHEARSED": 0},
-    "Trust (the candidate is always served)": {"trust.MOST_DOUBT": -1e3, "trust.MOST_SPARE": 1e6},
+    "The limit on how far trust reaches": {"trust.Trust._reach": lambda _: 1.0},
+    "Trust (the candidate is always served)": {
+        "trust.Trust.add": lambda self, *_: setattr(self, "share", 1.0)
+    },
 }
 
 
@@ -67,7 +72,7 @@ def gains(data: Path | None, seed: int) -> None:
 
 def ablation(data: Path | None, seed: int) -> None:
     """The mean gain from useful feedback, and the least from any, with one mechanism left out."""
-    chosen = ("Synthetic, 32", "clinc150, projected to 96", "letter, 16", "segment, 18")
+    chosen = ("Synthetic, 32", "clinc150, 384", "letter, 16")
     some = [catalogue for name, catalogue in catalogues(data, seed) if name in chosen]
     head("Left out", *USEFUL, "Useless, at worst")
     for name, changes in WITHOUT.items():
@@ -80,6 +85,23 @@ def ablation(data: Path | None, seed: int) -> None:
             cells.append(f"{min(gain(c, g, seed) for c in some for g in USELESS.values()):+.1f}")
         mock.patch.stopall()
         row(name, cells)
+
+
+def places(data: Path | None, seed: int) -> None:
+    """Useful clicks as attention falls down the page, with and without allowing for that."""
+    found = dict(catalogues(data, seed))
+    catalogue = found.get("clinc150, 384", found["Synthetic, 32"])
+    head("Chance that place k is looked at", "nDCG@10", "Verdict", "Verdict without the allowance")
+    for name, fall in (("1", 0.0), ("1/√k", 0.5), ("1/k", 1.0)):
+        feedback = catalogue.pages(2 * EVENTS, np.random.default_rng(seed), 0.8, 0.05, fall)
+        ranker = learned(feedback)
+        with (
+            mock.patch.object(Position, "weights", lambda _, places: np.ones(len(places))),
+            mock.patch("oml.core.ranking.rows.ATTENTION", 0),
+        ):
+            both = ranker.verdict(), learned(feedback).verdict()
+        cells = (f"`{verdict.name}`, {100 * verdict.gain:+.1f}" for verdict in both)
+        row(name, [f"{catalogue.gain(ranker.metric().components_):+.1f}", *cells])
 
 
 def verdicts(data: Path | None, seed: int, runs: int = 40) -> None:
@@ -129,13 +151,14 @@ def speed(data: Path | None, seed: int) -> None:
     row("With a d", [f"{1e6 * unit:.0f}", 1])
     streams = {name: give(catalogue, 2 * EVENTS, rng) for name, give in USEFUL.items()}
     streams["Triplets"] = Feedback.triplets(x, y, y[::-1])
-    streams["Labels"] = Feedback.labelled(x, rng.integers(60, size=len(x)).tolist())
+    streams["Labels"] = Feedback.labelled(x + 1e-3 * y, rng.integers(60, size=len(x)).tolist())
     del streams["Sorted labels"]
     for name, feedback in streams.items():
-        ranker = learned(feedback[:EVENTS])
-        each = seconds(ranker.learn, feedback[EVENTS:]) / EVENTS
+        learner = FeedbackLearner(384)
+        learner.learn(feedback[:EVENTS])
+        each = seconds(learner.learn, feedback[EVENTS:]) / EVENTS
         row(name, [f"{1e6 * each:.0f}", f"{unit / each:.2f}"])
-    if job := ranker.refit_job():
+    if learner.ranker and (job := learner.ranker.refit_job()):
         print(f"\nA refit takes {seconds(job.run):.2f} s.")
 
 
@@ -145,7 +168,7 @@ def seconds(work: Callable[..., object], *arguments: object) -> float:
     return time.process_time() - start
 
 
-PARTS = {part.__name__: part for part in (gains, ablation, verdicts, sick, speed)}
+PARTS = {part.__name__: part for part in (gains, ablation, places, verdicts, sick, speed)}
 
 
 def main() -> None:

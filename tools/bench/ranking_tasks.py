@@ -9,8 +9,6 @@ from oml.core.feedback import Feedback
 from oml.core.kinds import CLICKS, DISSIMILAR, SIMILAR
 
 PAGE = 10
-ATTENTION = np.arange(1, PAGE + 1) ** -0.5
-"""The chance that each place on a page is looked at."""
 
 
 class Catalogue:
@@ -47,12 +45,14 @@ class Catalogue:
         ours, best = (dcg_score(found, places, ignore_ties=True) for found in (hits, ideal))
         return 100 * ours / best - self.base_score
 
-    def pages(self, count: int, rng: np.random.Generator, right: float, wrong: float) -> Feedback:
-        """Result pages. A result that is looked at is clicked with one of the two chances."""
+    def pages(
+        self, count: int, rng: np.random.Generator, right: float, wrong: float, fall: float = 0.5
+    ) -> Feedback:
+        """Place k is looked at with a chance of k^−fall, then clicked with one of the two given."""
         queries = rng.choice(self.askers, count)
         shown = self.shown[queries]
         chance = np.where(self.labels[shown] == self.labels[queries, None], right, wrong)
-        clicked = (rng.random(shown.shape) < chance * ATTENTION).ravel()
+        clicked = (rng.random(shown.shape) < chance / np.arange(1, PAGE + 1) ** fall).ravel()
         kind, starts = np.full(count, CLICKS, np.int8), PAGE * np.arange(count + 1)
         others = self.items[shown.ravel()]
         return Feedback(self.items[queries], others, kind, np.zeros(count), starts, clicked)

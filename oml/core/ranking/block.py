@@ -74,7 +74,7 @@ class Block:
 
 
 class Gains(NamedTuple):
-    """For each row that makes comparisons: its lead over the base, as `Evidence.add` takes it."""
+    """The lead over the base of each row or event that compares, as `Evidence.add` takes it."""
 
     gains: Floats
     weights: Floats
@@ -138,12 +138,18 @@ class Comparisons:
         typical = float((self.weights * margins**2).sum() / max(self.weights.sum(), 1e-9)) ** 0.5
         return np.tanh(margins / (SOFTNESS * typical + _TIE)) / 2 + 0.5
 
-    def gains(self, leads: Floats, among: np.ndarray) -> Gains:
-        """Each row's part in the (k, k) `leads`, counting only comparisons `among` these rows."""
+    def gains(self, leads: Floats, among: np.ndarray, events: np.ndarray | None = None) -> Gains:
+        """Each row's part in the (k, k) `leads`, counting only comparisons `among` these rows.
+
+        Given each row's event, the rows of one event are added up.
+        """
         weights = self.weights * (among[:, None] & among)
-        totals = weights.sum(axis=1)
-        gains, kept = (weights * leads).sum(axis=1), totals > 0
-        return Gains(gains[kept], totals[kept], (self.shared * gains)[kept] ** 2)
+        gains = (weights * leads).sum(axis=1)
+        sums = np.array([gains, weights.sum(axis=1), self.shared * gains])
+        if events is not None:
+            sums = np.add.reduceat(sums, np.flatnonzero(np.diff(events, prepend=-1)), axis=1)
+        gains, totals, errors = sums[:, sums[1] > 0]
+        return Gains(gains, totals, errors**2)
 
 
 def right(margins: Floats) -> Floats:

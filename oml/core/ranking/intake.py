@@ -46,6 +46,7 @@ class Intake:
     def __init__(self, dim: int, budget: int) -> None:
         self.events = 0
         self._passed = 0  # rows that have left in blocks
+        self._last = -1  # the event of the last of them
         self._waiting, self._count = Rows.zeros(0, dim), 0
         self._recent = np.zeros(0, np.uint64)
         self._checked = 0  # of the waiting rows, those that are known not to be repeats
@@ -89,6 +90,7 @@ class Intake:
         return {
             "events": self.events,
             "passed": self._passed,
+            "last": self._last,
             "waiting": asdict(self._waiting[: self._count]),
             "recent": self._recent.copy(),
             "checked": self._checked,
@@ -103,6 +105,7 @@ class Intake:
         waiting = Rows(**state["waiting"])
         intake = cls(waiting.points.shape[2], 0)
         intake.events, intake._passed = state["events"], state["passed"]
+        intake._last = state["last"]
         intake._make_room()
         intake._waiting[: len(waiting)], intake._count = waiting, len(waiting)
         intake._recent, intake._checked = np.array(state["recent"]), state["checked"]
@@ -139,6 +142,8 @@ class Intake:
         new_rows = new_pairs.copy()
         new_far, new_rows[triplet] = np.split(of_triplets, 2)
         new_pairs[triplet] &= new_far
+        new_rows &= rows.at != self._last  # a page that two blocks share counts in the first
+        self._last = int(rows.at[-1])
         fresh = np.c_[np.ones_like(triplet), rows.kind != LABEL, triplet]
         fresh[fresh] = self._points.add(rows.prints[fresh])
         queries = rows.points[self._points.add(~x), 0]

@@ -206,7 +206,8 @@ class Ranker:
         short, whole = (comparisons.margins(points + way * change) for way in (TRIAL, 1))
         ours = comparisons.margins(served) if 0 < self.trust < 1 else whole if self.trust else base
         self._threshold.add(block, served)
-        self._evidence.add(*comparisons.gains(right(ours) - right(base), arrival.new_rows))
+        leads = right(ours) - right(base)
+        self._evidence.add(*comparisons.gains(leads, arrival.new_rows, arrival.rows.at))
         self._trust.add(comparisons, short, whole, arrival.new_pairs)
         self._position.add(arrival.rows.places, base.diagonal(), whole.diagonal())
         losses = comparisons.losses(ours)

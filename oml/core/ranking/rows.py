@@ -11,6 +11,8 @@ from oml.core.ranking.seen import Prints, fingerprints, scrambled
 
 CLICKS_PER_PAGE = 2
 """The most triplets that one page gives."""
+ATTENTION = 1
+"""A skip says more where more people look, so place k is drawn with odds of k^−ATTENTION."""
 
 
 @dataclass(slots=True)
@@ -83,8 +85,7 @@ def _contrasts(feedback: Feedback, chosen: np.ndarray) -> tuple[np.ndarray, ...]
     """Set results that were clicked against others of their page: (event, clicked, skipped).
 
     The skipped are drawn from the whole page, since those above a click always contradict the
-    distance that ordered it. Place k has odds of 1/k, since a skip says more where more people
-    look. The draw is a hash of the event, so a repeat gives the same rows.
+    distance that ordered it. The draw is a hash of the event, so a repeat gives the same rows.
     """
     owners, counts = feedback.owners, feedback.counts
     starts = counts.cumsum() - counts
@@ -93,7 +94,7 @@ def _contrasts(feedback: Feedback, chosen: np.ndarray) -> tuple[np.ndarray, ...]
     seeds = fingerprints(feedback.x)
     np.add.at(seeds, owners, luck)
     waits = -np.log((scrambled(luck + seeds[owners]) + 1.0) / 2.0**64)
-    order = np.lexsort((waits * np.where(chosen, 1, place), ~chosen, owners))
+    order = np.lexsort((waits * np.where(chosen, 1, place**ATTENTION), ~chosen, owners))
     clicks = np.bincount(owners[chosen], minlength=len(counts))
     wanted = np.minimum(np.minimum(clicks, counts - clicks), CLICKS_PER_PAGE)
     events, turn = np.nonzero(np.arange(CLICKS_PER_PAGE) < wanted[:, None])

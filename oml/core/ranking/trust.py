@@ -24,8 +24,7 @@ TRIAL = 0.05
 class Trust(Saved):
     """Whether the way from the base to the candidate leads uphill, and how far, on unlearned rows.
 
-    A short step shows the slope with the least noise. It also shows it where clicks favour the
-    first places, which makes any long step from the order on the page look like a loss.
+    A short step shows the slope with the least noise, even where the candidate overshoots.
     """
 
     def __init__(self) -> None:

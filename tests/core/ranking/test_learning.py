@@ -169,3 +169,17 @@ def test_passes_over_a_short_useful_log_do_not_wear_trust_away():
     assert 0 < trust < 1
     ranker.learn(Feedback.join(10 * [feedback]))
     assert ranker.trust == trust
+
+
+def test_a_page_is_one_event_however_many_clicks_it_has():
+    x = World().points(2500).reshape(500, 5, 8)
+    pages = Feedback.join([Feedback.page(p[0], p[1:], np.arange(4) % 2 == 0) for p in x])
+    ranker = learned(pages)
+    assert 450 < ranker.verdict().events <= 500
+    assert 490 < evaluate(ranker.metric(), ranker.base(), pages).events <= 500
+
+
+def test_evaluate_names_what_it_measured():
+    scores, base = World().scores(50), Ranker(8).base()
+    assert evaluate(base, base, scores).measure == "ranking"
+    assert evaluate(base, base, pairs(scores.x, scores.others, EXACT, 1.0)).measure == "distances"
