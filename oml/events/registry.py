@@ -23,6 +23,7 @@ from oml.events.wire import HEADER, JSON, Wire
 log = logging.getLogger(__name__)
 
 _TIMEOUT_SECONDS = 3.0
+_REST_SECONDS = 1.0
 _FORGET_SECONDS = 10.0
 """An id that the registry did not know is asked for again after this long."""
 _MOST_SCHEMAS, _MOST_REFERENCES, _MOST_BYTES = 1000, 100, 4 << 20
@@ -86,6 +87,7 @@ class Registry:
             raise SettingsError(f"--schema-registry-ca-file cannot be used: {error}.") from None
         self._wires: dict[bytes, Wire] = {}
         self._forget_at, self._interrupted = 0.0, False
+        self._rest_until, self._problem = 0.0, ""
 
     def look_up(self, messages: Iterable[bytes]) -> None:
         """Fetch the schemas that these need, or raise `TransientError` and keep those fetched."""
@@ -98,7 +100,14 @@ class Registry:
         for header in {value[:HEADER] for value in messages if is_framed(value)} - set(self._wires):
             if self._clock.monotonic() > started + _TIMEOUT_SECONDS:
                 raise TransientError(f"Still fetching schemas from the registry at {self._url}.")
-            self._wires[header] = self._fetch(int.from_bytes(header[1:]))
+            if started < self._rest_until:
+                raise TransientError(self._problem)
+            try:
+                self._wires[header] = self._fetch(int.from_bytes(header[1:]))
+            except TransientError as error:
+                self._rest_until = self._clock.monotonic() + _REST_SECONDS
+                self._problem = str(error)
+                raise
         self._interrupted = False
 
     def wire(self, value: bytes) -> Wire:

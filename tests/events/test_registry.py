@@ -134,7 +134,7 @@ class Gate(ThreadingHTTPServer):
     """TLS and a login in front of the registry, which a test can close."""
 
     def __init__(self, url, key, cert):
-        self.behind, self.status = url, None
+        self.behind, self.status, self.refused = url, None, 0
         super().__init__(("127.0.0.1", 0), GateHandler)
         tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         tls.load_cert_chain(cert, key)
@@ -152,6 +152,7 @@ class GateHandler(BaseHTTPRequestHandler):
         if self.headers["Authorization"] != "Basic " + base64.b64encode(b"app:s3cret").decode():
             return self.send_error(401)
         if self.server.status:
+            self.server.refused += 1
             return self.send_error(self.server.status)
         with urllib.request.urlopen(self.server.behind + self.path) as answer:
             self.send_response(200)
@@ -202,6 +203,7 @@ def test_a_registry_that_is_away_pauses_the_service_and_nothing_is_lost(
         site.topic.send([old(PAIR), new(PAIR), old(PAIR)])
         instance.run_for(5)
         assert (instance.view.counts.events, "answers 503" in instance.view.problem) == (3, True)
+        assert 4 <= gate.refused <= 6
         instance.stop()
         instance = site.start(**gate.settings)
         instance.run_for(3)
