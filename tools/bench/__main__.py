@@ -11,7 +11,7 @@ import os
 import tempfile
 from pathlib import Path
 
-LIBRARY = ("learner", "itml", "river")
+LIBRARY = ("learner", "itml", "river", "decoding")
 SERVICE = ("throughput", "formats", "readers", "many_models", "backlogs", "waits")
 
 

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from statistics import median
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -39,7 +40,7 @@ class Run:
     """The instances' own CPU time for each event, in µs."""
 
 
-class _Event(msgspec.Struct, gc=False):
+class Pair(msgspec.Struct, gc=False):
     x: list[float]
     y: list[float]
     d: float
@@ -51,6 +52,12 @@ def json_events(dim: int, count: int = 10_000) -> list[bytes]:
     d = (((x - y) @ rng.normal(size=(dim, dim))) ** 2).sum(axis=1) * rng.lognormal(0, 0.1, count)
     rows = zip(x.tolist(), y.tolist(), d.tolist(), strict=True)
     return [json.dumps({"x": a, "y": b, "d": target}).encode() for a, b, target in rows]
+
+
+def with_names(value: bytes) -> dict[str, Any]:
+    """The same event, with objects for points."""
+    event = json.loads(value)
+    return event | {side: {f"f{at}": v for at, v in enumerate(event[side])} for side in "xy"}
 
 
 def cycled(values: list[bytes], count: int, keys: int = 0) -> Iterator[tuple[bytes, bytes | None]]:
@@ -96,7 +103,7 @@ class Bench:
             "fetch.queue.backoff.ms": 5,
             "max.partition.fetch.bytes": 4 << 20,
         }
-        decode = msgspec.json.Decoder(_Event).decode
+        decode = msgspec.json.Decoder(Pair).decode
         with closing(Consumer(config)) as consumer:
             consumer.assign([TopicPartition(topic, 0, 0)])
             seen, started = len(consumer.consume(1, 30)), time.perf_counter()
@@ -187,10 +194,17 @@ def throughput(bench: Bench) -> str:
 
 def formats(bench: Bench) -> str:
     values, count = json_events(32), BACKLOGS[32]
-    events = map(msgspec.json.Decoder(_Event).decode, values)
-    rows = ({"id": n, "start": e.x, "end": e.y, "cost": e.d} for n, e in enumerate(events))
-    changes = [json.dumps({"op": "c", "before": None, "after": row}).encode() for row in rows]
-    spoiled = [value if n % 100 else value[:-9] for n, value in enumerate(values, 1)]
+
+    def captured(events: Iterable[dict[str, Any]]) -> list[bytes]:
+        rows = (
+            {"id": n, "start": e["x"], "end": e["y"], "cost": e["d"]} for n, e in enumerate(events)
+        )
+        return [json.dumps({"op": "c", "before": None, "after": row}).encode() for row in rows]
+
+    changes, named = captured(map(json.loads, values)), captured(map(with_names, values))
+    spoiled = values.copy()
+    spoiled[::200] = [value[:-9] for value in values[::200]]
+    spoiled[100::200] = [value.replace(b".", b"..", 1) for value in values[100::200]]
     raw = [encode(value, "msgpack-raw").value or b"" for value in values]
     lists = [join(raw[at : at + 100], "msgpack-raw") for at in range(0, len(raw), 100)]
 
@@ -200,6 +214,7 @@ def formats(bench: Bench) -> str:
     runs = {
         "JSON": run(values, count, count),
         "Captured changes, with `--field`": run(changes, count, count, *_CHANGE_FLAGS.split()),
+        "The same, with named features": run(named, count, count, *_CHANGE_FLAGS.split()),
         "JSON, one in 100 broken": run(spoiled, count, count - count // 100),
         "MessagePack, raw vectors, 100 to a message": run(lists, count // 100, count),
     }
