@@ -28,9 +28,7 @@ _QUOTE, _BACKSLASH, _COMMA, _SPACE, _UPPER_E, _LOWER_E, _OPEN, _CLOSE = b'"\\, E
 _IS_BARE = np.array([bytes([byte]).isalnum() or byte in b"+-." for byte in range(256)])
 
 _intrinsic: Any = intrinsic
-# Counting references would treble the time. To drop the interpreter's lock for so short a while
-# would keep another thread from ever getting it.
-_compiled = cached_jit(_nrt=False, forceinline=True, nogil=False)
+_compiled = cached_jit(_nrt=False, forceinline=True)  # counting references would treble the time
 
 
 def _address(context: Any, builder: Any, kind: Any, array: Any, at: Any) -> Any:

@@ -12,7 +12,6 @@ from oml.config.declare import MEGABYTE
 from oml.config.settings import Settings
 from oml.core.feedback import Feedback
 from oml.core.kinds import EXACT
-from oml.events.ahead import Ahead
 from oml.events.decode import Decoded, Decoder, warm_up
 from oml.events.event import Event, Rows
 from oml.events.faults import Fault
@@ -47,10 +46,9 @@ class Ingest:
     def __post_init__(self) -> None:
         settings = self.settings
         file = self.factory.origin.group is None
-        decoder = Decoder.from_settings(settings, file=file, clock=self.clock)
-        self.ahead = Ahead(decoder)
+        self._decoder = Decoder.from_settings(settings, file=file, clock=self.clock)
         self._assembler = Assembler(settings, self.factory.start)
-        self._key_in_field = "key" in decoder.mapping.fields
+        self._key_in_field = "key" in self._decoder.mapping.fields
         self._key_format = "text" if self._key_in_field else settings.key_format
         self._use: tuple[object, int, int] = None, 0, 0
         self._said_width = False
@@ -62,7 +60,7 @@ class Ingest:
         If the schema registry is away, this raises `TransientError` before anything has changed.
         """
         shard, counts = self.ownership.shards[chunk.shard], self.publisher.counts
-        decoded = self.ahead.decoded(chunk)
+        decoded = self._decoder.chunk(chunk.values, chunk.table, chunk.faults)
         faults, learned = decoded.faults, 0
         keys: dict[int, bytes | None] = {}
         for key, name, share in self._shares(chunk, decoded):

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 
 from oml.clock import Clock
 from oml.errors import OmlError, TransientError
-from oml.events.ahead import is_backlog
 from oml.service.errands import Errands
 from oml.service.forgetting import Forgetting
 from oml.service.ingest import Ingest
@@ -90,13 +89,12 @@ class Service:
         if self.rejects.backed_up:
             return "Paused until dead letters can be stored."
         shards, counts = self.ownership.shards, self.publisher.counts
-        if not (self._held or self._read()):
-            return None
-        due = len(self._held)
-        if self.source.is_live and not self._pause and is_backlog(c for _, c in self._held):
-            self.ingest.ahead.start(self._read())
+        if not self._held:
+            if not (chunks := self.source.poll(_POLL_SECONDS)):
+                return None
+            self._held += [(shards[chunk.shard], chunk) for chunk in chunks]
         started = self.clock.monotonic()
-        for _ in range(due):
+        while self._held:
             shard, chunk = self._held[0]
             try:
                 if shards.get(shard.name) is shard:  # else it goes on from its snapshot
@@ -109,11 +107,6 @@ class Service:
             self._held.popleft()
         counts.batch_seconds = counts.batch_seconds.with_duration(self.clock.monotonic() - started)
         return None
-
-    def _read(self) -> list[Chunk]:
-        chunks = self.source.poll(_POLL_SECONDS)
-        self._held += [(self.ownership.shards[chunk.shard], chunk) for chunk in chunks]
-        return chunks
 
     def _wait_for_store(self) -> None:
         """A store that hangs gets no heartbeat, so that the shards go to another instance."""

@@ -1,7 +1,6 @@
 """What a source hands to the loop."""
 
 from collections.abc import Mapping, Sequence
-from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -32,5 +31,3 @@ class Chunk:
     shard: str = WHOLE
     table: Table | None = None
     """The values cut into columns. The values themselves then serve only for dead letters."""
-    decoding: Future[Any] | None = None
-    """Set while it is decoded ahead of its turn."""

@@ -2,15 +2,11 @@
 
 import json
 import struct
-import sys
-from threading import get_ident
 
 import msgspec
 import numpy as np
 import pytest
 
-from oml.errors import TransientError
-from oml.events.decode import Decoder
 from oml.storage.dead_letters import DeadLetter
 from tests.events.reading import text
 from tests.service.inline import Site
@@ -118,43 +114,3 @@ def test_raw_vectors_of_another_width_are_not_misread(tmp_path, width):
     assert f"--vector-type {width}" in view.counts.recent_rejects[0].detail
     model = learned(tmp_path, messages, vector_type=width).models["default"]
     assert (model.metric.dim, model.events) == (32, 20)
-
-
-def backlog(count):
-    """So long that 100 of them are decoded ahead of their turn."""
-    return [(None, text(event | {"note": "a" * 50_000})) for event in pairs(count)]
-
-
-def test_a_backlog_is_decoded_on_another_thread_with_the_same_result(tmp_path, monkeypatch):
-    threads, decode = [], Decoder.chunk
-    monkeypatch.setattr(Decoder, "chunk", lambda *a: threads.append(get_ident()) or decode(*a))
-    messages, interval = backlog(450), sys.getswitchinterval()
-    messages[250] = None, b"{"
-    ahead = learned(tmp_path / "ahead", messages, 100)
-    assert (threads.count(get_ident()), len(threads)) == (1, 5)
-    assert_same(matrices(ahead), matrices(learned(tmp_path / "in turn", messages, 10)))
-    assert (ahead.counts.events, ahead.counts.rejected["malformed"]) == (449, 1)
-    assert sys.getswitchinterval() == pytest.approx(interval)
-
-
-def test_what_was_read_ahead_survives_a_stop_and_a_pause(tmp_path, monkeypatch):
-    messages, decode, failures = backlog(400), Decoder.chunk, [TransientError("away")] * 2
-
-    def sometimes(decoder, values, *rest):
-        if values[0] is messages[200][1] and failures:
-            raise failures.pop()
-        return decode(decoder, values, *rest)
-
-    monkeypatch.setattr(Decoder, "chunk", sometimes)
-    with Site(tmp_path / "state", partitions=1) as site:
-        site.topic.partitions[0] += messages
-        instance = site.start(refit=False)
-        instance.source.max_records = 100
-        while not instance.publisher.counts.events:
-            instance.service.step()
-        instance.stop()
-        instance = site.start(refit=False)
-        instance.source.max_records = 100
-        instance.run_for(3)
-        assert (failures, instance.view.counts.events) == ([], 300)
-        assert_same(matrices(instance.view), matrices(learned(tmp_path / "plain", messages, 10)))

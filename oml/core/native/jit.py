@@ -16,7 +16,7 @@ from numba import njit
 
 def cached_jit(signature: Any = None, **options: Any) -> Callable[[Any], Any]:
     """`njit` with a cache. With nowhere to write one, each process compiles for itself."""
-    options.setdefault("nogil", True)
+    options["nogil"] = True
 
     def decorate(function: Any) -> Any:
         try:
