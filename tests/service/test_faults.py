@@ -19,6 +19,7 @@ def test_a_kill_during_a_snapshot_write_costs_only_that_snapshot(oml, tmp_path):
     path = write_lines(tmp_path / "events.jsonl", good)
     command = "replay", path, "--state", "state", "--no-refit", "--snapshot-every-events", 100
     replay = oml.start(*command)
+    replay.until(lambda: list(tmp_path.glob("state/shards/all/0*/*.snapshot")))
 
     def drafts():
         return list(tmp_path.glob("state/shards/all/0*/.*.tmp"))

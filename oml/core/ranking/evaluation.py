@@ -11,9 +11,12 @@ from oml.core.metric import Metric
 from oml.core.ranking.block import Block, Comparisons, right
 from oml.core.ranking.intake import Arrival, Intake
 from oml.core.ranking.position import Position
+from oml.core.ranking.seen import Seen
 from oml.core.verdict import Verdict, judge
 
 _POOL_BYTES = 8 << 20
+_SEEN_BYTES = 16 << 20
+"""Of a million triplets, about ten are then mistaken for repeats."""
 
 
 def evaluate(metric: Metric, base: Metric, feedback: Feedback | Iterable[Feedback]) -> Verdict:
@@ -37,7 +40,7 @@ def evaluate(metric: Metric, base: Metric, feedback: Feedback | Iterable[Feedbac
 
 def _arrivals(runs: Iterable[Feedback], dim: int, kinds: set[int]) -> Iterator[Arrival]:
     """The events' blocks. Their kinds are added to `kinds`."""
-    intake = Intake(dim, _POOL_BYTES)
+    intake = Intake(dim, _POOL_BYTES, Seen(2 * _SEEN_BYTES, first=_SEEN_BYTES))
     for run in runs:
         kinds.update(run.kind.tolist())
         yield from (arrival for _, arrival in intake.take(run))

@@ -43,14 +43,15 @@ class Arrival(NamedTuple):
 class Intake:
     """Holds rows until they fill a block. Blocks start small, so that short streams are learned."""
 
-    def __init__(self, dim: int, budget: int) -> None:
+    def __init__(self, dim: int, budget: int, pairs: Seen | None = None) -> None:
         self.events = 0
         self._passed = 0  # rows that have left in blocks
         self._last = -1  # the event of the last of them
         self._waiting, self._count = Rows.zeros(0, dim), 0
         self._recent = np.zeros(0, np.uint64)
         self._checked = 0  # of the waiting rows, those that are known not to be repeats
-        self._pairs, self._points = map(Seen, _seen_bytes(dim, budget))
+        pair_bytes, point_bytes = _seen_bytes(dim, budget)
+        self._pairs, self._points = pairs or Seen(pair_bytes), Seen(point_bytes)
         self._pool = Pool(dim, budget)
 
     @staticmethod

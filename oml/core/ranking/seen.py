@@ -42,9 +42,9 @@ class Seen:
     old one, which only costs a little evidence.
     """
 
-    def __init__(self, most: int) -> None:
+    def __init__(self, most: int, first: int = _FIRST_BYTES) -> None:
         self._most, self._count = most, 0
-        self._filters = [np.zeros(_FIRST_BYTES, np.uint8)]
+        self._filters = [np.zeros(first, np.uint8)]
 
     def add(self, prints: Prints) -> NDArray[np.bool_]:
         """Remember the fingerprints, and say which are new."""
