@@ -107,6 +107,15 @@ def test_format_1_still_opens(kind):
 
 
 @KINDS
+def test_format_1_with_an_encoding_still_takes_raw_records(kind):
+    metric = oml.load(RELEASED.with_name("export-1-encoded") / f"mixed.{kind}")
+    record = {"lat": 0, "lon": 0, "soil": "clay"}
+    changes = {"lat": 1}, {"soil": "sand"}, {"soil": "peat"}, {"lon": None}
+    found = [metric.squared_distance(record, record | change) for change in changes]
+    assert found == pytest.approx([9.0917395, 1.0356582, 3.0095216, 0.0400633])
+
+
+@KINDS
 def test_no_damage_is_misread(tmp_path, kind):
     path = written(saved(), tmp_path / f"m.{kind}")
     data, good = path.read_bytes(), oml.load(path)

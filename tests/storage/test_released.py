@@ -27,8 +27,8 @@ def expected(request, tmp_path):
     return json.loads((tmp_path / "expected.json").read_text())
 
 
-def test_the_first_format_is_among_them():
-    assert "state-1" in [path.name for path in RELEASED]
+def test_every_format_is_among_them():
+    assert [path.name for path in RELEASED] == [f"state-{n + 1}" for n in range(FORMAT)]
 
 
 @pytest.mark.parametrize("state", ["replay", "kafka"])
