@@ -102,8 +102,8 @@ class Fleet:
 
     def total(self, metric: str) -> float:
         for instance in self.running:
-            if instance.process.poll() is not None:
-                raise RuntimeError(f"An instance stopped by itself:\n{instance.log[-4000:]}")
+            if (status := instance.process.poll()) is not None:
+                raise RuntimeError(f"An instance stopped with {status}:\n{instance.log[-4000:]}")
         time.sleep(0.5)  # scraping without a break would take the instances' time
         return sum(instance.metric(metric) for instance in self.running)
 
