@@ -72,7 +72,7 @@ def gains(data: Path | None, seed: int) -> None:
 
 def ablation(data: Path | None, seed: int) -> None:
     """The mean gain from useful feedback, and the least from any, with one mechanism left out."""
-    chosen = ("Synthetic, 32", "clinc150, 384", "letter, 16")
+    chosen = ("Synthetic, 32", "clinc150, 384", "letter, 16", "segment, 18")
     some = [catalogue for name, catalogue in catalogues(data, seed) if name in chosen]
     head("Left out", *USEFUL, "Useless, at worst")
     for name, changes in WITHOUT.items():
@@ -80,9 +80,9 @@ def ablation(data: Path | None, seed: int) -> None:
         for patch in patches:
             patch.start()
         useful = [np.mean([gain(c, give, seed) for c in some]) for give in USEFUL.values()]
-        cells = [f"{mean:+.1f}" for mean in useful]
-        if name.startswith(("Nothing", "Trust")):
-            cells.append(f"{min(gain(c, g, seed) for c in some for g in USELESS.values()):+.1f}")
+        cells = [f"{mean:+.1f}" for mean in useful] + ["–"]
+        if name == "Nothing" or "trust" in name.lower():
+            cells[-1] = f"{min(gain(c, g, seed) for c in some for g in USELESS.values()):+.1f}"
         mock.patch.stopall()
         row(name, cells)
 

@@ -2,12 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 from oml.model.health.problem import Problem
-
-if TYPE_CHECKING:
-    from oml.model.health.health import Health
 
 _KEPT = 0.99  # of the recent share at each event, so it covers about the last hundred
 _LEAST_SHARE, _MOST_SHARE = 0.15, 0.5
@@ -72,9 +69,9 @@ class RejectedKeys:
         if len(self.keys) > _MAX_KEYS:
             del self.keys[next(iter(self.keys))]
 
-    def hand_over(self, name: str, health: "Health") -> None:
+    def hand_over(self, name: str) -> Rejections | None:
         """The key has a model now, which takes over its record."""
-        health.rejections = self.keys.pop(name, health.rejections)
+        return self.keys.pop(name, None)
 
     def forget(self, name: str) -> None:
         self.keys.pop(name, None)
