@@ -29,8 +29,8 @@ def replay_file(path: str, settings: Settings) -> None:
         why = "It holds no events."
         if view.counts.recent_rejects:
             example = (examples or view.counts.recent_rejects)[0]
-            why = f"The commonest fault is {reason}. For example, {example.describe()}."
-            why += " To read the same file again with other settings, add --as-new."
+            why = f"The commonest fault is {reason}. For example, {example.describe()}"
+            why = why.rstrip(".") + ". To read the same file with other settings, add --as-new."
         raise InputError(f"Nothing was learned from {path!r}. {why}")
 
 
