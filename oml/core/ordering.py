@@ -5,7 +5,7 @@ would not do: where targets are random, a metric whose distances vary less has t
 """
 
 from dataclasses import replace
-from math import frexp, sqrt
+from math import sqrt
 from typing import Any, Self
 
 import numpy as np
@@ -47,9 +47,8 @@ def _is_repeat(seen: np.ndarray, f: np.ndarray, x: np.ndarray, y: np.ndarray) ->
     total = 0.0
     for i in range(len(x)):
         total += (x[i] + y[i] + 0.7 * abs(x[i] - y[i])) * (1 + 0.6180339887 * i)
-    fraction, exponent = frexp(total)
-    bits = 8 * seen.shape[1]
-    at = ((int(fraction * 2**53) + exponent) * 0x1E3779B97F4A7C15 >> 32) & (bits - 1)
+    bits, key = 8 * seen.shape[1], np.float64(total).view(np.int64)
+    at = ((key ^ key >> 32) * 0x1E3779B97F4A7C15 >> 32) & (bits - 1)
     byte, bit = at >> 3, 1 << (at & 7)
     if seen[0, byte] & bit:
         return True
@@ -83,12 +82,18 @@ def _update_base(table: np.ndarray, f: np.ndarray, x: np.ndarray) -> None:
 
 
 @kernel
+def _sign(value: float) -> int:
+    """NumPy's has branches, which random signs defeat."""
+    return int(value > 0) - int(value < 0)
+
+
+@kernel
 def _compare(f: np.ndarray, kind: int, d: float, served: float, base: float) -> None:
     """Add a lead if the waiting event differs in its goal; otherwise wait in its place."""
     at, goal = (_WAITING, d) if kind == EXACT else (_WAITING + 4, -float(kind))
-    order = np.sign(goal - f[at + 1]) * f[at]
+    order = _sign(goal - f[at + 1]) * f[at]
     if order:
-        right, base_right = order * np.sign(served - f[at + 2]), order * np.sign(base - f[at + 3])
+        right, base_right = order * _sign(served - f[at + 2]), order * _sign(base - f[at + 3])
         f[_LEADS + int(f[_HELD])] = (right - base_right) / 2
         f[_HELD] += 1
         if kind == EXACT:

@@ -5,8 +5,10 @@ from math import log, sqrt
 from typing import Any, Self
 
 import numpy as np
+from numba import types
 
 from oml.core.arrays import Floats
+from oml.core.native.jit import cached_jit
 
 NAMES = ("better", "no_better", "worse", "too_early")
 MEASURES = {"ranking": "results", "distances": "pairs"}
@@ -75,6 +77,13 @@ def judge(sums: Floats, margin: float, measure: str, *, final: bool) -> Verdict:
     return Verdict(name, gain, low, high, measure, int(events))
 
 
+@cached_jit((types.float64[:, :], types.float64[::1]))
+def _add_in_order(terms: Floats, sums: Floats) -> None:
+    for event in range(terms.shape[1]):
+        for row in range(4):
+            sums[row] += terms[row, event]
+
+
 class Evidence:
     """Each event's gain over the base, summed over the latest two periods.
 
@@ -96,15 +105,14 @@ class Evidence:
 
         A gain is within ± its weight. Events that share comparisons state their `variances`.
         """
-        terms = np.ones((len(gains), 4))
-        terms[:, 0], terms[:, 2] = gains, weights
-        terms[:, 1] = terms[:, 0] ** 2 if variances is None else variances
-        while len(terms):
+        terms = np.empty((4, len(gains)))
+        terms[0], terms[2], terms[3] = gains, weights, 1
+        terms[1] = terms[0] ** 2 if variances is None else variances
+        while terms.size:
             room = PERIOD * max(self._periods.bit_length() // 2, 1) - int(self._sums[1, 3])
-            part, terms = terms[:room], terms[room:]
-            part[0] += self._sums[1]
-            self._sums[1] = part.cumsum(axis=0)[-1]
-            if len(part) == room:
+            part, terms = terms[:, :room], terms[:, room:]
+            _add_in_order(part, self._sums[1])
+            if part.shape[1] == room:
                 self._sums = np.array([self._sums[1], np.zeros(4)])
                 self._periods += 1
 

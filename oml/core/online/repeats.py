@@ -62,6 +62,7 @@ def _look_up(table: np.ndarray, tally: np.ndarray, pair: int, event: int) -> int
     place, answers = WAYS - 1, 0
     for way in range(WAYS):
         answers += table[bucket, way] >> _PAIR == pair
+    for way in range(WAYS if answers else 0):
         place = way if table[bucket, way] >> _EVENT == key else place
     entry, before = table[bucket, place], tally[_LAST] & _TAG_MASK
     count = entry & _COUNT_MASK if entry >> _EVENT == key else 0
@@ -81,8 +82,9 @@ def _look_up(table: np.ndarray, tally: np.ndarray, pair: int, event: int) -> int
     tally[_ENTRIES] += entry == 0
     tally[_COUNTS] += count - (entry & _COUNT_MASK)
     tally[_SINGLES] += (count == 1) - (entry & _COUNT_MASK == 1)
-    for way in range(place, 0, -1):
-        table[bucket, way] = table[bucket, way - 1]
+    for way in range(WAYS - 1, 0, -1):  # a fixed count, so that it is unrolled
+        if way <= place:
+            table[bucket, way] = table[bucket, way - 1]
     if event == tally[_LAST]:
         before = entry >> _BEFORE & _TAG_MASK
     table[bucket, 0], tally[_LAST] = key << _EVENT | before << _BEFORE | count, event
@@ -121,6 +123,7 @@ def _mark(
     room: int,
 ) -> int:
     """Judge the events from t on, while the table has fewer than `room` entries."""
+    t = max(t, 0)  # spares the checks for negative indices
     while t < len(d) and tally[_ENTRIES] < room:
         pair = 0
         for i in range(z.shape[1]):  # a zero adds nothing, so new features change no hash
