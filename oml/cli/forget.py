@@ -48,5 +48,5 @@ def _without(shard: SavedShard, model: str) -> Cut:
     cut = shard.newest().cut()
     cut.kept.pop(model, None)
     cut.changed.pop(model, None)
-    cut.rest.rejected_keys.forget(model)
+    cut.rest.rejected_keys.pop(model)
     return cut

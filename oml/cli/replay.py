@@ -24,14 +24,19 @@ def replay_file(path: str, settings: Settings) -> None:
     if not source.finished:
         print("Stopped early, with everything so far saved. The same command goes on from here.")
     elif not view.counts.events and (view.counts.recent_rejects or not source.already_read):
-        reason = max(view.counts.rejected, key=view.counts.rejected.__getitem__)
-        examples = [letter for letter in view.counts.recent_rejects if letter.reason == reason]
-        why = "It holds no events."
-        if view.counts.recent_rejects:
-            example = (examples or view.counts.recent_rejects)[0]
-            why = f"The commonest fault is {reason}. For example, {example.describe()}"
-            why = why.rstrip(".") + ". To read the same file with other settings, add --as-new."
-        raise InputError(f"Nothing was learned from {path!r}. {why}")
+        raise InputError(f"Nothing was learned from {path!r}. {_why_nothing(view)}")
+
+
+def _why_nothing(view: ServiceView) -> str:
+    rejected, recent = view.counts.rejected, view.counts.recent_rejects
+    if not recent:
+        return "It holds no events."
+    reason = max(rejected, key=rejected.__getitem__)
+    example = next((letter for letter in recent if letter.reason == reason), recent[0])
+    return (
+        f"The commonest fault is {reason}. For example, {example.describe().rstrip('.')}. "
+        "To read the same file with other settings, add --as-new."
+    )
 
 
 def _summary(view: ServiceView, already_read: int) -> list[str]:

@@ -5,7 +5,6 @@ from math import log, sqrt
 from typing import Any, Self
 
 import numpy as np
-from numba import types
 
 from oml.core.arrays import Floats
 from oml.core.native.jit import cached_jit
@@ -77,7 +76,7 @@ def judge(sums: Floats, margin: float, measure: str, *, final: bool) -> Verdict:
     return Verdict(name, gain, low, high, measure, int(events))
 
 
-@cached_jit((types.float64[:, :], types.float64[::1]))
+@cached_jit()
 def _add_in_order(terms: Floats, sums: Floats) -> None:
     for event in range(terms.shape[1]):
         for row in range(4):
@@ -111,7 +110,7 @@ class Evidence:
         while terms.size:
             room = PERIOD * max(self._periods.bit_length() // 2, 1) - int(self._sums[1, 3])
             part, terms = terms[:, :room], terms[:, room:]
-            _add_in_order(part, self._sums[1])
+            _add_in_order(np.ascontiguousarray(part), self._sums[1])
             if part.shape[1] == room:
                 self._sums = np.array([self._sums[1], np.zeros(4)])
                 self._periods += 1

@@ -73,7 +73,7 @@ class Forgetting:
                 log.info("Forgot %d idle models of %s, such as %r.", len(idle), shard.name, idle[0])
 
     def _remove(self, shard: Shard, name: str) -> None:
-        shard.state.rejected_keys.forget(name)
+        shard.state.rejected_keys.pop(name)
         if name in shard.state.models:
             self._publisher.remove_model(shard.name, name)
             del shard.state.models[name]

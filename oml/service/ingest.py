@@ -157,7 +157,7 @@ class Ingest:
             )
         model = self.ownership.warm_start(shard, name) or self.factory.create(encoder)
         shard.state.models[name] = model
-        if earlier := shard.state.rejected_keys.hand_over(name):
+        if earlier := shard.state.rejected_keys.pop(name):
             model.health.rejections = earlier
         self.publisher.add(shard.name, name, model)
         return None

@@ -69,12 +69,9 @@ class RejectedKeys:
         if len(self.keys) > _MAX_KEYS:
             del self.keys[next(iter(self.keys))]
 
-    def hand_over(self, name: str) -> Rejections | None:
-        """The key has a model now, which takes over its record."""
+    def pop(self, name: str) -> Rejections | None:
+        """Give up the record of a key that has a model now, or that is being forgotten."""
         return self.keys.pop(name, None)
-
-    def forget(self, name: str) -> None:
-        self.keys.pop(name, None)
 
     def state(self) -> dict[str, Any]:
         return {name: asdict(each) for name, each in self.keys.items()}

@@ -174,6 +174,6 @@ def test_keys_without_a_model_are_bounded_and_hand_their_record_over():
     assert keys.keys["key-1499"].problem(0) is None
     keys.note("small", ["malformed"] * 17)
     assert keys.keys["small"].problem(0) == Problem("rejecting", 0)
-    health.rejections = keys.hand_over("busy")
+    health.rejections = keys.pop("busy")
     assert (names(health), health.rejections.counts) == (["rejecting"], {"no_target": 1500})
     assert "busy" not in keys.keys
