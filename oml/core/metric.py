@@ -1,8 +1,8 @@
 """A learned Mahalanobis distance, frozen. Reading one needs NumPy only."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property, lru_cache
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -26,6 +26,9 @@ class Metric:
         a feature that has never differed, and which adds nothing to a distance.
     blank
         Nothing has been seen at all, so the exported matrix is zero, like every distance.
+    normalises
+        Points are scaled to length one first, as cosine does. A zero vector has no direction, and
+        is put further from every other point than any two of those are from each other.
 
     Examples
     --------
@@ -33,20 +36,27 @@ class Metric:
     5.0
     """
 
+    normalises = False
+
     def __init__(
-        self, matrix: np.ndarray, root: np.ndarray | None = None, *, blank: bool = False
+        self,
+        matrix: np.ndarray,
+        root: np.ndarray | None = None,
+        *,
+        blank: bool = False,
+        normalises: bool = False,
     ) -> None:
-        self._matrix, self._blank = matrix, blank
+        self._matrix, self._blank, self.normalises = matrix, blank, normalises
         self._root = np.ones(len(matrix)) if root is None else root
 
     @staticmethod
-    def plain(root: np.ndarray) -> "Metric":
+    def plain(root: np.ndarray, *, normalises: bool = False) -> "Metric":
         """Euclidean distance in the coordinates u = Rz."""
-        return Metric(_identity(len(root)), root)
+        return Metric(_identity(len(root)), root, normalises=normalises)
 
     def prior(self) -> "Metric":
         """Where it started."""
-        return Metric.plain(self._root)
+        return Metric.plain(self._root, normalises=self.normalises)
 
     @property
     def dim(self) -> int:
@@ -62,11 +72,22 @@ class Metric:
         first, second = self._points(x, "x"), self._points(y, "y")
         if first.ndim == second.ndim and len(first) != len(second):
             raise ValueError(f"x has {len(first)} rows but y has {len(second)}")
-        z = first - second
-        u = z * self._root if self._root.ndim == 1 else z @ self._root.T
-        if u.ndim == 1:
-            return max(float(u @ self._matrix @ u), 0.0)
-        return np.maximum(np.einsum("ij,ij->i", u @ self._matrix, u), 0.0)
+        return self._squares(self._placed(first) - self._placed(second))
+
+    def scores(
+        self,
+        query: np.ndarray,
+        candidates: np.ndarray,
+        ids: np.ndarray | None = None,
+        query_id: int = 0,
+    ) -> np.ndarray:
+        """What to sort `candidates` by, lowest first: their squared distances from `query`, moved
+        by what was learned about these items and this query.
+
+        It trusts its input: finite arrays of shapes (dim,) and (rows, dim), in float32 or float64.
+        `ids` and `query_id` are codes of `oml.core.ids`, with 0 for none.
+        """
+        return self._squares(self._placed(candidates) - self._placed(query))
 
     def distance(self, x: ArrayLike, y: ArrayLike) -> Any:
         """The square root of `squared_distance`."""
@@ -92,7 +113,7 @@ class Metric:
 
     def transform(self, X: ArrayLike) -> np.ndarray:
         """X @ Lᵀ: points whose Euclidean distances are the learned distances."""
-        return self._points(X, "X") @ self.components_.T
+        return self._placed(self._points(X, "X")) @ self.components_.T
 
     def condition_number(self) -> float:
         """The ratio of the extreme eigenvalues, in the prior's coordinates."""
@@ -102,12 +123,54 @@ class Metric:
         """The LogDet divergence D(A, A₀) = tr W − log det W − n."""
         return float((self._spectrum - np.log(self._spectrum) - 1).sum())
 
-    def state(self) -> dict[str, Any]:
-        """Copies of W and R, by the names that the constructor gives them."""
-        return {"matrix": self._matrix.copy(), "root": self._root.copy()}
+    def state(self, max_bytes: int | None = None) -> dict[str, Any]:
+        """Everything, as a flat dict of arrays and plain values. Nobody may change the arrays.
+
+        A metric that is no more than W and R has only `matrix` and `root`. Where the arrays would
+        take more than `max_bytes`, the least useful terms are left out; W and R never are.
+        """
+        state: dict[str, Any] = {"matrix": self._matrix, "root": self._root}
+        if self.normalises:
+            state["normalises"] = True
+        return state
+
+    @classmethod
+    def from_state(cls, state: Mapping[str, Any]) -> Self:
+        """The metric that gave this state. It takes over the arrays without a copy.
+
+        A subclass gets an instance on which only this class's constructor has run.
+        """
+        metric = cls.__new__(cls)
+        normalises = bool(state.get("normalises", False))
+        Metric.__init__(metric, state["matrix"], state["root"], normalises=normalises)
+        return metric
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}(dim={self.dim})"
+
+    def _placed(self, points: np.ndarray) -> np.ndarray:
+        """The float64 points whose differences A measures."""
+        points = points.astype(np.float64, copy=False)
+        if not self.normalises:
+            return points
+        lengths = np.sqrt(np.vecdot(points, points))[..., None]
+        if lengths.all():
+            return points / lengths
+        return np.where(lengths > 0, points / np.where(lengths > 0, lengths, 1), self._nowhere)
+
+    def _squares(self, z: np.ndarray) -> Any:
+        u = z * self._root if self._root.ndim == 1 else z @ self._root.T
+        if u.ndim == 1:
+            return max(float(u @ self._matrix @ u), 0.0)
+        return np.maximum(np.einsum("ij,ij->i", u @ self._matrix, u), 0.0)
+
+    @cached_property
+    def _nowhere(self) -> np.ndarray:
+        """Where a zero vector goes: four times as far out as a vector of length one can be."""
+        matrix = self.get_mahalanobis_matrix()
+        axis = matrix.diagonal().argmax()
+        reach = np.sqrt(np.linalg.norm(matrix) / (matrix[axis, axis] or 1))
+        return 4 * reach * (np.arange(self.dim) == axis)
 
     @cached_property
     def _spectrum(self) -> np.ndarray:

@@ -7,11 +7,23 @@ from typing import Any, Self
 import numpy as np
 
 from oml.core.arrays import Floats
-from oml.core.native.jit import cached_jit
 
-NAMES = ("better", "no_better", "worse", "too_early")
-MEASURES = {"ranking": "results", "distances": "pairs"}
-"""What a gain is measured on, and what is put in order there."""
+NAMES = ("better", "no_better", "worse", "too_early", "cannot_tell")
+MEASURES = {
+    "ranking": "it puts {ours} of compared results in the right order, against {theirs}",
+    "distances": "it puts {ours} of compared pairs in the right order, against {theirs}",
+    "interleaving": "its results win {ours} of the clicks on interleaved pages, against {theirs}",
+}
+"""What a gain is measured on, and how that is said."""
+BASES = {
+    "cosine": "cosine",
+    "standardised": "standardised Euclidean distance",
+    "euclidean": "Euclidean distance",
+    "whitened": "whitened Euclidean distance",
+    "prior": "the given prior",
+    "unnamed": "the base distance",
+}
+"""The distances that a user has without learning, and what they are called in a sentence."""
 RISK = 0.05
 """The chance that a metric no different from the base is ever called better or worse."""
 PERIOD = 4096
@@ -24,6 +36,40 @@ SLIGHT = 0.02
 _MIXING = 4.0  # ρ: the bound is tightest when the variance of the sum is some tens of times this
 
 
+GAIN, VARIANCE, WEIGHT, EVENTS, BASE_RIGHT, BASE_WEIGHT = range(SUMS := 6)
+"""What is summed over events. The last two cover those for which the base's figure is known."""
+
+
+@dataclass(frozen=True, slots=True)
+class QueryGain:
+    """The gain on the pages of some of the queries, in the verdict's own measure."""
+
+    gain: float
+    events: int
+
+
+@dataclass(frozen=True, slots=True)
+class MovedItem:
+    """An item that its own terms move."""
+
+    id: str
+    odds: float
+    """By what factor they multiply its odds of a click, on the queries that it is shown for."""
+
+
+@dataclass(frozen=True, slots=True)
+class Breakdown:
+    """Where the gain on pages comes from."""
+
+    repeated_queries: QueryGain
+    new_queries: QueryGain
+    shares: dict[str, float]
+    """Of `matrix`, `item_terms` and `pair_memory`. They add up to 1, or are all 0."""
+    risen: tuple[MovedItem, ...]
+    fallen: tuple[MovedItem, ...]
+    """Up to five of each, the furthest first."""
+
+
 @dataclass(frozen=True, slots=True)
 class Verdict:
     """How a metric compares with the base, on events that it had not learned."""
@@ -31,7 +77,7 @@ class Verdict:
     name: str
     """One of `NAMES`."""
     gain: float
-    """The share of comparisons that it puts in the right order, less the base's share."""
+    """The metric's share of comparisons in the right order, or of clicks, less the base's share."""
     low: float
     high: float
     """The gain lies between `low` and `high`, with a confidence of 95%."""
@@ -39,30 +85,46 @@ class Verdict:
     """One of `MEASURES`."""
     events: int
     """How many events it rests on. Repeats are not among them."""
+    base: str = "unnamed"
+    """One of `BASES`."""
+    base_share: float | None = None
+    """The figure that the gain starts from, if it is known."""
+    share: float | None = None
+    """The figure that it leads to."""
+    breakdown: Breakdown | None = None
+    """For a model that learns from pages."""
 
     def sentence(self) -> str:
-        """The verdict and its figures, in words."""
-        events = f"{self.events:,} event{'' if self.events == 1 else 's'}"
+        """What is better than what, from which figure to which, and how surely."""
+        base, events = BASES[self.base], f"{self.events:,} event{'' if self.events == 1 else 's'}"
         if self.name == "too_early":
-            return f"Too early to compare with the base distance: {events} scored."
+            return f"Too early to compare with {base}: {events} scored."
+        if self.name == "cannot_tell":
+            return (
+                f"Cannot tell whether it is better than {base}, because the pages follow its own "
+                "order: interleave some of them, and send their `teams` with the clicks."
+            )
         if self.low == self.high == 0:
-            return f"No better than the base distance, which is kept: {events} scored."
-        return (
-            f"{self.name.replace('_', ' ').capitalize()} than the base distance: "
-            f"{MEASURES[self.measure]} are in the right order {abs(100 * self.gain):.1f} points "
-            f"{'less' if self.gain < 0 else 'more'} often "
-            f"({100 * self.low:+.1f} to {100 * self.high:+.1f}, over {events})."
+            return f"No better than {base}, which is kept: {events} scored."
+        points = f"{100 * self.gain:+.1f} points"
+        range_ = f"95% sure of {100 * self.low:+.1f} to {100 * self.high:+.1f}, over {events}"
+        start = f"{self.name.replace('_', ' ').capitalize()} than {base}"
+        if self.share is None or self.base_share is None:
+            return f"{start}: {points} in the share of comparisons in the right order ({range_})."
+        said = MEASURES[self.measure].format(
+            ours=f"{self.share:.1%}", theirs=f"{self.base_share:.1%}"
         )
+        return f"{start}: {said} ({points}; {range_})."
 
 
-def judge(sums: Floats, margin: float, measure: str, *, final: bool) -> Verdict:
-    """The verdict on (Σ gain, its variance, Σ weight, events), if chance moves Σ gain by `margin`.
+def judge(sums: Floats, margin: float, measure: str, base: str, *, final: bool) -> Verdict:
+    """The verdict on the `SUMS` of some events, if chance moves the sum of gains by `margin`.
 
     Unless it is `final`, an open question is too early to answer.
     """
-    total, _, weight, events = map(float, sums)
+    total, _, weight, events, base_right, base_weight = map(float, sums)
     if not weight:
-        return Verdict("too_early", 0.0, -1.0, 1.0, measure, int(events))
+        return Verdict("too_early", 0.0, -1.0, 1.0, measure, int(events), base)
     gain = total / weight
     low, high = max(gain - margin / weight, -1.0), min(gain + margin / weight, 1.0)
     if low > 0:
@@ -73,14 +135,9 @@ def judge(sums: Floats, margin: float, measure: str, *, final: bool) -> Verdict:
         name = "no_better"
     else:
         name = "too_early"
-    return Verdict(name, gain, low, high, measure, int(events))
-
-
-@cached_jit()
-def _add_in_order(terms: Floats, sums: Floats) -> None:
-    for event in range(terms.shape[1]):
-        for row in range(4):
-            sums[row] += terms[row, event]
+    theirs = base_right / base_weight if base_weight else None
+    ours = None if theirs is None else min(max(theirs + gain, 0.0), 1.0)
+    return Verdict(name, gain, low, high, measure, int(events), base, theirs, ours)
 
 
 class Evidence:
@@ -95,32 +152,40 @@ class Evidence:
     def __init__(self, measure: str = "ranking") -> None:
         self.measure = measure
         self._periods = 0  # how many are complete
-        self._sums = np.zeros((2, 4))  # of the period before and the present one, as `judge` takes
+        self._sums = np.zeros((2, SUMS))  # of the period before and the present one
 
     def add(
-        self, gains: Floats, weights: Floats | float = 1.0, variances: Floats | None = None
+        self,
+        gains: Floats,
+        weights: Floats | float = 1.0,
+        variances: Floats | None = None,
+        base_right: Floats | None = None,
     ) -> None:
         """Count events in order. The sums do not depend on how they are cut into calls.
 
-        A gain is within ± its weight. Events that share comparisons state their `variances`.
+        A gain is within ± its weight, and what the base got right is from 0 to that weight. Events
+        that share comparisons state their `variances`.
         """
-        terms = np.empty((4, len(gains)))
-        terms[0], terms[2], terms[3] = gains, weights, 1
-        terms[1] = terms[0] ** 2 if variances is None else variances
+        terms = np.zeros((SUMS, len(gains)))
+        terms[GAIN], terms[WEIGHT], terms[EVENTS] = gains, weights, 1
+        terms[VARIANCE] = terms[GAIN] ** 2 if variances is None else variances
+        if base_right is not None:
+            terms[BASE_RIGHT], terms[BASE_WEIGHT] = base_right, weights
         while terms.size:
-            room = PERIOD * max(self._periods.bit_length() // 2, 1) - int(self._sums[1, 3])
+            room = PERIOD * max(self._periods.bit_length() // 2, 1) - int(self._sums[1, EVENTS])
             part, terms = terms[:, :room], terms[:, room:]
-            _add_in_order(np.ascontiguousarray(part), self._sums[1])
+            part[:, 0] += self._sums[1]
+            self._sums[1] = part.cumsum(axis=1)[:, -1]  # unlike `sum`, it adds strictly in order
             if part.shape[1] == room:
-                self._sums = np.array([self._sums[1], np.zeros(4)])
+                self._sums = np.array([self._sums[1], np.zeros(SUMS)])
                 self._periods += 1
 
-    def verdict(self) -> Verdict:
-        """What the events so far show."""
+    def verdict(self, base: str = "unnamed") -> Verdict:
+        """What the events so far show, against the base of this name."""
         sums, first = self._sums.sum(axis=0), max(self._periods, 1)
-        risk, spread = RISK / (first * (first + 1)), sums[1] + _MIXING
+        risk, spread = RISK / (first * (first + 1)), sums[VARIANCE] + _MIXING
         margin = sqrt(spread * log(spread / (_MIXING * risk**2)))
-        return judge(sums, margin, self.measure, final=self._periods > 0)
+        return judge(sums, margin, self.measure, base, final=self._periods > 0)
 
     def state(self) -> dict[str, Any]:
         """What `from_state` takes."""
@@ -130,5 +195,6 @@ class Evidence:
     def from_state(cls, state: dict[str, Any]) -> Self:
         """The evidence that gave this state."""
         evidence = cls(state["measure"])
-        evidence._periods, evidence._sums = int(state["periods"]), np.array(state["sums"], float)
+        evidence._periods = int(state["periods"])
+        evidence._sums[:, : np.shape(state["sums"])[1]] = state["sums"]
         return evidence

@@ -22,7 +22,7 @@ def replay(oml, tmp_path):
 
 def test_a_replay_learns_only_what_is_new_and_is_repeatable_with_refits(oml, replay, tmp_path):
     good, other = events(6000), events(500, seed=1)
-    assert "Better than the base" in replay(good[:2500], "--snapshot-every-events", 333).stdout
+    assert "Better than" in replay(good[:2500], "--snapshot-every-events", 333).stdout
     assert "Learned 0 events" in replay(good[:2500]).stdout
     assert "Learned 3,500 events" in replay(good).stdout
     replay(other, name="other.jsonl")

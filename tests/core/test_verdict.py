@@ -57,11 +57,23 @@ def test_cuts_and_restores_leave_no_trace():
 
 
 def test_sentences():
-    assert after([1]).sentence() == "Too early to compare with the base distance: 1 event scored."
-    assert Verdict("worse", -0.05, -0.08, -0.02, "distances", 2500).sentence() == (
-        "Worse than the base distance: pairs are in the right order 5.0 points less often "
-        "(-8.0 to -2.0, over 2,500 events)."
+    assert after([1]).sentence() == ("Too early to compare with the base distance: 1 event scored.")
+    assert Verdict(
+        "worse", -0.05, -0.08, -0.02, "distances", 2500, "cosine", 0.7, 0.65
+    ).sentence() == (
+        "Worse than cosine: it puts 65.0% of compared pairs in the right order, against 70.0% "
+        "(-5.0 points; 95% sure of -8.0 to -2.0, over 2,500 events)."
     )
+    assert "`teams`" in Verdict("cannot_tell", 0, -1, 1, "ranking", 0).sentence()
+
+
+def test_the_figures_from_and_to_are_the_shares_of_the_base_and_the_metric():
+    ours, theirs = np.random.default_rng(0).random((2, 1000)) < [[0.8], [0.6]]
+    evidence = Evidence()
+    evidence.add(1.0 * ours - theirs, base_right=1.0 * theirs)
+    verdict = evidence.verdict("cosine")
+    assert (verdict.base_share, verdict.share) == pytest.approx((theirs.mean(), ours.mean()))
+    assert verdict.sentence().startswith("Better than cosine: it puts")
 
 
 def test_a_long_stream_is_judged_as_finely_as_a_short_one():

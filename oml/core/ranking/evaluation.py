@@ -12,7 +12,7 @@ from oml.core.ranking.block import Block, Comparisons, right
 from oml.core.ranking.intake import Arrival, Intake
 from oml.core.ranking.position import Position
 from oml.core.ranking.seen import Seen
-from oml.core.verdict import Verdict, judge
+from oml.core.verdict import SUMS, Verdict, judge
 
 _POOL_BYTES = 8 << 20
 _SEEN_BYTES = 16 << 20
@@ -21,7 +21,7 @@ _SEEN_BYTES = 16 << 20
 
 def evaluate(metric: Metric, base: Metric, feedback: Feedback | Iterable[Feedback]) -> Verdict:
     """Compare them as a live model does, but over all the events, and with one look at the end."""
-    sums, position, kinds = np.zeros(4), Position(), set[int]()
+    sums, position, kinds = np.zeros(SUMS), Position(), set[int]()
     runs = [feedback] if isinstance(feedback, Feedback) else feedback
     for arrival in _arrivals(runs, metric.dim, kinds):
         if len(arrival.rows):
@@ -33,9 +33,9 @@ def evaluate(metric: Metric, base: Metric, feedback: Feedback | Iterable[Feedbac
             gains, weights, variances = comparisons.gains(leads, arrival.new_rows, arrival.rows.at)
             if arrival.rows.places.any():  # the error in the places' pull about doubles it
                 variances = 2 * variances
-            sums += gains.sum(), variances.sum(), weights.sum(), len(gains)
+            sums[:4] += gains.sum(), variances.sum(), weights.sum(), len(gains)
     measure = "distances" if EXACT in kinds and max(kinds) <= SIMILAR else "ranking"
-    return judge(sums, 1.96 * sqrt(sums[1]), measure, final=True)
+    return judge(sums, 1.96 * sqrt(sums[1]), measure, "unnamed", final=True)
 
 
 def _arrivals(runs: Iterable[Feedback], dim: int, kinds: set[int]) -> Iterator[Arrival]:

@@ -25,7 +25,7 @@ class ProblemDetail(Struct, gc=False):
 
 class Standing(Struct, kw_only=True, gc=False):
     verdict: Annotated[
-        Literal["better", "no_better", "worse", "too_early"],
+        Literal["better", "no_better", "worse", "too_early", "cannot_tell"],
         Meta(description="Against the base distance, on events not yet learned."),
     ] = "too_early"
     evidence: Annotated[Verdict | None, Meta(description="The gain and its bounds.")] = None

@@ -10,7 +10,7 @@ from oml.service.http.catalogue import Listing
 from oml.service.http.schemas import ModelEntry, RejectedKey
 
 ROWS = 50
-_VERDICTS = "worse", "no_better", "too_early", "better"
+_VERDICTS = "worse", "no_better", "cannot_tell", "too_early", "better"
 
 Row = ModelEntry | RejectedKey
 
