@@ -1,13 +1,15 @@
 """Events of every kind as arrays: what learners take."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from hashlib import blake2b
 from typing import Self
 
 import numpy as np
 
 from oml.core.kinds import CLICKS, LABEL, TRIPLET
+
+_OF_OTHERS = ("other_id", "other_name", "position", "team")
 
 
 @dataclass(slots=True, eq=False)
@@ -18,9 +20,9 @@ class Feedback:
     """
 
     x: np.ndarray
-    """(k, n) float64."""
+    """(k, n) float64, or float32 from a catalogue."""
     others: np.ndarray
-    """(m, n) float64, event after event."""
+    """(m, n) of the same type, event after event."""
     kind: np.ndarray
     """(k,) int8."""
     value: np.ndarray
@@ -29,6 +31,16 @@ class Feedback:
     """(k + 1,) int64, from 0 to m: where each event's others start. None if all are pairs."""
     chosen: np.ndarray | None = None
     """(m,) bool: which of the others are near, or were clicked. None if `starts` is."""
+    x_id: np.ndarray | None = None
+    """(k,) uint64 from `id_codes`, or 0. This column and the next are None if no event has them."""
+    other_id: np.ndarray | None = None
+    """(m,) uint64, likewise."""
+    other_name: np.ndarray | None = None
+    """(m,) object: the text of each id."""
+    position: np.ndarray | None = None
+    """(m,) int16: each result's position from 0. It skips those of results that were left out."""
+    team: np.ndarray | None = None
+    """(m,) int8: on an interleaved page, 1 for the learned order's pick and −1 for the base's."""
 
     @classmethod
     def triplets(cls, anchor: np.ndarray, near: np.ndarray, far: np.ndarray) -> Self:
@@ -63,6 +75,14 @@ class Feedback:
                     for part in parts
                 ]
             )
+        for name in ("x_id", *_OF_OTHERS):
+            given = [getattr(part, name) for part in parts]
+            if dtypes := [column.dtype for column in given if column is not None]:
+                columns = [
+                    part._default(name, dtypes[0]) if column is None else column
+                    for part, column in zip(parts, given, strict=True)
+                ]
+                setattr(joined, name, np.concatenate(columns))
         return joined
 
     @property
@@ -92,7 +112,7 @@ class Feedback:
         x, others, kind, value = (
             a if a.flags.carray else a.copy() for a in (x, others, kind, value)
         )
-        return Feedback(x, others, kind, value, self.starts, self.chosen)
+        return replace(self, x=x, others=others, kind=kind, value=value)
 
     def __len__(self) -> int:
         return len(self.kind)
@@ -100,7 +120,7 @@ class Feedback:
     def __getitem__(self, at: slice | np.ndarray) -> "Feedback":
         """Some of the events, by a slice, a mask or indices."""
         if self.starts is None or self.chosen is None:
-            return Feedback(self.x[at], self.others[at], self.kind[at], self.value[at])
+            return self._part(at, at, None)
         first, last = self.starts[:-1][at], self.starts[1:][at]
         rows: slice | np.ndarray
         if isinstance(at, slice) and at.step is None and len(first):
@@ -108,8 +128,24 @@ class Feedback:
         else:
             starts = np.concatenate(([0], np.cumsum(last - first)))
             rows = np.arange(starts[-1]) + np.repeat(first - starts[:-1], last - first)
-        others, chosen = self.others[rows], self.chosen[rows]
-        return Feedback(self.x[at], others, self.kind[at], self.value[at], starts, chosen)
+        return self._part(at, rows, starts)
+
+    def _part(
+        self, at: slice | np.ndarray, rows: slice | np.ndarray, starts: np.ndarray | None
+    ) -> "Feedback":
+        part = Feedback(self.x[at], self.others[rows], self.kind[at], self.value[at], starts)
+        part.x_id = None if self.x_id is None else self.x_id[at]
+        for name in ("chosen", *_OF_OTHERS):
+            if (column := getattr(self, name)) is not None:
+                setattr(part, name, column[rows])
+        return part
+
+    def _default(self, name: str, dtype: np.dtype) -> np.ndarray:
+        """What stands for a column that these events lack."""
+        if name == "position" and self.starts is not None:
+            return (np.arange(len(self.others)) - self.starts[self.owners]).astype(dtype)
+        size = len(self) if name == "x_id" else len(self.others)
+        return np.full(size, None if name == "other_name" else 0, dtype)
 
 
 def label_code(label: Hashable) -> float:

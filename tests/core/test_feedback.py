@@ -3,6 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from oml.core.feedback import Feedback, label_code
+from oml.core.ids import id_codes
 from oml.core.kinds import SCORE
 
 
@@ -38,3 +39,17 @@ def test_a_selection_of_joined_events_is_the_join_of_those_selected(at):
 
 def test_a_labels_code_never_changes_for_it_is_saved():
     assert label_code("oak") == 5708962622449115
+
+
+def test_an_ids_code_never_changes_for_it_is_saved():
+    assert id_codes(["item-3", "é"]).tolist() == [4576198827268052079, 17839895020865391795]
+
+
+def test_ids_positions_and_teams_stay_with_their_events():
+    bare, named = (Feedback.page(np.ones(2), np.eye(2), np.array([True, False])) for _ in "ab")
+    named.x_id, named.other_id = id_codes(["q"]), id_codes(["a", "b"])
+    named.position, named.team = np.array([0, 2], np.int16), np.array([1, -1], np.int8)
+    swapped = Feedback.join([bare, named])[np.array([1, 0])]
+    assert swapped.x_id.tolist() == [*id_codes(["q"]).tolist(), 0]
+    assert swapped.other_id.tolist() == [*id_codes(["a", "b"]).tolist(), 0, 0]
+    assert (swapped.position.tolist(), swapped.team.tolist()) == ([0, 2, 0, 1], [1, -1, 0, 0])
