@@ -8,6 +8,13 @@ if find_spec("sklearn") is None:
 from oml.sklearn._itml import ITML
 from oml.sklearn._kernel import KernelITML
 from oml.sklearn._online import OnlineITML
-from oml.sklearn._supervised import ITMLSupervised, pairs_from_labels
+from oml.sklearn._supervised import ITMLSupervised, KernelITMLSupervised, pairs_from_labels
 
-__all__ = ["ITML", "ITMLSupervised", "KernelITML", "OnlineITML", "pairs_from_labels"]
+__all__ = [
+    "ITML",
+    "ITMLSupervised",
+    "KernelITML",
+    "KernelITMLSupervised",
+    "OnlineITML",
+    "pairs_from_labels",
+]

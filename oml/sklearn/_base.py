@@ -127,13 +127,18 @@ def _distance(components: Floats, u: ArrayLike, v: ArrayLike, squared: bool = Fa
     return float(mapped @ mapped if squared else np.sqrt(mapped @ mapped))
 
 
-class LabelTransformerMixin(MahalanobisMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin):
-    """A scikit-learn transformer that learns its matrix from class labels."""
+class LabelTransformerMixin(ClassNamePrefixFeaturesOutMixin, TransformerMixin):
+    """A scikit-learn transformer that learns its map from class labels."""
+
+    components_: Floats
 
     def transform(self, X: ArrayLike) -> Floats:
-        """X @ Lᵀ: points whose Euclidean distances are the learned distances."""
+        """Points whose Euclidean distances are the learned distances."""
         check_is_fitted(self)
-        return validate_data(self, X, dtype=np.float64, reset=False) @ self.components_.T
+        return self._mapped(validate_data(self, X, dtype=np.float64, reset=False))
+
+    def _mapped(self, points: Floats) -> Floats:
+        return points @ self.components_.T
 
     @property
     def _n_features_out(self) -> int:

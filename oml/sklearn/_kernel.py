@@ -8,9 +8,11 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.spatial.distance import cdist
 from sklearn.utils.validation import check_is_fitted
 
 from oml.core.arrays import Floats
+from oml.core.checks import positive_integer
 from oml.core.itml import kernel
 from oml.core.itml.constraints import from_pairs, squared_norms
 from oml.core.pairs.sampling import percentile_bounds
@@ -39,6 +41,9 @@ class KernelITML(PairClassifierMixin, BatchSolver):
     kernel_gamma
         The g of the RBF kernel exp(−g·‖x − y‖²). By default, one over the sum of the variances
         of the features of the training points.
+    max_rank
+        If the training points span more dimensions of the feature space than this, the kernel is
+        replaced by a Nyström approximation of this rank. Time grows with its square.
     max_iter, tol, decision
         As in `ITML`.
 
@@ -61,6 +66,7 @@ class KernelITML(PairClassifierMixin, BatchSolver):
     kernel: str = "rbf"
     _: KW_ONLY
     kernel_gamma: float | None = None
+    max_rank: int = 256
     max_iter: int = 1000
     tol: float = 1e-8
     decision: str = "distance"
@@ -96,6 +102,7 @@ class KernelITML(PairClassifierMixin, BatchSolver):
             function.paired(points, points),
             lambda j: function.between(points, points[j : j + 1])[:, 0],
             function.precision,
+            positive_integer(self.max_rank, "max_rank"),
         )
         first, second = index.reshape(-1, 2).T
         z = features[first] - features[second]
@@ -125,8 +132,9 @@ class KernelITML(PairClassifierMixin, BatchSolver):
             first, second = ends[start : start + _CHUNK].transpose(1, 0, 2)
             before = function.paired(first, first) + function.paired(second, second)
             before -= 2 * function.paired(first, second)
-            differences = self._coordinates(function, first) - self._coordinates(function, second)
-            squared.append(kernel.squared_distances(before, differences, self._factor))
+            z = self._coordinates(function, first) - self._coordinates(function, second)
+            outside = self._span.outside(before, squared_norms(z))
+            squared.append(outside + squared_norms(z @ self._factor.T))
         return np.sqrt(np.concatenate(squared))
 
     def pair_score(self, pairs: ArrayLike, *, gram: ArrayLike | None = None) -> Floats:
@@ -145,11 +153,21 @@ class KernelITML(PairClassifierMixin, BatchSolver):
         rows, columns = function.points(X), function.points(X if Y is None else Y)
         before = np.add.outer(function.paired(rows, rows), function.paired(columns, columns))
         before -= 2 * function.between(rows, columns)
-        inside = self._coordinates(function, rows), self._coordinates(function, columns)
-        squared = kernel.all_squared_distances(before, *inside, self._factor)
+        first, second = self._coordinates(function, rows), self._coordinates(function, columns)
+        squared = self._span.outside(before, cdist(first, second, "sqeuclidean"))
+        squared += cdist(first @ self._factor.T, second @ self._factor.T, "sqeuclidean")
         if Y is None:
             np.fill_diagonal(squared, 0)
         return np.sqrt(squared)
+
+    def transform(self, X: ArrayLike, *, gram: ArrayLike | None = None) -> Floats:
+        """At most `max_rank` coordinates, whose Euclidean distances are the learned distances.
+
+        Where the training points span no more than `max_rank` dimensions, a new point can have a
+        part outside their span. `pair_distance` counts it, and these coordinates cannot.
+        """
+        function = self._fitted_kernel(gram)
+        return self._coordinates(function, function.points(X)) @ self._factor.T
 
     def get_metric(self) -> Callable[..., float]:
         """A picklable function `metric(u, v, squared=False)` that later fits do not change."""

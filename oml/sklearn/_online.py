@@ -13,11 +13,11 @@ from oml.core.checks import positive_integer
 from oml.core.online.learner import Learner
 from oml.core.pairs.window import Window
 from oml.sklearn import _inputs
-from oml.sklearn._base import LabelTransformerMixin
+from oml.sklearn._base import LabelTransformerMixin, MahalanobisMixin
 
 
 @dataclass(eq=False, repr=False)
-class OnlineITML(LabelTransformerMixin, BaseEstimator):
+class OnlineITML(MahalanobisMixin, LabelTransformerMixin, BaseEstimator):
     """The online LogDet learner on labelled points, in bounded memory, with `partial_fit`.
 
     Each point is paired with random recent points of its own class and of others, and the pairs

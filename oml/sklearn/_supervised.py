@@ -5,7 +5,9 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from sklearn.base import BaseEstimator
 from sklearn.neighbors import NearestNeighbors
+from sklearn.preprocessing import StandardScaler
 from sklearn.utils.validation import column_or_1d, validate_data
 
 from oml.core.arrays import Floats
@@ -14,10 +16,13 @@ from oml.core.itml.constraints import Constraints, from_pairs
 from oml.core.pairs.neighbours import majority
 from oml.core.pairs.sampling import Indices, labelled_pairs, percentile_bounds
 from oml.sklearn import _inputs
-from oml.sklearn._base import BatchSolver, LabelTransformerMixin, Trial, folds
+from oml.sklearn._base import BatchSolver, LabelTransformerMixin, MahalanobisMixin, Trial, folds
+from oml.sklearn._kernel import KernelITML
 
 _NEIGHBOURS = 4  # as in the paper's experiments
 _MOST_SCORED = 2000  # held-out points of one fold
+_WIDTHS = (0.25, 1.0, 4.0, 16.0)  # the g to try, times the total variance
+_PAIRS_PER_POINT, _MOST_KERNEL_PAIRS = 4, 20_000
 
 
 def pairs_from_labels(
@@ -58,7 +63,7 @@ def _count(n_constraints: Any) -> int | None:
 
 
 @dataclass(eq=False, repr=False)
-class ITMLSupervised(LabelTransformerMixin, BatchSolver):
+class ITMLSupervised(MahalanobisMixin, LabelTransformerMixin, BatchSolver):
     """`ITML` on random pairs of labelled points: similar within a class, dissimilar across classes.
 
     Parameters
@@ -118,14 +123,104 @@ class ITMLSupervised(LabelTransformerMixin, BatchSolver):
             return from_pairs(white[first] - white[second], similar, limits)
 
         def trial(fold: int) -> Trial:
-            held = folds(codes) == fold
-            train, test = np.flatnonzero(~held), rng.permutation(np.flatnonzero(held))
-            test = test[:_MOST_SCORED]
+            train, test = _split(codes, fold, rng)
             return draw(train), lambda factor: _accuracy(white @ factor.T, codes, train, test)
 
         self.components_ = self._solve(draw(np.arange(len(points))), trial) @ root.T
         self.bounds_ = np.array(limits)
         return self
+
+
+@dataclass(eq=False, repr=False)
+class KernelITMLSupervised(LabelTransformerMixin, BaseEstimator):
+    """`KernelITML` with an RBF kernel, on random pairs of labelled points.
+
+    It standardises the features, so no scaler is needed in front.
+
+    Parameters
+    ----------
+    gamma, max_rank, max_iter, tol
+        As in `KernelITML`.
+    kernel_gamma
+        The g of the kernel exp(−g·‖x − y‖²) on standardised points. By default the kernel starts
+        wide, and narrows while that raises 4-nearest-neighbour accuracy on a held-out third.
+    n_constraints
+        How many distinct pairs to draw, half of them similar. By default 20c² for c classes or
+        four for each point, whichever is more, up to 20,000.
+    random_state
+        Seeds the draw of the pairs.
+
+    Attributes
+    ----------
+    kernel_gamma_
+        The g that was used.
+    n_iter_
+        As in `ITML`.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_circles
+    >>> X, ring = make_circles(200, noise=0.05, factor=0.5, random_state=0)
+    >>> mapped = KernelITMLSupervised(random_state=0).fit_transform(X, ring)
+    >>> distances = np.linalg.norm(mapped - mapped[0], axis=1)
+    >>> print(distances[ring == ring[0]].max() < distances[ring != ring[0]].min())
+    True
+    """
+
+    gamma: Any = 1.0
+    _: KW_ONLY
+    kernel_gamma: float | None = None
+    max_rank: int = 256
+    n_constraints: int | None = None
+    max_iter: int = 1000
+    tol: float = 1e-3
+    random_state: Any = None
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Learn from points and their classes."""
+        points, labels = validate_data(self, X, y, dtype=np.float64, ensure_min_samples=2)
+        codes, rng = _inputs.classes(labels), _inputs.generator(self.random_state)
+        scaler = StandardScaler().set_output(transform="default")
+        points = scaler.fit_transform(_inputs.within_limit(points, "X"))
+        g = self._width(points, codes, rng) if self.kernel_gamma is None else self.kernel_gamma
+        self._scaler, self._itml = scaler, self._fitted(points, codes, g, rng)
+        self.kernel_gamma_, self.n_iter_ = g, self._itml.n_iter_
+        return self
+
+    def _width(self, points: Floats, codes: Indices, rng: np.random.Generator) -> float:
+        widths = np.divide(_WIDTHS, points.var(axis=0).sum() or 1.0).tolist()
+        train, test = _split(codes, 0, rng)
+        chosen, best = widths[0], 0.0
+        for g in widths if len(train) > 1 else ():
+            mapped = self._fitted(points[train], codes[train], g, rng).transform(points)
+            if (accuracy := _accuracy(mapped, codes, train, test)) <= best:
+                break
+            chosen, best = g, accuracy
+        return chosen
+
+    def _fitted(
+        self, points: Floats, codes: Indices, g: float, rng: np.random.Generator
+    ) -> KernelITML:
+        usual = max(20 * len(np.unique(codes)) ** 2, _PAIRS_PER_POINT * len(points))
+        count = _count(self.n_constraints) or min(usual, _MOST_KERNEL_PAIRS)
+        indices, similar = labelled_pairs(codes, count, rng)
+        itml = KernelITML(
+            self.gamma, kernel_gamma=g, max_rank=self.max_rank, max_iter=self.max_iter, tol=self.tol
+        )
+        return itml.fit(points[indices], np.where(similar, 1, -1))
+
+    def _mapped(self, points: Floats) -> Floats:
+        return self._itml.transform(self._scaler.transform(points))
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self._itml._factor)
+
+
+def _split(codes: Indices, fold: int, rng: np.random.Generator) -> tuple[Indices, Indices]:
+    """The rows to learn from and those to score, in one fold."""
+    held = folds(codes) == fold
+    return np.flatnonzero(~held), rng.permutation(np.flatnonzero(held))[:_MOST_SCORED]
 
 
 def _accuracy(points: Floats, codes: Indices, train: Indices, test: Indices) -> float:

@@ -2,13 +2,14 @@ import pickle
 
 import numpy as np
 import pytest
+from scipy.spatial.distance import pdist, squareform
 from sklearn.datasets import make_circles
+from sklearn.kernel_approximation import Nystroem
 from sklearn.metrics.pairwise import euclidean_distances, rbf_kernel
 from sklearn.model_selection import GridSearchCV
 from sklearn.neighbors import KNeighborsClassifier
 
-from oml.core.itml import kernel
-from oml.sklearn import ITML, KernelITML, pairs_from_labels
+from oml.sklearn import ITML, KernelITML, KernelITMLSupervised, pairs_from_labels
 from tests.itml_oracle import optimum, planted_pairs
 
 pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
@@ -89,6 +90,8 @@ def test_all_points_identical(name):
     ("settings", "pairs", "gram", "message"),
     [
         ({"kernel": "poly"}, X[SEEN], None, "'rbf', 'linear'"),
+        ({"max_rank": 0}, X[SEEN], None, "max_rank"),
+        ({"kernel": "precomputed", "max_rank": 9}, SEEN, np.sign(X @ X.T), "semidefinite"),
         ({"kernel_gamma": 0}, X[SEEN], None, "kernel_gamma"),
         ({}, X[SEEN], X @ X.T, "go together"),
         ({"kernel": "precomputed"}, SEEN, None, "go together"),
@@ -103,7 +106,31 @@ def test_bad_input_is_named(settings, pairs, gram, message):
         KernelITML(**settings).fit(pairs, SEEN_Y, gram=gram)
 
 
-def test_a_kernel_too_large_to_factor_is_refused(monkeypatch):
-    monkeypatch.setattr(kernel, "MOST_COORDINATES", 1000)
-    with pytest.raises(ValueError, match="Nystroem"):
-        KernelITML().fit(X[SEEN], SEEN_Y)
+def test_transform_gives_the_learned_distances_of_the_training_points():
+    model, seen = KernelITML().fit(X[SEEN], SEEN_Y), X[np.unique(SEEN)]
+    expected = model.pairwise_distances(seen)
+    np.testing.assert_allclose(squareform(pdist(model.transform(seen))), expected, atol=1e-5)
+
+
+def test_a_bounded_rank_is_itml_on_nystrom_features():
+    model = KernelITML(kernel_gamma=2, max_rank=12).fit(X[SEEN], SEEN_Y)
+    features = Nystroem(gamma=2, n_components=12).fit(model._landmarks).transform(X)
+    expected = ITML().fit(features[SEEN], SEEN_Y).pair_distance(features[UNSEEN])
+    mapped = model.transform(X)
+    assert mapped.shape == (300, 12)
+    np.testing.assert_allclose(model.pair_distance(X[UNSEEN]), expected, rtol=1e-5)
+    np.testing.assert_allclose(squareform(pdist(mapped))[*UNSEEN.T], expected, rtol=1e-5)
+
+
+def test_labels_choose_a_narrow_kernel_where_they_need_one_in_any_units():
+    points = np.random.default_rng(0).uniform(0, 4, size=(900, 2))
+    squares, side = points.astype(int).sum(axis=1) % 2, points[:, 0] > 2
+    points *= [1000, 0.01]
+    fine, coarse = (
+        KernelITMLSupervised(max_rank=64, random_state=0).fit(points[:600], y[:600])
+        for y in (squares, side)
+    )
+    assert fine.kernel_gamma_ > coarse.kernel_gamma_
+    mapped = fine.transform(points)
+    knn = KNeighborsClassifier().fit(mapped[:600], squares[:600])
+    assert knn.score(mapped[600:], squares[600:]) > 0.85

@@ -12,13 +12,15 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils import shuffle
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from oml.sklearn import ITML, ITMLSupervised, OnlineITML, pairs_from_labels
+from oml.sklearn import ITML, ITMLSupervised, KernelITMLSupervised, OnlineITML, pairs_from_labels
 
 X, Y = shuffle(*load_wine(return_X_y=True), random_state=0)
 BOTH = pytest.mark.parametrize("kind", [ITMLSupervised, OnlineITML])
 
 
-@parametrize_with_checks([ITMLSupervised(), ITMLSupervised(1.0, "covariance"), OnlineITML()])
+@parametrize_with_checks(
+    [ITMLSupervised(), ITMLSupervised(1.0, "covariance"), KernelITMLSupervised(), OnlineITML()]
+)
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
 

@@ -4,6 +4,9 @@ The learned A differs from I only in the span of the constrained points (section
 Cholesky factorisation K₀ = ΦΦᵀ gives those points coordinates Φ in an orthonormal basis of that
 span. By Theorem 1, ITML on the rows of Φ then solves problem 4.7, with K = ΦAΦᵀ. A new point has
 coordinates in the span too, and what lies outside the span keeps the kernel's own distance.
+
+Stopped at a lower rank, the factorisation is a Nyström approximation, which then takes the
+kernel's place: nothing lies outside its span.
 """
 
 from collections.abc import Callable
@@ -11,16 +14,12 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.linalg import solve_triangular
-from scipy.spatial.distance import cdist
 
 from oml.core.arrays import Floats
-from oml.core.itml.constraints import squared_norms
 from oml.core.pairs.sampling import Indices
 
-MOST_COORDINATES = 1 << 26
-"""The largest points × rank that `factorise` holds: 512 MiB."""
-
 _SPOT_CHECKS = 4
+_LEAST_PIVOT = 0.01  # of the largest: a smaller one would magnify rounding errors
 
 
 @dataclass(frozen=True)
@@ -31,6 +30,12 @@ class Span:
     """The points that are enough to span the rest."""
     lower: Floats
     """The Cholesky factor of the landmarks' kernel matrix."""
+    is_exact: bool = True
+    """Whether they do span the rest."""
+
+    def outside(self, whole: Floats, inside: Floats) -> Floats:
+        """What is left of the kernel's squared distances, beside their part within the span."""
+        return np.maximum(whole - inside, 0) * self.is_exact
 
     def coordinates(self, to_landmarks: Floats) -> Floats:
         """The coordinates of points, from rows of their kernel values with the landmarks."""
@@ -38,53 +43,42 @@ class Span:
 
 
 def factorise(
-    diagonal: Floats, column: Callable[[int], Floats], precision: float
+    diagonal: Floats, column: Callable[[int], Floats], precision: float, max_rank: int
 ) -> tuple[Span, Floats]:
     """The span of the points and their coordinates Φ, reading only the columns of K₀ that it needs.
+
+    A pivot is drawn in proportion to what is left of its diagonal, the same on every run. Always
+    taking the largest would spend a bounded rank on outliers.
 
     Args:
         diagonal: κ(x, x) for each point.
         column: Gives κ(x, xⱼ) for each point, from j.
         precision: The relative rounding error of a kernel value.
+        max_rank: The most landmarks.
     """
     count, largest = len(diagonal), float(np.abs(diagonal).max())
-    residual = diagonal.astype(np.float64)
-    most = max(MOST_COORDINATES // count, 1)
-    rows = np.zeros((1, count))  # Φᵀ, with room to grow
+    residual, rounding = diagonal.astype(np.float64), 100 * precision * largest
+    rows = np.zeros((min(max_rank, count), count))  # Φᵀ
+    rng = np.random.default_rng(0)
     landmarks: list[int] = []
-    while residual.max() > 100 * precision * largest:
-        rank, pivot = len(landmarks), int(residual.argmax())
-        if rank == most:
-            raise ValueError(
-                f"The kernel matrix of these {count:,} points has a rank above {rank:,}, which is "
-                "too large to factor. Use fewer distinct points or a wider kernel, or pass "
-                "sklearn.kernel_approximation.Nystroem features to ITML."
-            )
-        if rank == len(rows):
-            rows = np.pad(rows, ((0, min(rank, most - rank)), (0, 0)))
+    while residual.max() > rounding and (rank := len(landmarks)) < max_rank:
+        odds = residual * (residual > max(rounding, _LEAST_PIVOT * residual.max()))
+        pivot = int(rng.choice(count, p=odds / odds.sum()))
         rows[rank] = (column(pivot) - rows[:rank, pivot] @ rows[:rank]) / np.sqrt(residual[pivot])
         rows[rank, landmarks] = 0
         residual -= rows[rank] ** 2
         residual[pivot] = 0
         landmarks.append(pivot)
-    # A matrix that is no kernel shows in the diagonal, or in the columns that were not read.
-    errors = [column(j) - rows[:, j] @ rows for j in range(0, count, 1 + count // _SPOT_CHECKS)]
-    if np.abs([residual, *errors]).max() > 1e-3 * largest:
+    # What is left of a kernel is a kernel, so its entries obey the Cauchy-Schwarz inequality.
+    coordinates, sizes = rows[: len(landmarks)].T.copy(), np.sqrt(np.maximum(residual, 0))
+    excess = [
+        np.abs(column(j) - coordinates @ coordinates[j]) - sizes * sizes[j]
+        for j in range(0, count, 1 + count // _SPOT_CHECKS)
+    ]
+    if np.max([-residual, *excess]) > 1e-3 * largest:
         raise ValueError(
             "The kernel is not positive semidefinite, so it defines no distances. "
             "It must hold similarities such as inner products, not distances."
         )
-    coordinates = rows[: len(landmarks)].T.copy()
-    return Span(np.array(landmarks, dtype=np.int64), coordinates[landmarks]), coordinates
-
-
-def squared_distances(before: Floats, differences: Floats, factor: Floats) -> Floats:
-    """Learned squared distances, from the kernel's own and the differences of the coordinates."""
-    outside = np.maximum(before - squared_norms(differences), 0)
-    return outside + squared_norms(differences @ factor.T)
-
-
-def all_squared_distances(before: Floats, rows: Floats, columns: Floats, factor: Floats) -> Floats:
-    """`squared_distances` from each of one set of coordinates to each of another."""
-    outside = np.maximum(before - cdist(rows, columns, "sqeuclidean"), 0)
-    return outside + cdist(rows @ factor.T, columns @ factor.T, "sqeuclidean")
+    is_exact = bool(residual.max() <= rounding)
+    return Span(np.array(landmarks, np.int64), coordinates[landmarks], is_exact), coordinates
