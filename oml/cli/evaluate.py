@@ -19,6 +19,7 @@ from oml.export.load import saved_view
 from oml.features.assemble import Assembler
 from oml.features.encoder import FixedEncoder
 from oml.features.encoding import Encoding
+from oml.service.vectors import open_vectors
 from oml.sources.chunk import WHOLE, Chunk
 from oml.sources.files import FileSource
 
@@ -57,7 +58,10 @@ class _HeldOut:
 
     def read(self, source: FileSource) -> Iterator[Feedback]:
         settings = replace(self.settings, dim=None, features=self.encoding.columns or ())
-        decoder, assembler = Decoder.from_settings(settings, file=True), Assembler(settings)
+        if vectors := open_vectors(settings):
+            vectors.load()
+        decoder = Decoder.from_settings(settings, file=True)
+        assembler = Assembler(settings, None, vectors)
         encoder = FixedEncoder.like(self.encoding)
         source.resume(WHOLE, {})
         while not source.finished:

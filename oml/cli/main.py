@@ -12,7 +12,18 @@ import typer
 from oml import __version__
 from oml.cli.logs import set_up_logs
 from oml.cli.options import takes_settings
-from oml.config.declare import CONSUMER, EVENTS, FILES, HTTP, KAFKA, LEARNING, LOGS, SECURITY, STATE
+from oml.config.declare import (
+    CONSUMER,
+    EVENTS,
+    FILES,
+    HTTP,
+    KAFKA,
+    LEARNING,
+    LOGS,
+    SECURITY,
+    STATE,
+    VECTORS,
+)
 from oml.config.settings import Settings
 from oml.errors import OmlError, TransientError
 
@@ -81,7 +92,7 @@ def demo(
 
 
 @app.command()
-@takes_settings(KAFKA, SECURITY, CONSUMER, EVENTS, LEARNING, STATE, HTTP, LOGS)
+@takes_settings(KAFKA, SECURITY, CONSUMER, EVENTS, VECTORS, LEARNING, STATE, HTTP, LOGS)
 def run(settings: Settings) -> None:
     """Learn from a Kafka topic until stopped. Needs --brokers, --topic and --state."""
     from oml.service.stop import Stop
@@ -93,7 +104,7 @@ def run(settings: Settings) -> None:
 
 
 @app.command()
-@takes_settings(EVENTS, FILES, LEARNING, STATE, HTTP, LOGS)
+@takes_settings(EVENTS, VECTORS, FILES, LEARNING, STATE, HTTP, LOGS)
 def replay(file: File, settings: Settings) -> None:
     """Learn from a file. Needs --state. A second replay learns only what was added."""
     from oml.cli.replay import replay_file
@@ -126,7 +137,7 @@ def produce(
 
 
 @app.command()
-@takes_settings("listen", "api_token_file", LOGS)
+@takes_settings("listen", "api_token_file", VECTORS, "field", LOGS)
 def serve(directory: Directory, settings: Settings) -> None:
     """Answer queries and show the status page from a saved state, without learning."""
     from oml.cli.serve import serve_saved
@@ -164,7 +175,7 @@ def export(
 
 
 @app.command()
-@takes_settings(FILES, "record_path", "field", "vectors", "max_message_bytes", LOGS)
+@takes_settings(FILES, VECTORS, "record_path", "field", "max_message_bytes", LOGS)
 def evaluate(
     directory: Directory,
     file: File,

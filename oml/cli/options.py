@@ -70,4 +70,6 @@ def _annotation(about: Field[Any]) -> Any:
     kind: Any = str
     if name in _REPEATABLE:
         kind, metavar, text = list[str], _REPEATABLE[name], f"{text} Repeatable."
+    elif name == "vectors":  # so that a second one is refused, and does not replace the first
+        kind, metavar = list[str], "FILE"
     return Annotated[kind | None, typer.Option(flag(name), metavar=metavar, help=text, **shared)]

@@ -13,8 +13,8 @@ from oml.errors import InputError
 from oml.export.load import load
 from oml.export.saved import SavedMetric
 from oml.export.vector_files import writer_for
-from oml.features.vectors import explained, read_vectors
 from oml.sources.files import read_points
+from oml.sources.files.points import explained, read_arrays
 from oml.storage.durable import replacing
 
 _BATCH_ROWS = 4096
@@ -52,7 +52,7 @@ def _batches(file: str, settings: Settings) -> Iterator[Batch]:
             yield each.ids, points, each.origin, each.offsets
         return
     with explained(Path(file)):
-        ids, vectors = read_vectors(Path(file))
+        ids, vectors = read_arrays(Path(file))
         if vectors.ndim != 2 or len(ids) != len(vectors):
             raise ValueError(f"it has {len(ids):,} ids and vectors of shape {vectors.shape}")
     for start in range(0, len(vectors), _BATCH_ROWS):

@@ -18,6 +18,7 @@ from oml.service.model_topic import ModelTopic
 from oml.service.publisher import Publisher
 from oml.service.rejects import DeadLetterTopic
 from oml.service.stop import Stop
+from oml.service.vectors import open_vectors
 from oml.sources.base import Source
 from oml.storage.store import open_store
 
@@ -31,13 +32,22 @@ def started(settings: Settings, source: Source, stop: Stop) -> Iterator[Service]
     if source.is_shared and settings.model_topic:
         connect = partial(CompactedTopic, Clients(settings), settings.model_topic)
         models = ModelTopic(connect, errands.store, publisher.counts)
+    vectors = open_vectors(settings)
     with ExitStack() as stack:
         if source.is_live or settings.listen:
             from oml.service.http.server import serving  # slow to import, and a replay needs none
 
             stack.enter_context(serving(publisher, settings))
         service = stack.enter_context(
-            assembled(settings, source, publisher, errands, dead_letters=letters, models=models)
+            assembled(
+                settings,
+                source,
+                publisher,
+                errands,
+                dead_letters=letters,
+                models=models,
+                vectors=vectors,
+            )
         )
         with stop.at_once():
             warm_up()

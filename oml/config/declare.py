@@ -17,7 +17,7 @@ Names = tuple[Text, ...]
 
 KAFKA, SECURITY, CONSUMER = "Kafka", "Kafka security", "Consuming"
 EVENTS, FILES, LEARNING, STATE = "Events", "Files", "Learning", "State"
-HTTP, LOGS = "HTTP", "Logs"
+VECTORS, HTTP, LOGS = "Vectors", "HTTP", "Logs"
 
 MEGABYTE = 1 << 20
 

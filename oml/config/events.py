@@ -40,8 +40,6 @@ class EventSettings(Group):
         EVENTS, None, "Where in a message the record is, such as payload.after.")
     field: Names = setting(
         EVENTS, (), f"The fields for a role, such as x=from.lat,from.lon. Roles: {_ROLES}.")
-    vectors: Text | None = setting(
-        EVENTS, None, "An .npz, .npy or Parquet file of vectors. Any point may then be an id.")
     vector_type: Literal["float16", "float32", "float64"] | None = setting(
         EVENTS, None, "The numbers in a vector of raw bytes. Default: float32.")
     allow_feature_changes: bool = setting(

@@ -54,6 +54,13 @@ def _converted(name: str, value: Any, where: str) -> Any:
     about = FIELDS[name]
     if name in ("kafka_options", "field") and isinstance(value, dict):
         value = [f"{key}={_joined(item)}" for key, item in value.items()]
+    elif name == "vectors" and isinstance(value, list) and value:
+        if len(set(map(str, value))) > 1:
+            raise SettingsError(
+                f"{where} names several files, whose ids could clash. Give the queries' file as "
+                "--query-vectors, or put the parts of one catalogue in a folder."
+            )
+        value = value[0]
     elif name in ("brokers", "topic"):
         value = _joined(value)
     elif isinstance(value, date):  # TOML reads a time without quotes as one

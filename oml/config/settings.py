@@ -14,11 +14,18 @@ from oml.config.http import HttpSettings
 from oml.config.kafka import KafkaSettings
 from oml.config.learning import LearningSettings
 from oml.config.state import StateSettings
+from oml.config.vectors import VectorSettings
 
 
 @dataclass(frozen=True, kw_only=True)
 class Settings(
-    HttpSettings, StateSettings, LearningSettings, FileSettings, EventSettings, KafkaSettings
+    HttpSettings,
+    StateSettings,
+    LearningSettings,
+    FileSettings,
+    VectorSettings,
+    EventSettings,
+    KafkaSettings,
 ):
     """`snapshot_keep` is `--snapshot-keep`, `OML_SNAPSHOT_KEEP`, or that key in a TOML file."""
 

@@ -57,7 +57,7 @@ class Mapping:
             settings.record_path,
             ignore=settings.ignore_columns if file else (),
             vector_type=settings.vector_type or "float32",
-            ids=settings.vectors is not None,
+            ids=settings.takes_ids,
             describe=not file,  # a file says so itself
         )
 

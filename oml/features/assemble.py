@@ -18,6 +18,7 @@ from oml.features.arrays import feedback_of, feedback_of_rows, name_of, rows_of
 from oml.features.encoder import Encoder
 from oml.features.encoding import Encoding, Misfit
 from oml.features.ids import Ids
+from oml.features.vectors import Vectors
 
 log = logging.getLogger(__name__)
 
@@ -31,10 +32,12 @@ Faults = dict[int, Fault]
 class Assembler:
     """`start` is the encoding that the settings give a new model, if they give one."""
 
-    def __init__(self, settings: Settings, start: Encoding | None = None) -> None:
+    def __init__(
+        self, settings: Settings, start: Encoding | None = None, vectors: Vectors | None = None
+    ) -> None:
         self._settings, self._start = settings, start
         self._plain, self._may_change = settings.plain_distances, settings.allow_feature_changes
-        self._ids = Ids(settings.vectors)
+        self._ids = Ids(vectors)
         self._noted: set[str] = set()
 
     def first(self, event: Event) -> Encoder | Fault:

@@ -1,141 +1,102 @@
-"""The vectors that ids stand for, from a file that may be replaced while the service runs."""
+"""The catalogues in which ids are looked up, and the feeds that keep them current."""
 
-import logging
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from pathlib import Path
+from abc import ABC, abstractmethod
+from dataclasses import asdict
 from typing import Any
 
-import numpy as np
+from oml.clock import Clock
+from oml.errors import StateError
+from oml.features.catalogue import Catalogue
+from oml.features.fingerprint import Fingerprint
 
-from oml.errors import InputError, OmlError
-from oml.extras import import_extra
-
-log = logging.getLogger(__name__)
-
-_FORMS = (
-    "A file of vectors is an .npz with the arrays ids and vectors, an .npy whose ids are its row "
-    "numbers, or a Parquet table with an id column and a column of lists."
+MOVE_ON = (
+    "What oml has learned holds for one embedding only. Go back to the earlier vectors, or start "
+    "a new --state, into which you can replay the old events."
 )
-_BATCH_ROWS = 4096
 
 
-class Table:
-    """Vectors in the type that they were saved in, and 16 bytes more for each.
+class Feed(ABC):
+    """Where one catalogue comes from."""
 
-    Ids are matched by a 64-bit hash of their text. Among a million, two share one about once in
-    forty million starts, and are then refused as a repeat.
-    """
+    problem: str | None = None
+    """Why the catalogue may be out of date."""
+    failures = 0
+    """Files that could not be read, or records that were rejected."""
 
-    def __init__(self, ids: Iterable[Any], vectors: np.ndarray) -> None:
-        if vectors.ndim != 2 or not vectors.size or vectors.dtype.kind not in "fiu":
-            raise ValueError(f"its vectors are {vectors.dtype} of shape {vectors.shape}")
-        hashes = np.fromiter(map(_hash, ids), np.int64)
-        if len(hashes) != len(vectors):
-            raise ValueError(f"it has {len(hashes):,} ids and {len(vectors):,} vectors")
-        self.vectors, self._rows = vectors, np.argsort(hashes, kind="stable")
-        self._hashes = hashes[self._rows]
-        if len(twice := np.flatnonzero(self._hashes[1:] == self._hashes[:-1])):
-            first, second = self._rows[twice[0] : twice[0] + 2]
-            raise ValueError(f"its rows {first:,} and {second:,}, from 0, have the same id")
+    def __init__(self, name: str, clock: Clock) -> None:
+        self.name, self.clock, self.catalogue = name, clock, Catalogue()
+        self.fingerprint = Fingerprint.of(self.catalogue, clock.time())
 
-    def rows(self, ids: Sequence[str | int]) -> np.ndarray:
-        """The row of each id, or −1."""
-        hashes = np.fromiter(map(_hash, ids), np.int64, len(ids))
-        at = np.minimum(np.searchsorted(self._hashes, hashes), len(self._hashes) - 1)
-        return np.where(self._hashes[at] == hashes, self._rows[at], -1)
+    @abstractmethod
+    def load(self) -> None:
+        """Read it whole, or raise."""
+
+    @abstractmethod
+    def refresh(self) -> None:
+        """Take up what has changed. That costs next to nothing if nothing has."""
+
+    def catch_up(self) -> None:
+        """Make sure of having every item that has been published by now."""
+        self.refresh()
+
+    def close(self) -> None:  # noqa: B027
+        """Let go of connections."""
+
+    def insist_on(self, fingerprint: Fingerprint) -> None:
+        if difference := fingerprint.difference(self.catalogue):
+            raise StateError(f"{self.name} holds another embedding: {difference}. {MOVE_ON}")
 
 
 class Vectors:
-    def __init__(self, path: str) -> None:
-        self._path = Path(path)
-        self._version = self._present_version()
-        self._table = read_table(self._path)
+    """`items`, and `queries` for the ids of x: the same catalogue unless they have their own."""
 
-    def current(self) -> Table:
-        """Looks at the file each time, so that no event is rejected for an id that it now holds."""
-        if (version := self._present_version()) != self._version:
-            self._version = version
-            try:
-                self._reload()
-            except OmlError as error:
-                log.error("The vectors that were read before stay in use. %s", error)
-        return self._table
+    def __init__(self, items: Feed, queries: Feed | None = None) -> None:
+        self.feeds = {"items": items} | ({"queries": queries} if queries else {})
+        self.items, self.queries = items.catalogue, (queries or items).catalogue
 
-    def _reload(self) -> None:
-        table = read_table(self._path)
-        (count, dim), before = table.vectors.shape, self._table.vectors.shape[1]
-        if dim != before:
-            raise InputError(
-                f"{self._path} now has {dim} features, not {before}. "
-                "Another embedding needs another --state."
-            )
-        self._table = table
-        log.info("Read %s again: %s vectors.", self._path, f"{count:,}")
+    @property
+    def problem(self) -> str | None:
+        return next((feed.problem for feed in self.feeds.values() if feed.problem), None)
 
-    def _present_version(self) -> object:
-        try:
-            about = self._path.stat()
-        except OSError:
-            return None
-        return about.st_ino, about.st_size, about.st_mtime_ns
+    @property
+    def failures(self) -> int:
+        return sum(feed.failures for feed in self.feeds.values())
 
+    def load(self) -> None:
+        for feed in self.feeds.values():
+            feed.load()
+        if self.items.dim:
+            self.check_width({self.items.dim}, "the items")
 
-def read_table(path: Path) -> Table:
-    with explained(path):
-        return Table(*read_vectors(path))
+    def refresh(self) -> None:
+        for feed in self.feeds.values():
+            feed.refresh()
 
+    def catch_up(self) -> None:
+        for feed in self.feeds.values():
+            feed.catch_up()
 
-@contextmanager
-def explained(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except OmlError:
-        raise
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror or error}. {_FORMS}") from None
-    except Exception as error:  # NumPy, zipfile and pyarrow raise a dozen kinds for bad bytes
-        why = str(error)
-        if "pickle" in why:
-            why = "it is not such a file, or holds Python objects; save ids as np.array(ids, str)"
-        raise InputError(f"Cannot use {path}: {why}. {_FORMS}") from None
+    def close(self) -> None:
+        for feed in self.feeds.values():
+            feed.close()
 
+    def check_width(self, widths: set[int], whose: str) -> None:
+        """Raise unless the vectors have one of these widths."""
+        for feed in self.feeds.values():
+            if widths and feed.catalogue.dim not in {0, *widths}:
+                raise StateError(
+                    f"{feed.name} holds vectors of {feed.catalogue.dim:,} features, but {whose} "
+                    f"have {min(widths):,}. {MOVE_ON}"
+                )
 
-def read_vectors(path: Path) -> tuple[Sequence[Any], np.ndarray]:
-    """A file's ids and vectors, as they are."""
-    if path.suffix.lower() in (".parquet", ".pq"):
-        return _from_parquet(path)
-    loaded = np.load(path, allow_pickle=False)
-    if isinstance(loaded, np.ndarray):
-        return range(len(loaded)), loaded
-    with loaded:
-        return loaded["ids"], loaded["vectors"]
+    def fingerprints(self) -> dict[str, Any]:
+        """What a state keeps, to know its embedding again."""
+        return {role: asdict(feed.fingerprint) for role, feed in self.feeds.items()}
 
-
-def _from_parquet(path: Path) -> tuple[Sequence[Any], np.ndarray]:
-    parquet = import_extra("pyarrow.parquet", "parquet")
-    with parquet.ParquetFile(path, buffer_size=1 << 20, pre_buffer=False) as file:
-        columns = {column.name: column.type for column in file.schema_arrow}
-        lists = [name for name, kind in columns.items() if hasattr(kind, "value_field")]
-        others = [name for name in columns if name not in lists]
-        names = [name for name in others if name.lower() in ("id", "ids")]
-        names = names or [name for name in others if name.lower().endswith("id")] or others
-        if len(lists) != 1 or len(names) != 1:
-            raise ValueError(f"its columns are {', '.join(map(repr, columns)):.300}")
-        ids, vectors, at = file.read(names).column(0).to_numpy(), np.empty((0, 0)), 0
-        for batch in file.iter_batches(_BATCH_ROWS, columns=lists):
-            cells = batch.column(0)
-            values = cells.flatten().to_numpy(zero_copy_only=False)
-            if not at:
-                vectors = np.empty((len(ids), len(values) // len(cells)), values.dtype)
-            if (cells.value_lengths().to_numpy(zero_copy_only=False) != vectors.shape[1]).any():
-                raise ValueError(f"the lists in {lists[0]!r} differ in length")
-            vectors[at : at + len(cells)] = values.reshape(len(cells), -1)
-            at += len(cells)
-    return ids, vectors
-
-
-def _hash(name: Any) -> int:
-    """7, "7" and "7.0" are one id: tables give text, and pandas adds .0 beside a gap."""
-    text = name.decode() if isinstance(name, bytes) else str(name)
-    return hash(text[:-2] if text.endswith(".0") and text[:-2].isdecimal() else text)
+    def resume(self, fingerprints: dict[str, Any]) -> None:
+        """Raise if a state that kept these has learned another embedding."""
+        for role in fingerprints.keys() & self.feeds.keys():
+            feed, saved = self.feeds[role], Fingerprint(**fingerprints[role])
+            feed.insist_on(saved)
+            if saved.taken_at < feed.fingerprint.taken_at:
+                feed.fingerprint = saved

@@ -9,6 +9,7 @@ from oml.clock import SYSTEM, Clock
 from oml.config.declare import MEGABYTE
 from oml.config.settings import Settings
 from oml.errors import StateError, TransientError
+from oml.features.vectors import Vectors
 from oml.service.checkpoint import Checkpoints
 from oml.service.errands import Errands
 from oml.service.factory import ModelFactory
@@ -42,6 +43,7 @@ def assembled(
     *,
     dead_letters: DeadLetterTopic | None = None,
     models: ModelTopic | None = None,
+    vectors: Vectors | None = None,
     worker: Worker | None = None,
     clock: Clock = SYSTEM,
 ) -> Iterator[Service]:
@@ -50,6 +52,8 @@ def assembled(
     source.max_records = min(source.max_records, settings.snapshot_every_events)
     with ExitStack() as stack:
         stack.enter_context(closing(source))
+        if vectors:
+            stack.enter_context(closing(vectors)).load()
         factory = ModelFactory(settings, shared=source.is_shared)
         try:
             presence = errands.run(partial(_announce, errands, settings, source.is_shared))
@@ -69,7 +73,7 @@ def assembled(
         worker = worker or Worker(settings.worker_timeout_seconds, gives_way=source.is_live)
         stack.enter_context(closing(worker))
         jobs = Jobs(settings, ownership, publisher, worker, clock, repeatable=not source.is_live)
-        ingest = Ingest(settings, factory, ownership, jobs, rejects, publisher, clock)
+        ingest = Ingest(settings, factory, ownership, jobs, rejects, publisher, clock, vectors)
         idle = settings.forget_idle_hours if source.is_shared else None
         forgetting = Forgetting(idle and idle * 3600, ownership, errands, publisher, clock)
         yield Service(

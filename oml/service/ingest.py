@@ -19,6 +19,7 @@ from oml.events.keys import DEFAULT_MODEL, model_name
 from oml.events.shares import Run, Share, by_key, whole
 from oml.events.widths import is_raw, misread
 from oml.features.assemble import Assembler
+from oml.features.vectors import Vectors
 from oml.service.factory import ModelFactory
 from oml.service.jobs import Jobs
 from oml.service.ownership import Ownership
@@ -42,12 +43,13 @@ class Ingest:
     rejects: Rejects
     publisher: Publisher
     clock: Clock
+    vectors: Vectors | None
 
     def __post_init__(self) -> None:
         settings = self.settings
         file = self.factory.origin.group is None
         self._decoder = Decoder.from_settings(settings, file=file, clock=self.clock)
-        self._assembler = Assembler(settings, self.factory.start)
+        self._assembler = Assembler(settings, self.factory.start, self.vectors)
         self._key_in_field = "key" in self._decoder.mapping.fields
         self._key_format = "text" if self._key_in_field else settings.key_format
         self._use: tuple[object, int, int] = None, 0, 0

@@ -9,6 +9,7 @@ from oml.service.errands import Errands
 from oml.service.model_topic import ModelTopic
 from oml.service.publisher import Publisher
 from oml.service.stop import Stop
+from oml.service.vectors import open_vectors
 from oml.storage.store import open_store
 from tests.clock import FakeClock
 from tests.sources.memory import MemorySource, MemoryTopic
@@ -71,6 +72,7 @@ class Instance(ExitStack):
         self.errands = errands or InlineErrands(open_store(settings.state), Stop(), clock)
         self.models = topic and ModelTopic(topic, self.errands.store, self.publisher.counts)
         given = {"worker": self.worker, "models": self.models, "clock": clock}
+        given["vectors"] = open_vectors(settings, clock)
         parts = assembled(settings, source, self.publisher, self.errands, **given)
         self.service = self.enter_context(parts)
 

@@ -2,24 +2,33 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from oml.config.settings import Settings
+from oml.errors import InputError, OmlError
 from oml.events import values
 from oml.events.event import Point
 from oml.events.faults import Reject
 from oml.events.layout import Layout, Mismatch, lay_out_points
 from oml.events.mapping import read_point
 from oml.events.table import Table
+from oml.extras import import_extra
 from oml.sources.files.batch import Batch
 from oml.sources.files.forms import read_batches
 from oml.sources.files.reading import Reading
 from oml.sources.files.stored import StoredFile
+
+_FORMS = (
+    "A file of vectors is an .npz with the arrays ids and vectors, an .npy whose ids are its row "
+    "numbers, or a Parquet table with an id column and a column of lists."
+)
+_BATCH_ROWS = 4096
 
 
 @dataclass(frozen=True, slots=True)
@@ -101,3 +110,67 @@ def _numbers(table: Table) -> np.ndarray | None:
     if all(isinstance(column, np.ndarray) and column.ndim == axes for column in columns):
         return np.column_stack(columns)
     return None
+
+
+def parts_of(path: Path) -> list[Path]:
+    return [path]
+
+
+def read_vectors(path: Path, settings: Settings) -> Iterator[tuple[Sequence[Any], np.ndarray]]:
+    with explained(path):
+        ids, vectors = read_arrays(path)
+        if vectors.ndim != 2 or not vectors.size or vectors.dtype.kind not in "fiu":
+            raise ValueError(f"its vectors are {vectors.dtype} of shape {vectors.shape}")
+        if len(ids) != len(vectors):
+            raise ValueError(f"it has {len(ids):,} ids and {len(vectors):,} vectors")
+    for start in range(0, len(ids), _BATCH_ROWS):
+        yield ids[start : start + _BATCH_ROWS], vectors[start : start + _BATCH_ROWS]
+
+
+@contextmanager
+def explained(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OmlError:
+        raise
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror or error}. {_FORMS}") from None
+    except Exception as error:  # NumPy, zipfile and pyarrow raise a dozen kinds for bad bytes
+        why = str(error)
+        if "pickle" in why:
+            why = "it is not such a file, or holds Python objects; save ids as np.array(ids, str)"
+        raise InputError(f"Cannot use {path}: {why}. {_FORMS}") from None
+
+
+def read_arrays(path: Path) -> tuple[Sequence[Any], np.ndarray]:
+    """A file's ids and vectors, as they are."""
+    if path.suffix.lower() in (".parquet", ".pq"):
+        return _from_parquet(path)
+    loaded = np.load(path, allow_pickle=False)
+    if isinstance(loaded, np.ndarray):
+        return range(len(loaded)), loaded
+    with loaded:
+        return loaded["ids"], loaded["vectors"]
+
+
+def _from_parquet(path: Path) -> tuple[Sequence[Any], np.ndarray]:
+    parquet = import_extra("pyarrow.parquet", "parquet")
+    with parquet.ParquetFile(path, buffer_size=1 << 20, pre_buffer=False) as file:
+        columns = {column.name: column.type for column in file.schema_arrow}
+        lists = [name for name, kind in columns.items() if hasattr(kind, "value_field")]
+        others = [name for name in columns if name not in lists]
+        names = [name for name in others if name.lower() in ("id", "ids")]
+        names = names or [name for name in others if name.lower().endswith("id")] or others
+        if len(lists) != 1 or len(names) != 1:
+            raise ValueError(f"its columns are {', '.join(map(repr, columns)):.300}")
+        ids, vectors, at = file.read(names).column(0).to_numpy(), np.empty((0, 0)), 0
+        for batch in file.iter_batches(_BATCH_ROWS, columns=lists):
+            cells = batch.column(0)
+            values = cells.flatten().to_numpy(zero_copy_only=False)
+            if not at:
+                vectors = np.empty((len(ids), len(values) // len(cells)), values.dtype)
+            if (cells.value_lengths().to_numpy(zero_copy_only=False) != vectors.shape[1]).any():
+                raise ValueError(f"the lists in {lists[0]!r} differ in length")
+            vectors[at : at + len(cells)] = values.reshape(len(cells), -1)
+            at += len(cells)
+    return ids, vectors

@@ -63,7 +63,7 @@ class Reading:
             return Layout({RECORD: ((found[0],),)}, None, False, False, tuple(names))
         if self.points:
             return lay_out_points(names, fields, settings.ignore_columns, vectors=vectors)
-        ids = settings.vectors is not None
+        ids = settings.takes_ids
         layout = lay_out(names, fields, settings.ignore_columns, vectors=vectors, ids=ids)
         if "label" not in layout.roles or "x" in fields or not layout.spread:
             return layout
