@@ -27,6 +27,8 @@ class SourceStatus:
     commit_failures: int = 0
     offline_partitions: int = 0
     """Those that have no leader, or one that does not answer. The others are still read."""
+    behind: frozenset[str] = frozenset()
+    """The streams that are not known to have been read to their ends."""
 
 
 class Source(ABC):
@@ -54,6 +56,12 @@ class Source(ABC):
 
     def idle(self) -> None:  # noqa: B027
         """In place of `poll` while the loop is paused: stay in the group, and keep `lag` true."""
+
+    def pause(self, streams: Iterable[str]) -> None:  # noqa: B027
+        """Leave these streams unread until the next call, so that others can catch up with them.
+
+        The little that has been fetched of them may still come.
+        """
 
     def assigned(self) -> frozenset[str]:
         """The shards that this process should own now."""

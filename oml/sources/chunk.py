@@ -1,8 +1,10 @@
 """What a source hands to the loop."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
+
+import numpy as np
 
 from oml.events.table import Table
 
@@ -31,3 +33,12 @@ class Chunk:
     shard: str = WHOLE
     table: Table | None = None
     """The values cut into columns. The values themselves then serve only for dead letters."""
+    position_after: Callable[[int], Position | None] | None = None
+    """Where the stream goes on after so many of these records. Without it, a chunk is not cut."""
+    times: np.ndarray | None = None
+    """The messages' timestamps in Unix seconds, with NaN for a message that has none."""
+    behind: frozenset[str] = frozenset()
+    """The shard's streams that hold, or may hold, records that come after this chunk.
+
+    Each of its other streams had been read to its end at a moment after these records were read.
+    """
