@@ -1,0 +1,1 @@
+"""From records with named values to rows of numbers: for learning, queries and exports alike."""
