@@ -17,8 +17,8 @@ from oml.events.keys import DEFAULT_MODEL
 from oml.events.shares import Share, by_key, whole
 from oml.export.load import saved_view
 from oml.features.assemble import Assembler
-from oml.features.encoder import FixedEncoder
-from oml.features.encoding import Encoding
+from oml.records.encoder import FixedEncoder
+from oml.records.encoding import Encoding
 from oml.service.vectors import open_vectors
 from oml.sources.chunk import WHOLE, Chunk
 from oml.sources.files import FileSource

@@ -12,7 +12,7 @@ import numpy as np
 from oml import __version__
 from oml.errors import InputError, SettingsError
 from oml.export.saved import SavedMetric
-from oml.features.encoding import Encoding
+from oml.records.encoding import Encoding
 from oml.storage.durable import replacing
 
 FORMAT = 1

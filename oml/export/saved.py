@@ -12,7 +12,8 @@ from oml.core.metric import Metric, check_order, labels_of
 from oml.errors import InputError
 from oml.events.names import plain_name
 from oml.export.movement import Movement, movement, sample_of
-from oml.features.encoding import Encoding, Misfit
+from oml.records.encoding import Encoding
+from oml.records.table import Records
 
 if TYPE_CHECKING:
     from oml.model.view import ModelView
@@ -124,10 +125,10 @@ class SavedMetric(Metric):
         if self.features is None or not isinstance(record, Mapping):
             takes = "all dicts or all rows" if self.features else f"rows of {self.dim} numbers"
             raise ValueError(f"{name} is a {type(record).__name__}, but this model takes {takes}")
-        try:
-            return self.encoding.row(record, strict=False)
-        except Misfit as misfit:
-            raise ValueError(f"{name} {misfit}") from None
+        rows, misfits = self.encoding.encode(Records.of_dicts([record]), strict=False)
+        if misfits:
+            raise ValueError(f"{name} {misfits[0]}")
+        return rows[0]
 
     def __repr__(self) -> str:
         return f"SavedMetric(name={self.name!r}, version={self.version}, dim={self.dim})"

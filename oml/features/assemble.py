@@ -15,10 +15,12 @@ from oml.events.faults import Fault
 from oml.events.shares import Run
 from oml.features import checks
 from oml.features.arrays import feedback_of, feedback_of_rows, name_of, rows_of
-from oml.features.encoder import Encoder
-from oml.features.encoding import Encoding, Misfit
 from oml.features.ids import Ids
 from oml.features.vectors import Vectors
+from oml.records.encoder import Encoder
+from oml.records.encoding import Encoding
+from oml.records.misfit import Misfit
+from oml.records.table import Records
 
 log = logging.getLogger(__name__)
 
@@ -90,7 +92,7 @@ class Assembler:
             faults.update(zip(np.flatnonzero(wrong).tolist(), found.values(), strict=True))
             fitting = fitting[~wrong]
         if encoding.features:
-            encoder.observe(fitting.x)
+            encoder.learn(fitting.x, np.arange(len(fitting) + 1), self._may_change)
         return (feedback_of_rows(fitting, self._plain),) if len(fitting) else ()
 
     def _in_order(self, rows: Rows, encoding: Encoding) -> Rows | None:
@@ -128,25 +130,24 @@ class Assembler:
     def _one(self, event: Event, encoder: Encoder) -> np.ndarray | Fault:
         """A row for each of its points. Only a valid event changes the encoder."""
         points: list[Any] = [event.x, *event.others]
-        records = [point for point in points if isinstance(point, dict)]
         encoding, at = encoder.encoding, 0
         try:
-            if records and encoding.features:
-                encoding = encoder.proposal(records, self._may_change)
-            rows = np.empty((len(points), encoding.dim))
             for at, point in enumerate(points):
-                rows[at] = checks.row_of(point, encoding, self._takes_arrays(encoding))
+                if not isinstance(point, dict) or not encoding.features:
+                    row = checks.row_of(point, encoding, self._takes_arrays(encoding))
+                    names = encoding.features
+                    points[at] = dict(zip(names, row.tolist(), strict=True)) if names else row
         except Misfit as misfit:
             return Fault(misfit.reason, misfit.detail(name_of(event, at)))
         if fault := checks.value_fault(event, self._plain):
             return fault
         if encoding.features is None:
-            return rows
-        encoder.accept(encoding, records)
-        if encoder.encoding is not encoding:
-            rows = np.array([encoder.encoding.with_gaps(record) for record in records])
-        encoder.observe(rows[:1])
-        return encoder.encoding.filled(rows)
+            return np.array(points)
+        starts = np.array([0, len(points)])
+        runs, misfits = encoder.learn(Records.of_dicts(points), starts, self._may_change)
+        for at, why in misfits.values():
+            return Fault(why.reason, why.detail(name_of(event, at)))
+        return runs[0].rows
 
     def _takes_arrays(self, encoding: Encoding) -> bool:
         """Not where the order of the names is an accident of the first event."""
@@ -167,18 +168,14 @@ class Assembler:
             return Encoder(len(x))
         records = [point for point in (x, *event.others) if isinstance(point, dict)]
         try:  # the settings may fix the names, or how many there are
-            return Encoder.first(records, names or (list(x) if dim else None))
+            return Encoder.first(Records.of_dicts(records), names or (list(x) if dim else None))
         except Misfit as misfit:
             return Fault(misfit.reason, misfit.detail("x"))
 
     def _note_changes(self, before: Encoding, after: Encoding) -> None:
         """Say it once, however many models meet it."""
-        if after is before:
-            return
-        for name in after.left_out[len(before.left_out) :]:
-            self._note(f"The column {name!r} looks like an id or free text, and is left out.")
-        for name in sorted(after.known - before.known) if before.dim else ():
-            self._note(f"The column {name!r} is new.")
+        for text in after.news(before):
+            self._note(text)
 
     def _note(self, text: str) -> None:
         if text not in self._noted and len(self._noted) < _MOST_NOTES:

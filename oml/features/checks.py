@@ -13,15 +13,14 @@ from oml.core.limits import MAX_TARGET, MAX_VALUE
 from oml.core.native.jit import cached_jit
 from oml.events.event import Event, Rows
 from oml.events.faults import Fault
-from oml.features.encoding import Encoding, Misfit
+from oml.records.encoding import Encoding
+from oml.records.misfit import Misfit
 
 
 def row_of(point: Any, encoding: Encoding, takes_arrays: bool) -> np.ndarray:
     """A point's features, with NaN for each missing number of a record."""
     if isinstance(point, dict):
-        if encoding.features is None:
-            raise Misfit("wrong_type", "", "has named features, but this model takes arrays")
-        return encoding.with_gaps(point)
+        raise Misfit("wrong_type", "", "has named features, but this model takes arrays")
     if not takes_arrays:
         text = "is an array, but this model's features have names; --features gives an order"
         raise Misfit("wrong_type", "", text)

@@ -10,6 +10,8 @@ MOVED = {
     "oml.core.kernel": "oml.core.itml.kernel",
     "oml.core.labelled": "oml.core.pairs.window",
     "oml.core.learner": "oml.core.online.learner",
+    "oml.features.encoder": "oml.records.encoder",
+    "oml.features.encoding": "oml.records.encoding",
     "oml.state": "oml.export",
     "oml.state.movement": "oml.export.movement",
     "oml.state.saved": "oml.export.saved",

@@ -84,6 +84,17 @@ def is_gap(cell: Any) -> bool:
     return (text := category_of(cell)) is not None and text.lower() in MISSING
 
 
+def real_number(cell: Any) -> float | None:
+    """None for a word or a gap."""
+    number = number_of(cell)
+    return None if number is None or math.isnan(number) else number
+
+
+def is_unicode(text: str) -> bool:
+    """Not if it has half of a surrogate pair, which JSON can spell and no file can hold."""
+    return text.isascii() or text == text.encode(errors="replace").decode()
+
+
 def is_time(cell: Any, column: str) -> bool:
     """Whether it is a date, or a Unix time. Seconds and 20300131 need a name that says so.
 

@@ -24,7 +24,7 @@ from oml.events.shares import whole
 from oml.events.widths import misread
 from oml.events.wire import MAX_NESTING
 from oml.features.assemble import Assembler
-from oml.features.encoder import Encoder
+from oml.records.encoder import Encoder
 from tests.events.reading import LIMIT, mapping, read, text
 
 ARRAYS, NAMED = None, ("a", "b")

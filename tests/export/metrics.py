@@ -6,9 +6,9 @@ import numpy as np
 
 from oml.core.feedback import Feedback
 from oml.export.saved import SavedMetric
-from oml.features.encoder import Encoder
 from oml.model.model import Model
 from oml.model.options import ModelOptions
+from oml.records.encoder import Encoder
 from oml.storage.epochs import Epoch, highest_epoch
 from oml.storage.saved import SavedShard
 from oml.storage.shard import ShardState

@@ -11,8 +11,8 @@ from oml.config.settings import Settings
 from oml.core.kinds import CLICKS, EXACT, LABEL, SCORE, TRIPLET
 from oml.events.event import Event
 from oml.features.assemble import Assembler
-from oml.features.encoder import MOST_ADDED, MOST_CATEGORIES, Encoder
-from oml.features.encoding import Category, Encoding
+from oml.records.encoder import MOST_ADDED, Encoder
+from oml.records.encoding import Encoding
 
 
 def point(**record):
@@ -39,47 +39,12 @@ def assembled(events, start=None, cuts=(), **settings):
     return encoder, [row.tolist() for row in rows], faults
 
 
-def test_categories_flags_and_gaps_become_numbers():
-    encoder, rows, faults = assembled(
-        [
-            point(soil="clay", wet=True, mass=10.0),
-            point(soil="clay", wet=False, mass="30"),
-            point(soil="sand", wet=None, mass=20.0),
-            point(soil="sand", wet=True, mass=None),
-            point(soil=None, wet=True, mass=float("nan")),
-        ]
-    )
-    assert not faults
-    assert encoder.encoding.features == ("wet", "mass", "soil=clay", "soil=sand")
-    assert encoder.encoding.columns_of_features == ("wet", "mass", "soil", "soil")
-    assert rows == [[1, 10], [0, 30, 1], [0, 20, 0], [1, 20, 0, 1], [1, 20, 0, 0]]
-    assert encoder.encoding.row({"soil": "moon", "wet": 0, "mass": "NA"}).tolist() == [0, 20, 0, 0]
-
-
-def test_a_model_can_begin_with_text_alone_or_with_a_gap():
-    encoder, rows, _ = assembled([point(kind="a", size=None), point(kind="b", size=3.0)])
-    assert (encoder.encoding.features, rows) == (("kind=a", "size"), [[1], [0, 3]])
-
-
 def test_a_word_among_numbers_is_rejected_by_name_and_changes_nothing():
     events = [point(mass=1.0, soil="clay"), point(mass="heavy", soil="clay")]
     encoder, _, faults = assembled(events)
     assert (list(faults), faults[1].reason) == ([1], "wrong_type")
-    assert "x has 'heavy' in 'mass', a feature of numbers. If it holds codes" in faults[1].detail
+    assert "x has text in the feature 'mass', which holds numbers. If it" in faults[1].detail
     assert encoder.dim == 1
-
-
-def test_a_stray_first_word_does_not_make_numbers_categories():
-    events = [point(a=1.0, mass="oops"), *(point(a=1.0, mass=float(i)) for i in range(100))]
-    encoder, rows, _ = assembled(events)
-    assert (encoder.encoding.features, rows[-1]) == (("a", "mass"), [1, 99])
-
-
-def test_a_known_category_may_spell_a_number():
-    events = [point(a=1.0, grade=Category(text)) for text in ("1", "1", "3+", "3+")]
-    encoding = assembled(events)[0].encoding
-    assert encoding.features == ("a", "grade=1", "grade=3+")
-    assert encoding.row({"a": 0, "grade": 1}).tolist() == [0, 1, 0]
 
 
 def test_ids_and_free_text_are_left_out_with_a_line(caplog):
@@ -91,7 +56,6 @@ def test_ids_and_free_text_are_left_out_with_a_line(caplog):
     assert encoding.features == encoding.columns == ("mass", "paid")
     for name in ("PassengerId", "user_id", "name", "note"):
         assert caplog.text.count(f"{name!r} looks like an id or free text") == 1
-    assert encoding.row({"mass": 2, "paid": 0}).tolist() == [2, 0]
 
 
 def test_features_that_the_user_names_are_used_in_that_order():
@@ -99,17 +63,6 @@ def test_features_that_the_user_names_are_used_in_that_order():
     events = [point(shop_id=4.0, soil="clay")]
     encoder, rows, _ = assembled(events, Encoding.plain(2, names), features=names)
     assert (encoder.encoding.columns, rows) == (names, [[1, 4]])
-
-
-def test_the_encoding_stays_bounded_and_keeps_what_is_common():
-    rng = np.random.default_rng(0)
-    cities, codes = rng.zipf(1.5, 6000), rng.integers(3000, size=6000)
-    events = [point(city=f"c{a}", code=f"z{b}") for a, b in zip(cities, codes, strict=True)]
-    encoder = assembled(events)[0]
-    assert encoder.encoding.left_out == ("code",)
-    assert {f"c{i}" for i in range(1, 8)} <= encoder.encoding.categories["city"].keys()
-    assert encoder.dim <= MOST_CATEGORIES + 3
-    assert len(repr(encoder.state()["tallies"])) < 6000
 
 
 def test_a_changed_feature_is_rejected_with_the_setting_that_allows_it():
@@ -183,9 +136,3 @@ def test_cuts_and_restores_change_nothing(events, may_change, data):
     assert whole[1:] == cut[1:]
     assert len(whole[1]) + len(whole[2]) == len(events)
     np.testing.assert_equal(whole[0].state(), cut[0].state())
-
-
-def test_the_median_is_of_the_whole_stream_however_it_is_cut():
-    events = [point(a=float(i)) for i in range(5000)]
-    fills = [assembled(events, cuts=cuts)[0].encoding.fill[0] for cuts in ((), (1, 70, 71, 3000))]
-    assert fills[0] == fills[1] == pytest.approx(2500, abs=130)

@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 
 from oml.core.limits import MAX_TARGET, MAX_VALUE
 from oml.core.online.learner import Learner
-from oml.features.encoder import Encoder
 from oml.model.model import Model, warm_up
 from oml.model.options import ModelOptions
 from oml.model.totals import ERROR_BUCKETS
+from oml.records.encoder import Encoder
 from tests.model.streams import (
     Stream,
     assert_same_state,

@@ -16,8 +16,9 @@ from starlette.requests import Request
 
 from oml.core.limits import MAX_VALUE
 from oml.errors import SettingsError
-from oml.features.encoding import Encoding, Misfit
 from oml.model.view import ModelView
+from oml.records.encoding import Encoding
+from oml.records.table import Records
 from oml.service.http.replies import Refusal
 from oml.service.http.schemas import MAX_BODY_BYTES, MAX_NUMBERS, MAX_POINTS, Point
 
@@ -170,11 +171,11 @@ def _encoded(point: Point, encoding: Encoding, field: str) -> np.ndarray:
     elif columns is None:
         why = f"has named features, but this model has no names. Send {dim} numbers in an array."
     else:
-        try:
-            return encoding.row(point)
-        except Misfit as misfit:
-            if misfit.reason not in ("unknown_feature", "missing_feature"):
-                raise Refusal(422, f"{field}.{misfit.column:.80}", f"{field} {misfit}.") from None
-            names = ", ".join(map(repr, columns[:20])) + ", …" * (len(columns) > 20)
-            why = f"{misfit}. The features are {names}."
+        rows, misfits = encoding.encode(Records.of_dicts([point]))
+        if not (misfit := misfits.get(0)):
+            return rows[0]
+        if misfit.reason not in ("unknown_feature", "missing_feature"):
+            raise Refusal(422, f"{field}.{misfit.column:.80}", f"{field} {misfit}.")
+        names = ", ".join(map(repr, columns[:20])) + ", …" * (len(columns) > 20)
+        why = f"{misfit}. The features are {names}."
     raise Refusal(422, field, f"{field} {why}")

@@ -13,7 +13,7 @@ import numpy as np
 from oml.events import values
 from oml.events.faults import Reject
 from oml.events.table import Column
-from oml.features.encoding import Category
+from oml.records.values import Category
 from oml.sources.files.numbers import readings
 
 Kind = Literal["number", "flag", "text"]

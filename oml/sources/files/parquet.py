@@ -12,7 +12,7 @@ from oml.config.events import POINTS
 from oml.events.layout import Layout
 from oml.events.table import Column, Table
 from oml.extras import import_extra
-from oml.features.encoding import Category
+from oml.records.values import Category
 from oml.sources.files.batch import Batch, RowsAsJson, too_large
 from oml.sources.files.cells import holds_objects, holds_vectors, kind_of
 from oml.sources.files.fingerprints import with_table

@@ -11,7 +11,7 @@ from oml.config.events import POINTS
 from oml.events import values
 from oml.events.names import quote, some
 from oml.events.table import Table
-from oml.features.encoding import Category
+from oml.records.values import Category
 from oml.sources.files.batch import Batch
 from oml.sources.files.reading import Reading
 

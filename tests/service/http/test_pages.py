@@ -8,10 +8,10 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from oml.core.regret.job import Regret
-from oml.features.encoder import Encoder
 from oml.model.health.rejects import Rejections
 from oml.model.model import Model
 from oml.model.options import ModelOptions
+from oml.records.encoder import Encoder
 from oml.service.view import RefitNote
 from oml.sources.base import SourceStatus
 from oml.storage.dead_letters import DeadLetter

@@ -6,7 +6,7 @@ import re
 import numpy as np
 import pytest
 
-from oml.features.encoding import Category
+from oml.records.values import Category
 from oml.sources.files.csv_columns import CsvColumns
 from tests.sources.files.reader import chunks
 

@@ -10,7 +10,7 @@ import pytest
 
 from oml.config.settings import Settings
 from oml.errors import SettingsError
-from oml.features.encoding import Category
+from oml.records.values import Category
 from oml.sources.chunk import WHOLE
 from oml.sources.files import FileSource, parquet
 from tests.sources.files.reader import as_table, chunks, events, read

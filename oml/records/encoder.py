@@ -1,0 +1,326 @@
+"""Finding a model's encoding from its events. It depends on their order, and on nothing else.
+
+Events are read many at a time under the present encoding. Only cells that it has no feature for
+are looked at one by one, and when one of them changes the encoding, the rest are read again.
+"""
+
+from bisect import bisect_right
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import groupby
+from operator import itemgetter
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from oml.core.limits import MAX_DIM
+from oml.migrations.encoder import STEPS
+from oml.migrations.runner import upgraded
+from oml.records import changes
+from oml.records.encoding import Encoding, Points, Reading
+from oml.records.misfit import Misfit
+from oml.records.table import Records
+from oml.records.tally import Seen, Tally
+from oml.records.values import is_unicode, real_number
+
+MOST_CATEGORIES = 64
+"""In one column. Further ones count as unseen."""
+MOST_ADDED = 256
+"""The most features that join a model after its first event, categories included."""
+_SAMPLE_SIZE = 32
+_FEWEST_READ, _MOST_READ = 16, 8192  # events at a time: few after a change, then ever more
+_ENTRY_BYTES = 120
+
+Cells = dict[str, list[Any]]
+"""One event's cells that no feature stands for, by column."""
+Misfits = dict[int, tuple[int, Misfit]]
+"""For each event that does not fit: which of its points does not, counting x as 0, and why."""
+
+
+class Encoded(NamedTuple):
+    """Valid events of one width."""
+
+    events: np.ndarray
+    rows: np.ndarray
+    """Their points, in order."""
+
+
+class Encoder:
+    """One thread uses it. `encoding` is replaced and never changed, so any thread may read that."""
+
+    def __init__(self, dim: int, names: Sequence[str] | None = None) -> None:
+        self.encoding = Encoding.plain(dim, names)
+        self._limit = min(dim + MOST_ADDED, MAX_DIM)
+        self._chosen: tuple[str, ...] = ()
+        self._tallies: dict[str, Tally] = {}
+        self._events, self._stride = 0, 1
+
+    @classmethod
+    def like(cls, encoding: Encoding) -> Self:
+        """One that goes on from an earlier model's encoding."""
+        encoder = cls(encoding.dim)
+        encoder.encoding = encoding
+        return encoder
+
+    @classmethod
+    def first(cls, records: Records, names: Sequence[str] | None = None) -> Self:
+        """For a model that begins with one event's points. `names` fixes its first features."""
+        given = Encoding.plain(len(names), names) if names else Encoding(0)
+        points = [
+            {given.column_for(name) or str(name): cell for name, cell in record.items()}
+            for record in records.dicts()
+        ]
+        if len(points[0]) > MAX_DIM:
+            raise Misfit("too_wide", "", f"has {len(points[0])} features; the limit is {MAX_DIM}")
+        cells = {name: [point.get(name) for point in points] for name in names or points[0]}
+        encoding = Encoding(0, ())
+        for name, some in cells.items():
+            encoding = changes.with_column(encoding, name, some, first=True, chosen=bool(names))
+        if not encoding.dim and (name := next(iter(encoding.categories), "")):
+            encoding = changes.with_first_category(encoding, name, cells[name])
+        if not encoding.dim:
+            text = "has only ids, times and gaps; for an id, send it bare and give --vectors"
+            raise Misfit("wrong_type", "", text)
+        encoder = cls(encoding.dim)
+        encoder.encoding, encoder._chosen = encoding, tuple(names or ())
+        return encoder
+
+    @property
+    def dim(self) -> int:
+        return self.encoding.dim
+
+    @property
+    def nbytes(self) -> int:
+        """About what it holds."""
+        entries = len(self.encoding.features or ()) + len(self.encoding.sample)
+        entries += sum(len(tally.others) for tally in self._tallies.values())
+        return _ENTRY_BYTES * entries + 8 * self.dim * len(self.encoding.sample)
+
+    def most_features(self, may_change: bool) -> int:
+        """The most that `dim` can become."""
+        encoding = self.encoding
+        if may_change and encoding.features:
+            return self._limit
+        texts = len(encoding.categories) + len(encoding.empty)
+        return min(self.dim + MOST_CATEGORIES * texts, self._limit)
+
+    def learn(
+        self, points: Points, starts: np.ndarray, may_change: bool = False
+    ) -> tuple[list[Encoded], Misfits]:
+        """Encode events in order, each with the features that it and those before it bring.
+
+        An event has the points from its entry in `starts` to the next, x first. If columns
+        `may_change`, new ones join and absent ones count as missing.
+        """
+        if self.encoding.features and self.encoding.may_lapse != may_change:
+            self.encoding = replace(self.encoding, may_lapse=may_change)
+        parts: list[Encoded] = []
+        misfits: Misfits = {}
+        at, count = 0, len(starts) - 1
+        step = count if isinstance(points, np.ndarray) else _MOST_READ
+        while at < count:
+            edges = starts[at : at + step + 1]
+            some = points if edges[-1] - edges[0] == len(points) else points[edges[0] : edges[-1]]
+            done, found = self._learn_some(some, edges - edges[0], at, parts)
+            misfits.update((at + event, misfit) for event, misfit in found.items())
+            at, step = at + done, min(2 * step, _MOST_READ) if done == step else _FEWEST_READ
+        return _joined(parts), misfits
+
+    def copy(self) -> Self:
+        """One to go back to."""
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        twin._tallies = {n: replace(t, others=t.others.copy()) for n, t in self._tallies.items()}
+        return twin
+
+    def state(self) -> dict[str, Any]:
+        encoding = self.encoding
+        state = {"version": len(STEPS) + 1, "dim": self.dim, "features": None}
+        if encoding.features is None:
+            return state
+        return state | {
+            "features": list(encoding.features),
+            "layout": encoding.layout(),
+            "sample": encoding.sample_rows()[: len(encoding.sample)],
+            "chosen": list(self._chosen),
+            "tallies": [[name, tally.state()] for name, tally in self._tallies.items()],
+            "counts": [self._limit, self._events, self._stride],
+        }
+
+    @classmethod
+    def from_state(cls, state: Mapping[str, Any]) -> Self:
+        encoder = cls.__new__(cls)
+        encoder.__setstate__(dict(state))
+        return encoder
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.state()
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        state = upgraded(state, "encoder", STEPS)
+        Encoder.__init__(self, state["dim"], state["features"])
+        if "layout" in state:
+            sample = list(state["sample"])
+            self.encoding = Encoding.from_layout(state["features"], state["layout"], sample)
+            self._limit, self._events, self._stride = state["counts"]
+            self._chosen = tuple(state["chosen"])
+            self._tallies = {name: Tally.from_state(tally) for name, tally in state["tallies"]}
+
+    def _learn_some(
+        self, points: Points, starts: np.ndarray, offset: int, parts: list[Encoded]
+    ) -> tuple[int, Misfits]:
+        """Take events until the encoding changes. Returns how many were taken or refused."""
+        encoding = self.encoding
+        reading = encoding.read(points, not encoding.may_lapse, note_novel=True)
+        misfits, novel = _by_event(reading, starts)
+        refused = 0
+        for event in sorted(misfits.keys() | novel.keys()):
+            earlier, cells = self._events + event - refused, novel.get(event, {})
+            if event in misfits:
+                refused += 1
+                if self._turns_to_text(misfits[event][1], earlier):
+                    break
+            else:
+                is_open = any(map(encoding.is_open, cells))
+                seen = {} if is_open else self._counted(cells, earlier + 1)
+                if is_open or self._revised(seen) is not encoding:
+                    break
+        else:
+            self._take(reading.rows, starts, misfits, offset, parts)
+            return len(starts) - 1, misfits
+
+        misfits = {each: misfit for each, misfit in misfits.items() if each <= event}
+        self._take(reading.rows, starts[: event + 1], misfits, offset, parts)
+        own = slice(starts[event], starts[event + 1])
+        if event in misfits:
+            self.encoding = changes.with_text(self.encoding, misfits[event][1].column)
+        elif not is_open:
+            rows, wrong, _ = (revised := self._revised(seen)).read(points[own], strict=False)
+            self.encoding, rows = (self.encoding, reading.rows[own]) if wrong else (revised, rows)
+            self._take(rows, np.array([0, len(rows)]), {}, offset + event, parts)
+        elif misfit := self._open(cells, points[own]):
+            misfits[event] = misfit
+        else:
+            return event, misfits  # it is read again, now that its columns are known
+        return event + 1, misfits
+
+    def _open(self, cells: Cells, points: Points) -> tuple[int, Misfit] | None:
+        """Add an event's new columns, and settle its empty ones, unless it then does not fit."""
+        encoding = self.encoding
+        try:
+            for name in filter(encoding.is_open, cells):
+                chosen = name in self._chosen
+                encoding = changes.with_column(encoding, name, cells[name], chosen=chosen)
+                if max(encoding.dim, len(encoding.known) - MOST_ADDED) > self._limit:
+                    text = f"would add the feature {name!r:.80}, but no more than {MOST_ADDED} can"
+                    raise Misfit("too_wide", name, f"{text} join")
+        except Misfit as misfit:
+            return 0, misfit
+        if wrong := encoding.read(points, strict=False).misfits:
+            return min(wrong), wrong[min(wrong)]
+        self.encoding = encoding
+        return None
+
+    def _counted(self, cells: Cells, event: int) -> dict[str, Seen]:
+        seen = {name: Seen.of(some, name, name in self._chosen) for name, some in cells.items()}
+        for name, values in seen.items():
+            self._tally(name, event).add(event, values)
+        return seen
+
+    def _revised(self, seen: dict[str, Seen]) -> Encoding:
+        """The encoding that the tallies call for, after an event that has been counted."""
+        encoding = self.encoding
+        for name, values in seen.items():
+            tally, is_out = self._tallies[name], name in encoding.left_out
+            may_be_numbers = values.number is not None and encoding.dim < self._limit
+            if may_be_numbers and tally.looks_like_numbers(surely=values.typed and not is_out):
+                encoding = changes.with_numbers(encoding, name, values.number)
+            elif is_out:
+                if not tally.looks_like_ids(did=True):
+                    encoding = changes.with_text(encoding, name)
+            elif name not in self._chosen and tally.looks_like_ids(did=False):
+                encoding = replace(encoding, left_out=(*encoding.left_out, name))
+            else:
+                for value in filter(tally.is_common, values.texts):
+                    known = len(encoding.categories[name])
+                    if known < MOST_CATEGORIES and encoding.dim < self._limit and is_unicode(value):
+                        encoding = changes.with_category(encoding, name, value)
+        return encoding
+
+    def _turns_to_text(self, misfit: Misfit, valid: int) -> bool:
+        """Count a word that was refused among numbers, in case the numbers were the accident."""
+        if misfit.word is None:
+            return False
+        tally = self._tally(misfit.column, valid + 1)
+        tally.add(valid, Seen.of([misfit.word], misfit.column, chosen=False))
+        return tally.looks_like_categories(valid)
+
+    def _tally(self, name: str, event: int) -> Tally:
+        if name not in self._tallies:
+            encoding, known = self.encoding, self.encoding.categories.get(name, {})
+            was_text = name in encoding.left_out and name not in encoding.times
+            words = MOST_CATEGORIES if was_text else len(known)
+            coded = any(real_number(value) is not None for value in known)
+            self._tallies[name] = Tally(event - 1, words=words, declared=coded)
+        return self._tallies[name]
+
+    def _take(
+        self,
+        rows: np.ndarray,
+        starts: np.ndarray,
+        misfits: Misfits,
+        offset: int,
+        parts: list[Encoded],
+    ) -> None:
+        """Pass on the valid events. Each gap gets the median as it stood at its own event."""
+        events, rows = np.arange(len(starts) - 1), rows[: starts[-1]]
+        if misfits:
+            valid, sizes = np.isin(events, list(misfits), invert=True), np.diff(starts)
+            events, rows = events[valid], rows[np.repeat(valid, sizes)]
+            starts = np.concatenate([[0], np.cumsum(sizes[valid])])
+        if not len(events):
+            return
+        if self.encoding.features:
+            first, self._events = self._events, self._events + len(events)
+            at, filled = -first % self._stride, 0
+            while at < len(events):  # evenly spaced points x are kept, for the medians
+                self.encoding.filled(rows[filled : starts[at]])
+                filled, sample = starts[at], [*self.encoding.sample, rows[starts[at]].copy()]
+                if len(sample) > 2 * _SAMPLE_SIZE:
+                    sample, self._stride = sample[::2], 2 * self._stride
+                self.encoding = replace(self.encoding, sample=sample)
+                at += self._stride - (first + at) % self._stride
+            self.encoding.filled(rows[filled:])
+        parts.append(Encoded(events + offset, rows))
+
+
+class FixedEncoder(Encoder):
+    """One that learns nothing, for events that are only scored."""
+
+    def learn(
+        self, points: Points, starts: np.ndarray, may_change: bool = False
+    ) -> tuple[list[Encoded], Misfits]:
+        rows, wrong = self.encoding.encode(points, strict=not may_change)
+        misfits, _ = _by_event(Reading(rows, wrong, []), starts)
+        valid = np.isin(np.arange(len(starts) - 1), list(misfits), invert=True)
+        taken = Encoded(np.flatnonzero(valid), rows[np.repeat(valid, np.diff(starts))])
+        return [taken] if valid.any() else [], misfits
+
+
+def _by_event(reading: Reading, starts: np.ndarray) -> tuple[Misfits, dict[int, Cells]]:
+    misfits: Misfits = {}
+    novel: dict[int, Cells] = {}
+    if not (reading.misfits or reading.novel):
+        return misfits, novel
+    edges = starts.tolist()
+    for row in sorted(reading.misfits):
+        event = bisect_right(edges, row) - 1
+        misfits.setdefault(event, (row - edges[event], reading.misfits[row]))
+    for row, name, cell in sorted(reading.novel, key=itemgetter(0)):
+        novel.setdefault(bisect_right(edges, row) - 1, {}).setdefault(name, []).append(cell)
+    return misfits, novel
+
+
+def _joined(parts: list[Encoded]) -> list[Encoded]:
+    runs = (list(same) for _, same in groupby(parts, lambda part: part.rows.shape[1]))
+    return [Encoded(*map(np.concatenate, zip(*r, strict=True))) if r[1:] else r[0] for r in runs]
