@@ -1,11 +1,15 @@
 """A learned Mahalanobis distance, frozen. Reading one needs NumPy only."""
 
+import copy
 from collections.abc import Mapping, Sequence
+from dataclasses import fields
 from functools import cached_property, lru_cache
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+
+from oml.core.rbf.features import Nystrom
 
 UNSEEN_WEIGHT = 1e-12
 """An exported matrix gives a feature that never differed this share of the least other weight."""
@@ -37,6 +41,9 @@ class Metric:
     """
 
     normalises = False
+    kernel: "tuple[Nystrom, Metric] | None" = None
+    """Features to add to the points, and a metric on the result. It then gives every distance and
+    `transform`, while A and L remain those of the linear metric that it has beaten."""
 
     def __init__(
         self,
@@ -53,6 +60,12 @@ class Metric:
     def plain(root: np.ndarray, *, normalises: bool = False) -> "Metric":
         """Euclidean distance in the coordinates u = Rz."""
         return Metric(_identity(len(root)), root, normalises=normalises)
+
+    def with_kernel(self, features: Nystrom, lifted: "Metric") -> Self:
+        """A copy that measures with `lifted`, between points that `features` has lifted."""
+        metric = copy.copy(self)
+        metric.kernel = features, lifted
+        return metric
 
     def prior(self) -> "Metric":
         """Where it started."""
@@ -72,7 +85,7 @@ class Metric:
         first, second = self._points(x, "x"), self._points(y, "y")
         if first.ndim == second.ndim and len(first) != len(second):
             raise ValueError(f"x has {len(first)} rows but y has {len(second)}")
-        return self._squares(self._placed(first) - self._placed(second))
+        return self.squares(first, second)
 
     def scores(
         self,
@@ -87,7 +100,27 @@ class Metric:
         It trusts its input: finite arrays of shapes (dim,) and (rows, dim), in float32 or float64.
         `ids` and `query_id` are codes of `oml.core.ids`, with 0 for none.
         """
-        return self._squares(self._placed(candidates) - self._placed(query))
+        return self.squares(candidates, query)
+
+    def squares(self, x: np.ndarray, y: np.ndarray) -> Any:
+        """`squared_distance` of trusted arrays, which broadcast against each other."""
+        x, y = self.placed(x), self.placed(y)
+        if self.kernel:
+            features, lifted = self.kernel
+            return lifted.squares(features.lift(x), features.lift(y))
+        u = self._rooted(x - y)
+        squares = np.maximum(np.vecdot(u @ self._matrix, u), 0.0)
+        return squares if u.ndim > 1 else float(squares)
+
+    def pairwise(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+        """`squares` from each row of x to each row of y."""
+        x, y = self.placed(x), self.placed(y)
+        if self.kernel:
+            features, lifted = self.kernel
+            return lifted.pairwise(features.lift(x), features.lift(y))
+        u, v = self._rooted(x - x[:1]), self._rooted(y - x[:1])
+        uw, vw = u @ self._matrix, v @ self._matrix
+        return np.maximum(np.vecdot(uw, u)[:, None] + np.vecdot(vw, v) - 2 * uw @ v.T, 0.0)
 
     def distance(self, x: ArrayLike, y: ArrayLike) -> Any:
         """The square root of `squared_distance`."""
@@ -112,8 +145,12 @@ class Metric:
         return components
 
     def transform(self, X: ArrayLike) -> np.ndarray:
-        """X @ Lᵀ: points whose Euclidean distances are the learned distances."""
-        return self._placed(self._points(X, "X")) @ self.components_.T
+        """Points whose Euclidean distances are the learned ones: without a kernel, X @ Lᵀ."""
+        points = self.placed(self._points(X, "X"))
+        if self.kernel:
+            features, lifted = self.kernel
+            return features.lift(points) @ lifted.components_.T
+        return points @ self.components_.T
 
     def condition_number(self) -> float:
         """The ratio of the extreme eigenvalues, in the prior's coordinates."""
@@ -132,6 +169,10 @@ class Metric:
         state: dict[str, Any] = {"matrix": self._matrix, "root": self._root}
         if self.normalises:
             state["normalises"] = True
+        if self.kernel:
+            features, lifted = self.kernel
+            state |= {f"kernel_{name}": array for name, array in vars(features).items()}
+            state |= {"lifted_matrix": lifted._matrix, "lifted_root": lifted._root}
         return state
 
     @classmethod
@@ -143,12 +184,15 @@ class Metric:
         metric = cls.__new__(cls)
         normalises = bool(state.get("normalises", False))
         Metric.__init__(metric, state["matrix"], state["root"], normalises=normalises)
+        if "lifted_matrix" in state:
+            features = Nystrom(*(state[f"kernel_{each.name}"] for each in fields(Nystrom)))
+            metric.kernel = features, Metric(state["lifted_matrix"], state["lifted_root"])
         return metric
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}(dim={self.dim})"
 
-    def _placed(self, points: np.ndarray) -> np.ndarray:
+    def placed(self, points: np.ndarray) -> np.ndarray:
         """The float64 points whose differences A measures."""
         points = points.astype(np.float64, copy=False)
         if not self.normalises:
@@ -158,11 +202,8 @@ class Metric:
             return points / lengths
         return np.where(lengths > 0, points / np.where(lengths > 0, lengths, 1), self._nowhere)
 
-    def _squares(self, z: np.ndarray) -> Any:
-        u = z * self._root if self._root.ndim == 1 else z @ self._root.T
-        if u.ndim == 1:
-            return max(float(u @ self._matrix @ u), 0.0)
-        return np.maximum(np.einsum("ij,ij->i", u @ self._matrix, u), 0.0)
+    def _rooted(self, z: np.ndarray) -> np.ndarray:
+        return z * self._root if self._root.ndim == 1 else z @ self._root.T
 
     @cached_property
     def _nowhere(self) -> np.ndarray:
