@@ -1,9 +1,7 @@
 """How a file is read."""
 
 from dataclasses import dataclass
-from typing import Annotated, Literal
-
-from msgspec import Meta
+from typing import Literal
 
 from oml.config.declare import FILES, Group, Names, Text, setting
 from oml.errors import SettingsError
@@ -26,9 +24,6 @@ class FileSettings(Group):
         FILES, None, "Rows are points, and this column holds their class.")
     ignore_columns: Names = setting(
         FILES, (), "Columns that are not features.")
-    pairs_per_point: Annotated[int, Meta(ge=1, le=1000)] | None = setting(
-        FILES, None, "Learn each labelled point as this many similar and dissimilar pairs, as "
-        "models with --bounds do (10 there), rather than by ranking.")
     delimiter: Text | None = setting(
         FILES, None, "What separates cells. Default: found from the header.")
     decimal: Literal[".", ","] | None = setting(

@@ -22,6 +22,10 @@ Bound = Annotated[float, Meta(gt=0, le=MAX_TARGET)]
 # fmt: off
 @dataclass(frozen=True, kw_only=True)
 class LearningSettings(Group):
+    objective: Literal["auto", "distances", "ranking"] = setting(
+        LEARNING, "auto", "Whether a new model fits d or an order. Its first events decide auto.")
+    base: Literal["auto", "cosine", "standardised"] = setting(
+        LEARNING, "auto", "The distance that a new model starts from, and has to beat.")
     rule: Literal["auto", "paper"] = setting(
         LEARNING, "auto", "The rule for the learning rate.")
     prior: Text | None = setting(

@@ -1,4 +1,4 @@
-"""The public online learner: checks its input, then hands arrays to `FeedbackLearner`."""
+"""The public online learner: checks its input, then hands arrays to a learner."""
 
 from collections.abc import Hashable, Iterable
 from typing import Any
@@ -8,12 +8,13 @@ from numpy.typing import ArrayLike
 
 from oml.core import checks
 from oml.core.feedback import Feedback
-from oml.core.feedback_learner import FeedbackLearner
+from oml.core.learners import learn_and_advise, make_learner, restore_learner
 from oml.core.limits import MAX_VALUE
 from oml.core.metric import as_numbers, check_order, labels_of
 from oml.core.online.learner import Learner
+from oml.core.options import LearnerOptions
 from oml.core.verdict import Verdict
-from oml.migrations.model import around_pair_learner
+from oml.migrations.learner import around_update, with_objective
 
 
 class OnlineMetric:
@@ -37,6 +38,12 @@ class OnlineMetric:
     bounds
         (u, ℓ): similar pairs should end within squared distance u, and dissimilar pairs beyond ℓ.
         Without bounds or `d`, only the order of distances is learned.
+    objective
+        "distances" fits `d` and bounds, and "ranking" only an order. "auto" takes what most of the
+        first 100 events ask for.
+    base
+        The distance to start from and to beat: "cosine", "standardised", or "auto" to tell them
+        apart by the points.
 
     Examples
     --------
@@ -55,8 +62,10 @@ class OnlineMetric:
         *,
         prior: Any = None,
         bounds: tuple[float, float] | None = None,
+        objective: str = "auto",
+        base: str = "auto",
     ) -> None:
-        self._learner = FeedbackLearner(dim, rule, prior, bounds)
+        self._learner = make_learner(dim, LearnerOptions(objective, rule, prior, bounds, base))
 
     @property
     def dim(self) -> int:
@@ -102,26 +111,26 @@ class OnlineMetric:
     def learn_triplets(self, anchor: ArrayLike, near: ArrayLike, far: ArrayLike) -> None:
         """Learn, in order, that each anchor[i] is closer to near[i] than to far[i]."""
         points = self._points(2, "triplet", anchor=anchor, near=near, far=far)
-        self._learner.learn_and_advise(Feedback.triplets(*points))
+        learn_and_advise(self._learner, Feedback.triplets(*points))
 
     def learn_triplet(self, anchor: ArrayLike, near: ArrayLike, far: ArrayLike) -> None:
         """Learn that `anchor` is closer to `near` than to `far`."""
         points = self._points(1, "triplet", anchor=anchor, near=near, far=far)
-        self._learner.learn_and_advise(Feedback.triplets(*points))
+        learn_and_advise(self._learner, Feedback.triplets(*points))
 
     def learn_clicks(self, query: ArrayLike, shown: ArrayLike, clicked: ArrayLike) -> None:
         """Learn one page: the rows of `shown`, and the places of those clicked, from 0, if any."""
         check_order(labels_of(query), shown, "shown")
         (point,), (rows,) = self._points(1, "row", query=query), self._points(2, "row", shown=shown)
-        self._learner.learn_and_advise(
-            Feedback.page(point[0], rows, checks.clicks(clicked, len(rows)))
+        learn_and_advise(
+            self._learner, Feedback.page(point[0], rows, checks.clicks(clicked, len(rows)))
         )
 
     def learn_points(self, X: ArrayLike, labels: Iterable[Hashable]) -> None:
         """Learn that points with the same label belong together. They may come in any order."""
         (points,) = self._points(2, "point", X=X)
-        self._learner.learn_and_advise(
-            Feedback.labelled(points, checks.labels(labels, len(points)))
+        learn_and_advise(
+            self._learner, Feedback.labelled(points, checks.labels(labels, len(points)))
         )
 
     def verdict(self) -> Verdict:
@@ -155,7 +164,7 @@ class OnlineMetric:
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         if isinstance(released := state["_learner"], Learner):
-            self._learner = FeedbackLearner.from_state(around_pair_learner(released.state()))
+            self._learner = restore_learner(with_objective(around_update(released.state())))
 
     def _points(self, ndim: int, event: str, **given: ArrayLike) -> list[np.ndarray]:
         """Single points or rows of points, all of one shape, as checked rows."""
@@ -176,5 +185,5 @@ class OnlineMetric:
 
     def _learn_pairs(self, pairs: Feedback) -> np.ndarray:
         predicted = np.empty(len(pairs))
-        self._learner.learn_and_advise(pairs, predicted)
+        learn_and_advise(self._learner, pairs, predicted)
         return predicted

@@ -157,10 +157,6 @@ class Ordering:
         self.is_reversed = False
         """Whether d falls as points move apart."""
 
-    @staticmethod
-    def max_bytes(dim: int) -> int:
-        return 2 * _filter_bytes(dim) + 8 * (_SQUARES + 1) * dim + 4096
-
     def add(self, pairs: Feedback, scores: np.ndarray, has_prior: bool) -> None:
         """Events and the learner's scores for them. The user's prior, if any, is the base."""
         leads = np.empty(len(pairs.kind) // 2 + _GROUP + 1)

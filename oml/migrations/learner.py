@@ -16,3 +16,47 @@ def _from_1(state: Tree) -> Tree:
 
 
 STEPS: list[Step] = [_from_1]
+
+
+def around_update(update: Tree, budget: int = 8 * 2**20) -> Tree:
+    """The first release had the online update alone. The second held it beside a ranker."""
+    default_prior = "identity" if update["rule"] == "paper" else "diagonal"
+    return {
+        "budget": budget,
+        "has_prior": update["prior"] != default_prior,
+        "fixed": True,
+        "pairs": update,
+        "ordering": None,
+        "flags": None,
+    }
+
+
+def with_objective(both: Tree, kinds: Tree | None = None) -> Tree:
+    """Of the second release's two learners, the one whose metric was served.
+
+    `kinds` counts its events, where that is known.
+    """
+    if not (both["fixed"] or both["d_is_common"]) and both["ranker"]:
+        return both["ranker"] | {"objective": "ranking"}
+    scalars = both["pairs"]["scalars"]
+    events = sum(kinds.values()) if kinds else scalars["events"]
+    with_d = kinds["d"] if kinds else events - scalars["inequalities"]
+    unused = events - with_d - kinds["similar"] if kinds and not both["flags"] else 0
+    learner = {
+        "objective": "distances",
+        "sizes": {"buffer_bytes": both["budget"]},
+        "has_prior": both["has_prior"],
+        "events": events,
+        "events_with_d": with_d,
+        "unused": unused,
+        "update": both["pairs"],
+        "ordering": both["ordering"],
+        "converter": both["flags"],
+        "past": None,
+    }
+    if both["fixed"] or events:
+        return learner
+    options = learner["sizes"] | {"prior": both["prior"]}
+    first_dim = len(both["prior"]) if isinstance(both["prior"], np.ndarray) else both["dim"]
+    undecided = {"options": options, "first_dim": first_dim, "first": None, "sample": None}
+    return {"objective": "auto", "learner": learner, **undecided}

@@ -1,32 +1,9 @@
 """A model's state, from each earlier version to the next."""
 
-from typing import Any
-
 import numpy as np
 
-Tree = dict[str, Any]
-
-
-def around_pair_learner(learner: Tree, budget: int = 8 * 2**20) -> Tree:
-    """A `FeedbackLearner` that goes on under the rule of a pair learner that stood alone."""
-    default_prior = "identity" if learner["rule"] == "paper" else "diagonal"
-    has_d = bool(learner["scalars"]["events"] > learner["scalars"]["inequalities"])
-    return {
-        "dim": learner["dim"],
-        "rule": learner["rule"],
-        "budget": budget,
-        "pairs_per_point": None,
-        "prior": None,
-        "has_prior": learner["prior"] != default_prior,
-        "fixed": True,
-        "d_is_common": has_d,
-        "balance": 6400 * has_d,
-        "mixed": False,
-        "pairs": learner,
-        "ordering": None,
-        "flags": None,
-        "ranker": None,
-    }
+from oml.migrations.learner import around_update, with_objective
+from oml.migrations.runner import Tree
 
 
 def _from_1(model: Tree) -> Tree:
@@ -35,7 +12,7 @@ def _from_1(model: Tree) -> Tree:
     return {
         "options": model["options"],
         "encoder": {"dim": dim, "features": names and [names[str(i)] for i in range(dim)]},
-        "learner": around_pair_learner(model["learner"], model["options"]["buffer_bytes"]),
+        "learner": around_update(model["learner"], model["options"]["buffer_bytes"]),
         "totals": _totals_from_1(model["totals"]),
         "health": None,
         "regret": model["regret"] | {"history": history, "pairs": events},
@@ -64,4 +41,17 @@ def _totals_from_1(totals: Tree) -> Tree:
     }
 
 
-STEPS = [_from_1]
+def _from_2(model: Tree) -> Tree:
+    """Version 3 has one learner, which holds the past events for its own refits and regret."""
+    options, kinds = model["options"] | {"keeps_history": True}, model["totals"]["kinds"]
+    refits, past = dict(model["refits"]), dict(model["regret"])
+    solved, past["pairs_at_refit"] = past.pop("last_solved"), refits.pop("last_at_pairs")
+    learner = with_objective(model["learner"], kinds)
+    if (inner := learner.get("learner", learner))["objective"] == "distances":
+        sizes = {name: size for name, size in options.items() if not name.endswith("_events")}
+        inner |= {"sizes": sizes, "past": past}
+    regret = solved or {"lifetime": None}
+    return model | {"options": options, "learner": learner, "regret": regret, "refits": refits}
+
+
+STEPS = [_from_1, _from_2]

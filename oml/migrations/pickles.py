@@ -7,6 +7,7 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 
 MOVED = {
+    "oml.core.feedback_learner": "oml.migrations.objects",
     "oml.core.kernel": "oml.core.itml.kernel",
     "oml.core.labelled": "oml.core.pairs.window",
     "oml.core.learner": "oml.core.online.learner",

@@ -6,12 +6,12 @@ from typing import Any, Self
 import numpy as np
 
 from oml.core.feedback import Feedback
-from oml.core.feedback_learner import Fit
 from oml.core.kinds import EXACT, NAMES
 from oml.core.native.jit import cached_jit
 from oml.core.native.simd import kernel
 from oml.core.online.scores import BASELINE, PREDICTED, TARGET
 from oml.core.online.targets import WARM_UP, violation
+from oml.core.protocol import PairScores
 from oml.model.recent import BLOCK, BLOCKS, HIGH, WILD, ratio
 
 ERROR_BUCKETS = (0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5, 0.75, 1.0)
@@ -136,27 +136,16 @@ class Totals:
 
     def __init__(self, dim: int) -> None:
         self.events = self._taken = 0
-        self.ranks = False
-        """Whether the losses are those of a ranker."""
         self._kinds = [0] * len(NAMES)
         self._figures = np.zeros(_BUCKETS + len(ERROR_BUCKETS))
         self._losses = np.zeros((BLOCKS, 3))  # each block's count, loss and baseline loss
         self._points = np.zeros((0, 1 + 2 * dim))  # its count, Σ x and Σ z², once it is reached
         self._previous = np.zeros(0)
 
-    @staticmethod
-    def max_bytes(dim: int) -> int:
-        """With one view of them."""
-        return 2 * 8 * BLOCKS * (4 + 2 * dim) + 8 * dim
-
-    @property
-    def events_with_d(self) -> int:
-        return self._kinds[EXACT]
-
-    def add_pairs(self, events: Feedback, fit: Fit) -> None:
+    def add_pairs(self, scored: PairScores) -> None:
         """Count events that were learned as these pairs. An inequality that holds has no loss."""
-        pairs, z, scores, _ = fit
-        self._count(events, len(z))
+        events, pairs, scores, _ = scored
+        self._count(events, len(pairs))
         books = self._figures, self._losses, self._points
         _add_pairs(*books, pairs.x, pairs.others, pairs.kind, scores)
 
@@ -170,10 +159,11 @@ class Totals:
         _add_ranking(*books, *arrays, loss, base_loss)
         self._previous = x[-1].copy()
 
-    def change_loss(self) -> None:
-        """Go from squared errors to a ranker's losses, or back. The two cannot be added."""
-        self.ranks = not self.ranks
-        self._figures[_LOSS : _SCORED + 1] = self._losses[:] = 0
+    def start_again(self) -> None:
+        """Forget all the events, which are about to be counted again."""
+        self.events, self._kinds, self._previous = 0, [0] * len(NAMES), np.zeros(0)
+        self._figures[:] = self._losses[:] = 0
+        self._points = self._points[:0]
 
     def grow(self, count: int) -> None:
         """Add features, whose means start from the next block."""
@@ -188,7 +178,6 @@ class Totals:
             **{name: f[2 * at] + f[2 * at + 1] for at, name in enumerate(_SUMS)},
             "events": self.events,
             "kinds": dict(zip(NAMES, self._kinds, strict=True)),
-            "ranks": self.ranks,
             "loss_ratio": ratio(f[_TAME], f[_TAME + 1]),
             "relative_error_counts": tuple(accumulate(map(int, f[_BUCKETS:]))),
             "_losses": self._losses.copy(),
@@ -206,7 +195,6 @@ class Totals:
         f = self._figures
         return {
             "kinds": dict(zip(NAMES, self._kinds, strict=True)),
-            "ranks": self.ranks,
             "sums": f[:_UNTAKEN].copy(),
             "relative_error_counts": f[_BUCKETS:].astype(np.int64),
             "losses": self._losses[: _rows(f[_SCORED])].copy(),
@@ -217,7 +205,7 @@ class Totals:
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
         totals = cls(0)
-        totals._kinds, totals.ranks = [state["kinds"][name] for name in NAMES], state["ranks"]
+        totals._kinds = [state["kinds"][name] for name in NAMES]
         totals.events = totals._taken = sum(totals._kinds)
         totals._figures[:_UNTAKEN] = state["sums"]
         totals._figures[_BUCKETS:] = state["relative_error_counts"]

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from oml.core.metric import Metric
-from oml.core.online.learner import Stats
+from oml.core.protocol import Stats
 from oml.core.regret.job import Regret
 from oml.core.verdict import Verdict
 from oml.features.encoding import Encoding
@@ -26,10 +26,8 @@ class ModelView(Recent):
     last_event_at: float | None
     """None unless its source is live."""
     rule: str
-    ranks: bool
-    """Only the order of its distances is learned, so it has no η and no relative errors."""
-    d_is_reversed: bool
-    """d falls as points move apart, and so is probably a similarity."""
+    objective: str
+    """What it fits: "distances", or only their order, "ranking"."""
     events: int
     kinds: Mapping[str, int]
     """The events of each of `oml.core.kinds.NAMES`."""
@@ -39,7 +37,7 @@ class ModelView(Recent):
     """Σ d over the events that carry one."""
     loss: float
     """Σ (p − d)², where a flag counts by how far it broke its bound; or if it `ranks`, the sum of
-    each event's share of comparisons in the wrong order. It starts again if `ranks` changes."""
+    each event's share of comparisons in the wrong order."""
     baseline_loss: float
     """The same for scaled Euclidean distance, or if it `ranks`, for `base`."""
     relative_error_counts: tuple[int, ...]
@@ -61,6 +59,15 @@ class ModelView(Recent):
     def features(self) -> tuple[str, ...] | None:
         """A name for each feature, if the events have names."""
         return self.encoding.features
+
+    @property
+    def ranks(self) -> bool:
+        """Only the order of its distances is learned, so it has no η and no relative errors."""
+        return self.objective == "ranking"
+
+    @property
+    def d_is_reversed(self) -> bool:
+        return self.stats.d_is_reversed
 
     @property
     def events_with_d(self) -> int:

@@ -10,7 +10,7 @@ from river import base
 from oml.core import checks
 from oml.core.arrays import Floats
 from oml.core.feedback import Feedback
-from oml.core.feedback_learner import FeedbackLearner
+from oml.core.learners import Learner, LearnerOptions, learn_and_advise, make_learner
 from oml.core.pairs.window import Window
 from oml.core.verdict import Verdict
 from oml.river._base import NamedLearner
@@ -68,7 +68,7 @@ class MetricLearner(NamedLearner, base.Estimator):
             rows = self._rows(points)
             for row in rows:
                 self._recent.add(row, None)
-            self._learner.learn_and_advise(make(self._filled(rows)))
+            learn_and_advise(self._learner, make(self._filled(rows)))
 
     def rank(self, x: Sample, candidates: Sequence[Sample]) -> list[int]:
         """The places of the candidates, nearest to `x` first. Ties keep their order."""
@@ -88,8 +88,8 @@ class MetricLearner(NamedLearner, base.Estimator):
         """Whether it beats the distance that it started from, on events scored before learning."""
         return self._learner.verdict()
 
-    def _new_learner(self, dim: int) -> FeedbackLearner:
-        return FeedbackLearner(dim, self.rule, self.prior, self.bounds)
+    def _new_learner(self, dim: int) -> Learner:
+        return make_learner(dim, LearnerOptions("auto", self.rule, self.prior, self.bounds))
 
     def _rows(self, points: Sequence[Sample]) -> Floats:
         return np.array([self._features.read(point, np.nan)[0] for point in points])

@@ -36,13 +36,13 @@ class ModelFactory:
             "refit_max_projections": settings.refit_max_projections,
             "buffer_bytes": settings.buffer_mb and int(settings.buffer_mb * MEGABYTE),
             "regret_exact_dim": settings.regret_exact_dim,
-            "pairs_per_point": settings.pairs_per_point,
             "regret_window": settings.regret_window,
             "regret_sample_bytes": settings.regret_sample_mb
             and int(settings.regret_sample_mb * MEGABYTE),
         }
         chosen: dict[str, Any] = {name: size for name, size in sizes.items() if size is not None}
-        chosen |= {"rule": settings.rule, "bounds": settings.bounds, "refit": settings.refit}
+        for name in ("objective", "rule", "bounds", "base", "refit"):
+            chosen[name] = getattr(settings, name)
         make = ModelOptions.for_many if settings.model_per_key else ModelOptions
         try:
             self.options = make(prior=self._read_prior(), **chosen)
@@ -53,11 +53,6 @@ class ModelFactory:
     def create(self, encoder: Encoder) -> Model:
         return Model(encoder.dim, self.options, encoder)
 
-    def max_bytes(self, encoder: Encoder, ranks: bool) -> int:
-        """The most that a model with this encoder takes, with or without ranking feedback."""
-        dim = encoder.most_features(self._settings.allow_feature_changes)
-        return Model.max_bytes(dim, self.options, ranks)
-
     def check(self, state: ShardState, where: str) -> None:
         """Raise if the settings contradict a saved state."""
         settings = self._settings
@@ -67,6 +62,8 @@ class ModelFactory:
         for name, model in state.models.items():
             if model.rule != settings.rule:
                 raise _contradiction(where, f"was learned with --rule {model.rule}")
+            if model.events and settings.objective not in ("auto", model.objective):
+                raise _contradiction(where, f"has --objective {model.objective} in model {name!r}")
             encoding = model.encoder.encoding
             may_have_grown = settings.allow_feature_changes or not encoding.is_plain
             if settings.dim not in (None, model.dim) and not may_have_grown:

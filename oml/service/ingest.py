@@ -11,7 +11,6 @@ from oml.clock import Clock
 from oml.config.declare import MEGABYTE
 from oml.config.settings import Settings
 from oml.core.feedback import Feedback
-from oml.core.kinds import EXACT
 from oml.events.decode import Decoded, Decoder, warm_up
 from oml.events.event import Event, Rows
 from oml.events.faults import Fault
@@ -118,7 +117,7 @@ class Ingest:
         if len(runs) > 1:  # a call into the model costs as much as a hundred events
             parts = (Feedback.join(list(same)) for _, same in groupby(parts, lambda f: f.dim))
         for feedback in parts:
-            self.jobs.teach(shard, name, model, feedback)
+            self.jobs.learn(shard, name, model, feedback)
         if faults or share.broken:
             found = faults | {item: broken[item] for item in share.broken}
             items, good = sorted(found), np.setdiff1d(share.items(), list(faults), True)
@@ -143,7 +142,7 @@ class Ingest:
             return fault
         if isinstance(encoder := self._assembler.first(event), Fault):
             return encoder
-        if fault := self._reserve(self.factory.max_bytes(encoder, event.kind != EXACT)):
+        if fault := self._reserve(self.factory.create(encoder).nbytes):
             return fault
         if guesses_width and not self._said_width:
             self._said_width = True
@@ -166,19 +165,20 @@ class Ingest:
 
     def _reserve(self, size: int) -> Fault | None:
         settings, shards = self.settings, list(self.ownership.shards.values())
-        owned = [(shard.name, shard.epoch.number, shard.removed) for shard in shards]
+        owned: list[object] = [(shard.name, shard.epoch.number, shard.removed) for shard in shards]
+        owned.append((self.publisher.counts.events**8).bit_length())  # models grow as they learn
         counted, count, used = self._use
         if counted != owned:
             models = [model for shard in shards for model in shard.state.models.values()]
             count = len(models)
-            used = sum(self.factory.max_bytes(each.encoder, each.has_ranker) for each in models)
+            used = sum(each.nbytes for each in models)
             self._use = owned, count, used
         if count >= settings.max_models:
             return Fault("too_many_models", f"--max-models is {settings.max_models}")
         if used + size > settings.max_memory_mb * MEGABYTE:
             return Fault(
                 "too_many_models",
-                f"its model could take {size / MEGABYTE:.1f} MB beside {used / MEGABYTE:.0f} MB; "
+                f"its model would take {size / MEGABYTE:.1f} MB beside {used / MEGABYTE:.0f} MB; "
                 f"--max-memory-mb is {settings.max_memory_mb:g}",
             )
         self._use = owned, count + 1, used + size

@@ -12,7 +12,6 @@ from oml.config.settings import Settings
 from oml.core.feedback import Feedback
 from oml.core.refit.job import RefitOutcome
 from oml.model.model import Model
-from oml.model.regret import Known
 from oml.service.ownership import Ownership, Shard
 from oml.service.publisher import Publisher
 from oml.service.view import RefitNote
@@ -60,7 +59,7 @@ class Jobs:
         self._advised: set[tuple[str, str]] = set()
         self._first_turn = clock.monotonic() + repeatable * settings.regret_every_seconds
 
-    def teach(self, shard: Shard, name: str, model: Model, feedback: Feedback) -> None:
+    def learn(self, shard: Shard, name: str, model: Model, feedback: Feedback) -> None:
         """Let a model learn these events, and see to the refits and solves that fall due."""
         address = shard.name, name
         while self.repeatable and (due := model.events_until_refit()) is not None:
@@ -131,11 +130,7 @@ class Jobs:
         return False
 
     def _start(self, address: _Address, model: Model, job: Job, *, is_refit: bool) -> None:
-        if isinstance(job, Known):  # not worth starting a worker for
-            future: Future[Any] = Future()
-            future.set_result(job.result)
-        else:
-            future = self._worker.submit(job)
+        future = self._worker.submit(job)
         self._task = _Task(address, model, is_refit, future, self._clock.monotonic())
         self._last_was_refit = is_refit
         if is_refit:

@@ -15,7 +15,6 @@ from oml.core.regret.comparator import congruence, gram_of, pack, solve_gram, sq
 from oml.core.regret.hindsight import Sample
 from oml.model.model import Model
 from oml.model.options import ModelOptions
-from oml.model.regret import RegretBook
 from tests.model.streams import Stream, feed, learned, leaves, planted, solved, with_labels
 
 
@@ -332,8 +331,8 @@ def test_a_wide_models_state_is_bounded_and_does_not_depend_on_batches_or_restar
         feed(pieces, stream.cut(start, start + 777), batch=100)
         pieces = Model.from_state(pieces.state())
     assert solved(pieces).regret == whole.view().regret
-    held = sum(np.asarray(value).nbytes for _, value in leaves(whole.state()["regret"]))
-    assert held <= 1.01 * RegretBook.max_bytes(60, options)
+    held = sum(np.asarray(value).nbytes for _, value in leaves(whole.state()["learner"]["past"]))
+    assert held <= 8 * (60 * 60 + (256 + 240) * 64)  # a matrix, the buffer and the sample
 
 
 @pytest.mark.parametrize(

@@ -49,13 +49,22 @@ def test_a_mix_does_not_depend_on_batches_or_restores(bounds):
     assert whole.view().target_sum == pytest.approx(distances.value.sum())
 
 
-def test_losses_start_again_when_d_follows_flags():
-    model = taught(of_kind("similar", 1000))
-    late = model.refit_job().run()
-    model.learn(of_kind("d", 1))
-    view = model.view()
-    assert (view.ranks, view.events, view.loss) == (False, 1001, view.recent_loss)
-    assert model.finish_refit(late).reason == "stale"
+@pytest.mark.parametrize("batch", [1, 1000])
+@pytest.mark.parametrize(("first", "most"), [("similar", "d"), ("d", "clicks")])
+def test_a_model_is_as_if_its_objective_had_been_set(first, most, batch):
+    events = Feedback.join([of_kind(first, 10, seed=1), of_kind(most, 300)])
+    found = taught(events, batch)
+    assert found.objective == ("distances" if most == "d" else "ranking")
+    assert_same_state(found.state(), taught(events, objective=found.objective).state())
+    assert found.take_totals()[0] == 310
+
+
+@pytest.mark.parametrize(("dim", "options"), [(384, ModelOptions.for_many), (1536, ModelOptions)])
+def test_a_wide_ranker_has_refits_and_regret(dim, options):
+    model = Model(dim, options())
+    model.learn(of_kind("triplet", 450, dim=dim))
+    assert model.refit_job()
+    assert solved(model).regret.events > 250
 
 
 @pytest.mark.parametrize("kind", ["d", "clicks"])
@@ -87,21 +96,18 @@ def test_changes_rise_with_what_a_snapshot_must_hold_and_with_nothing_else():
     assert seen == sorted(set(seen))
 
 
-@pytest.mark.parametrize("dim", [4, 64])
-def test_memory_stays_within_what_was_promised_with_both_learners(dim):
-    ranking = shuffled(*(of_kind(kind, 500, seed, dim) for seed, kind in enumerate(KINDS)))
-    events, options = Feedback.join([ranking, of_kind("d", 2000, 9, dim)]), ModelOptions.for_many()
+@pytest.mark.parametrize(("dim", "count"), [(4, 10), (20, 5000), (64, 3000)])
+@pytest.mark.parametrize("kind", ["d", "clicks", "label"])
+def test_nbytes_is_what_a_model_holds(kind, dim, count):
+    events, options = of_kind(kind, count, dim=dim), ModelOptions.for_many()
     Model(dim, options).learn(events)
     tracemalloc.start()
     try:
         model = Model(dim, options)
         model.learn(events)
-        model.learn(ranking[:500])
         view = model.view()
         held = tracemalloc.get_traced_memory()[0]
     finally:
         tracemalloc.stop()
-    assert view.events == 5000
-    assert (
-        Model.max_bytes(dim, options, ranks=True) / 4 < held < Model.max_bytes(dim, options, True)
-    )
+    assert view.events == count
+    assert model.nbytes == pytest.approx(held, rel=0.2, abs=20_000)

@@ -1,6 +1,5 @@
 import dataclasses
 import math
-import tracemalloc
 
 import numpy as np
 import pytest
@@ -9,7 +8,7 @@ from hypothesis import strategies as st
 
 from oml.core.limits import MAX_TARGET, MAX_VALUE
 from oml.core.online.learner import Learner
-from oml.model.model import Model, warm_up
+from oml.model.model import Model
 from oml.model.options import ModelOptions
 from oml.model.totals import ERROR_BUCKETS
 from oml.records.encoder import Encoder
@@ -216,28 +215,11 @@ def test_everything_stays_finite_at_any_magnitude(rule, exact_dim, dim, seed, wi
             assert np.isfinite(value).all(), key
 
 
-@pytest.mark.parametrize("dim", [16, 20])
-def test_memory_stays_within_what_was_promised(dim):
-    options, stream = ModelOptions.for_many(refit=False), planted(dim, 20_000)
-    options = dataclasses.replace(options, regret_sample_bytes=200_000)
-    warm_up()
-    feed(Model(dim, options), stream.cut(0, 3000))
-    tracemalloc.start()
-    try:
-        model = Model(dim, options)
-        young = tracemalloc.get_traced_memory()[0]
-        feed(model, stream)
-        view = model.view()
-        old = tracemalloc.get_traced_memory()[0]
-    finally:
-        tracemalloc.stop()
-    assert view.events == 20_000
-    assert young < old / 4
-    assert old <= Model.max_bytes(dim, options)
-
-
 def test_a_thousand_models_of_16_features_fit_in_350_mb():
-    assert 1000 * Model.max_bytes(16, ModelOptions.for_many()) < 350e6
+    model = Model(16, ModelOptions.for_many(refit=False))
+    young = model.nbytes
+    feed(model, planted(16, 20_000))
+    assert 4 * young < model.nbytes < 350e3
 
 
 @pytest.mark.parametrize("name", ["refit_every_events", "buffer_bytes", "regret_window"])

@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from oml.core.history import Scored
 from oml.core.refit import candidates
 from oml.core.refit.evidence import NEEDED, TrackRecord, compare
 from oml.model.model import Model
@@ -25,7 +24,7 @@ def with_a_winning_refit(stream, **options):
     while True:
         model.learn(stream.cut(model.events, model.events + model.events_until_refit()).feedback())
         result = pickle.loads(pickle.dumps(model.refit_job())).run()
-        if result.matrix is not None:
+        if result.winner is not None:
             return model, result
         model.finish_refit(result)
 
@@ -59,10 +58,10 @@ def test_similar_events_are_refitted_with_bounds_or_mixed(share, bounds):
 def test_a_dropped_refit_leaves_the_learner_untouched():
     model = Model(3, ModelOptions())
     model.learn(planted(3, 20_000).feedback())
-    before = model.state()["learner"]
+    before = model.state()["learner"]["update"]
     outcome = model.finish_refit(model.refit_job().run())
     assert (outcome.reason, outcome.adopted) == ("not_better", False)
-    assert_same_state(model.state()["learner"], before)
+    assert_same_state(model.state()["learner"]["update"], before)
 
 
 def test_events_that_arrive_during_a_refit_are_learned_on_top_of_it_and_counted_once():
@@ -82,11 +81,11 @@ def test_a_refit_is_stale_once_those_events_have_left_the_buffer():
     stream = planted(16, 10_000)
     model, result = with_a_winning_refit(stream, buffer_bytes=200_000)
     model.learn(stream.cut(model.events).feedback())
-    before = model.state()["learner"]
+    before = model.state()["learner"]["update"]
     outcome = model.finish_refit(result)
     assert (outcome.reason, outcome.adopted) == ("stale", False)
     assert "no longer holds" in outcome.detail
-    assert_same_state(model.state()["learner"], before)
+    assert_same_state(model.state()["learner"]["update"], before)
 
 
 def test_a_refit_is_stale_after_another_was_adopted():
@@ -123,8 +122,7 @@ def test_the_verdict_does_not_depend_on_units():
 
 def test_one_event_cannot_win_a_refit():
     target = np.r_[1e9, np.ones(99)]
-    events = Scored(np.ones((100, 1)), target, np.ones(100), np.zeros(100, np.int8))
-    saved, score = compare(events, events.predicted, target)
+    saved, score = compare((target - 1) ** 2, np.zeros(100))
     assert (saved, score) == (1, 1)
     assert not TrackRecord().after(score, 1).convinces(score)
 
@@ -143,7 +141,7 @@ def test_repeats_are_no_evidence_for_a_refit():
     stream = planted(4, 1000)
     model = Model(4, ModelOptions())
     model.learn(Stream(*(array.repeat(10, axis=0) for array in stream)).feedback())
-    job = model.refit_job()
+    job = model.refit_job().problem
     assert np.array_equal(job.events.target, stream.d)
     assert job.new_events == 1000
 

@@ -5,7 +5,7 @@ import pytest
 from river import checks
 
 from oml.core.feedback import Feedback
-from oml.core.feedback_learner import FeedbackLearner
+from oml.core.learners import make_learner
 from oml.river import MetricDistance, MetricKNNClassifier, MetricLearner
 from tests.model.streams import KINDS, of_kind
 
@@ -37,7 +37,7 @@ def test_rivers_own_checks():
 
 @pytest.mark.parametrize("kind", ["d", *KINDS])
 def test_it_learns_each_kind_as_the_library_does(kind):
-    feedback, model, learner = of_kind(kind, 500), MetricLearner(), FeedbackLearner(6)
+    feedback, model, learner = of_kind(kind, 500), MetricLearner(), make_learner(6)
     for event in events(kind, feedback):
         model.learn_one(event)
     learner.learn(Feedback.labelled(feedback.x, feedback.value) if kind == "label" else feedback)

@@ -41,13 +41,12 @@ def test_regret_is_solved_no_more_often_than_asked(site):
     assert instance.view.models["default"].regret.events > 150
 
 
-def test_regret_that_is_known_needs_no_worker(site):
+def test_a_rankers_regret_is_solved_too(site):
     instance = site.start(refit=False)
     flags = [{"x": e["x"], "y": e["y"], "similar": e["d"] < 5} for e in events(300)]
     site.topic.send(encoded(flags))
     instance.run_for(2)
     assert instance.view.models["default"].regret.events > 150
-    assert not instance.worker.jobs
 
 
 def test_advice_names_its_model_and_is_given_once(site, caplog):

@@ -17,7 +17,6 @@ from threadpoolctl import threadpool_limits
 
 from oml import OnlineMetric
 from oml.core.feedback import Feedback
-from oml.core.feedback_learner import FeedbackLearner
 from oml.core.kinds import SCORE
 from oml.core.ranking import Ranker
 from oml.core.ranking.position import Position
@@ -154,12 +153,12 @@ def speed(data: Path | None, seed: int) -> None:
     streams["Labels"] = Feedback.labelled(x + 1e-3 * y, rng.integers(60, size=len(x)).tolist())
     del streams["Sorted labels"]
     for name, feedback in streams.items():
-        learner = FeedbackLearner(384)
+        learner = Ranker(384)
         learner.learn(feedback[:EVENTS])
         each = seconds(learner.learn, feedback[EVENTS:]) / EVENTS
         row(name, [f"{1e6 * each:.0f}", f"{unit / each:.2f}"])
-    if learner.ranker and (job := learner.ranker.refit_job()):
-        print(f"\nA refit takes {seconds(job.run):.2f} s.")
+    if problem := learner.refit():
+        print(f"\nA refit takes {seconds(problem.trial):.2f} s.")
 
 
 def seconds(work: Callable[..., object], *arguments: object) -> float:

@@ -40,7 +40,8 @@ class Planted:
             batch = self.batch()
             for model in models:
                 model.learn(batch)
-        return [model.regret_job().run().lifetime for model in models]
+        results = (job.run() for model in models if (job := model.regret_job()))
+        return [result.lifetime for result in results if result.lifetime]
 
 
 def _row(labels: str, found: np.ndarray) -> None:

@@ -1,7 +1,6 @@
 """The online learner behind the library, the river adapters and the service."""
 
 import logging
-from dataclasses import dataclass
 from math import sqrt
 from numbers import Integral
 from typing import Any, Self
@@ -20,36 +19,12 @@ from oml.core.online.scores import BASELINE, PREDICTED, ROWS, TARGET
 from oml.core.online.targets import WARM_UP
 from oml.core.online.update import LEARN, PREDICT, RELEARN, compiled_loop
 from oml.core.online.workspace import Workspace
+from oml.core.protocol import Stats
 from oml.migrations.learner import STEPS
 from oml.migrations.runner import upgraded
 
 log = logging.getLogger(__name__)
 _LEAST_GAP, _GAPS = 256, 4  # the mean takes the served matrix whenever the events grow by a quarter
-
-
-@dataclass(frozen=True, slots=True)
-class Stats:
-    """How learning is going."""
-
-    events: int
-    ready: bool
-    """The warm-up is over."""
-    eta: float
-    """The last step's η; under `auto`, for targets whose typical size is 1."""
-    eta_min: float
-    capped_steps: int
-    """Steps that were shortened to stay under the ceiling."""
-    held_steps: int
-    """Steps of the paper rule that its guard changed."""
-    drift_resets: int
-    repairs: int
-    adoptions: int
-    max_squared_norm: float
-    """The largest ‖z‖² so far: Theorem 2's R²."""
-    bounds: tuple[float, float]
-    """(u, ℓ) in force."""
-    as_printed: bool
-    """Every step so far was Algorithm 2's own from I/n, on an event with a d."""
 
 
 class Learner:

@@ -30,7 +30,11 @@ class Base(Saved):
     Each point counts once, so that it describes the catalogue rather than the traffic.
     """
 
-    def __init__(self, dim: int, prior: Any) -> None:
+    asked = "auto"
+    """The base that the user named."""
+
+    def __init__(self, dim: int, prior: Any, asked: str = "auto") -> None:
+        self.asked = asked
         if isinstance(prior, str) and prior not in priors.NAMES:
             raise ValueError(f"prior must be one of {priors.NAMES} or a matrix, not {prior!r}")
         is_matrix = not (prior is None or isinstance(prior, str))
@@ -112,7 +116,8 @@ class Base(Saved):
             self.basis[old:, old:] = np.eye(count)
 
     def _rescale(self) -> None:
-        if self.prior == "identity" or (self.prior == "diagonal" and self.unit_lead > 0):
+        is_cosine = self.unit_lead > 0 if self.asked == "auto" else self.asked == "cosine"
+        if self.prior == "identity" or (self.prior == "diagonal" and is_cosine):
             self.scale = np.ones(len(self.scale))
             return
         deviation = np.sqrt(self.variance)

@@ -8,24 +8,29 @@ import numpy as np
 
 from oml.core.arrays import Floats
 from oml.core.feedback import Feedback
+from oml.core.kinds import EXACT
 from oml.core.limits import MAX_DIM
 from oml.core.metric import Metric
+from oml.core.protocol import RankScores, Stats
 from oml.core.ranking.base import Base
 from oml.core.ranking.block import Block, Comparisons, right
 from oml.core.ranking.candidate import Candidate
 from oml.core.ranking.intake import BLOCK, Arrival, Intake
 from oml.core.ranking.position import Position
-from oml.core.ranking.recent import Recent, Regret, Served
-from oml.core.ranking.refit import FEWEST_ROWS, RefitJob, RefitResult
+from oml.core.ranking.recent import RankingRegret, Recent, Served
+from oml.core.ranking.refit import FEWEST_ROWS, RankingRefit
 from oml.core.ranking.threshold import Threshold
 from oml.core.ranking.trust import TRIAL, Trust
-from oml.core.refit.job import RefitOutcome
 from oml.core.verdict import FEWEST_EVENTS, Evidence, Verdict
 
 STATE_VERSION = 1
 BUDGET = 8 << 20
 """Bytes for past events: half for the latest blocks, and half for labelled points."""
 _RIDGE = 1e-9  # keeps the served matrix positive definite whatever rounding has done
+_D_AS_ORDER = (
+    "the metric learns an order, so d is learned for its order and not for its scale. To fit d, "
+    "set the objective of a new model to distances."
+)
 _PARTS: dict[str, Any] = {
     "intake": Intake,
     "base": Base,
@@ -57,10 +62,15 @@ class Ranker:
     Nothing depends on how the stream is cut into calls, or on a restore.
     """
 
-    def __init__(self, dim: int, prior: Any = None, budget: int = BUDGET) -> None:
+    objective, rule = "ranking", "auto"
+    advice: str | None = None
+
+    def __init__(
+        self, dim: int, prior: Any = None, budget: int = BUDGET, base: str = "auto"
+    ) -> None:
         _check_dim(dim)
         self._intake, self._recent = Intake(dim, budget // 2), Recent(budget // 2)
-        self._base, self._candidate = Base(dim, prior), Candidate(dim)
+        self._base, self._candidate = Base(dim, prior, base), Candidate(dim)
         self._trust, self._threshold, self._evidence = Trust(), Threshold(), Evidence()
         self._position = Position()
         self._cache: dict[str, Any] = {}
@@ -86,15 +96,17 @@ class Ranker:
         """How far the served metric has left the base, from 0 to 1."""
         return self._trust.share
 
-    def learn(self, feedback: Feedback, predicted: Floats | None = None) -> Losses:
+    def learn(self, feedback: Feedback, predicted: Floats | None = None) -> RankScores:
         """Take events, and give the losses of the blocks that they complete.
 
         `predicted`, if given, is filled with each event's served squared distance from x to its
         first other point, before that event was learned.
         """
         if feedback.dim != self.dim:
-            raise ValueError(f"events of {feedback.dim} features do not fit a model of {self.dim}")
-        first, done, losses = self.events, 0, []
+            self.grow(feedback.dim - self.dim)
+        if EXACT in feedback.kind.tobytes():
+            self.advice = _D_AS_ORDER
+        first, done, losses = self.events, 0, [_NO_LOSSES]
         for last, arrival in self._intake.take(feedback):
             if predicted is not None:
                 part = slice(done, done := last - first + 1)
@@ -102,7 +114,12 @@ class Ranker:
             losses.append(self._learn(arrival))
         if predicted is not None:
             predicted[done:] = self._predict(feedback[done:] if done else feedback)
-        return Losses(*map(np.concatenate, zip(*losses, strict=True))) if losses else _NO_LOSSES
+        return RankScores(feedback, *map(np.concatenate, zip(*losses, strict=True)))
+
+    def calibrate(self, points: np.ndarray) -> None:
+        """Start the base from a sample of the catalogue."""
+        self._base.observe(points.astype(np.float64), points[:0])
+        self._cache = {}
 
     def metric(self) -> Metric:
         """What is served."""
@@ -127,26 +144,26 @@ class Ranker:
             return verdict
         return replace(verdict, name="no_better", gain=0.0, low=0.0, high=0.0)
 
-    def regret(self) -> Regret | None:
-        """A lower bound on regret over the latest events, or None if none has been scored."""
-        if "regret" not in self._cache:
-            self._cache["regret"] = self._recent.regret(self._candidate.average)
-        return self._cache["regret"]
+    def stats(self) -> Stats:
+        return Stats()
 
-    def refit_job(self) -> RefitJob | None:
-        """A refit to run anywhere, or None if there are too few events."""
-        return RefitJob(list(self._recent.served)) if self._recent.rows >= FEWEST_ROWS else None
+    def regret(self) -> RankingRegret | None:
+        """Over the latest events, if any has been scored."""
+        served = list(self._recent.served)
+        return RankingRegret(served, self._candidate.average.copy()) if served else None
 
-    def finish_refit(self, result: RefitResult) -> RefitOutcome:
-        """Adopt a refit that won, unless features have been added meanwhile."""
-        if result.winner is None:
-            return result.outcome
-        candidate, trust = result.winner
+    def refit(self) -> RankingRefit | None:
+        """On the latest blocks, if there are enough."""
+        return RankingRefit(list(self._recent.served)) if self._recent.rows >= FEWEST_ROWS else None
+
+    def adopt(self, winner: tuple[Candidate, Trust]) -> str | None:
+        """Continue from a refit that won, unless features have been added meanwhile."""
+        candidate, trust = winner
         if len(candidate.latest) != self.dim:
-            return RefitOutcome(False, "stale", "Features were added during the refit.", None)
+            return "Features were added during the refit."
         self._candidate = Candidate.from_state(candidate.state())
         self._trust, self._cache = Trust.from_state(trust.state()), {}
-        return result.outcome
+        return None
 
     def grow(self, count: int) -> None:
         """Add `count` features after the others. Earlier points say nothing about them."""
@@ -163,7 +180,7 @@ class Ranker:
     def state(self) -> dict[str, Any]:
         """Everything that `from_state` needs to resume bit for bit, as copies."""
         parts = {name: getattr(self, f"_{name}").state() for name in _PARTS}
-        return {"version": STATE_VERSION, **parts}
+        return {"objective": self.objective, "version": STATE_VERSION, **parts}
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:

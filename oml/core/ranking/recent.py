@@ -8,8 +8,9 @@ import numpy as np
 
 from oml.core.arrays import Floats
 from oml.core.ranking.block import Block, Comparisons
+from oml.core.regret.job import Regret, RegretResult
 
-MOST_ROWS = 4096
+LEAST_ROWS, MOST_ROWS = 384, 4096
 
 
 class Served(NamedTuple):
@@ -28,21 +29,24 @@ class Served(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Regret:
-    """The served metric's loss on the latest events, against that of one fixed matrix."""
+class RankingRegret:
+    """Over the latest blocks, against the better of the base and the matrix factor · factorᵀ."""
 
-    events: int
-    loss: float
-    fixed_loss: float
+    served: list[Served]
+    factor: np.ndarray
 
-    @property
-    def lower(self) -> float:
-        """A lower bound on regret there: the best fixed matrix loses no more than this one."""
-        return self.loss - self.fixed_loss
+    def solve(self) -> RegretResult:
+        losses, fixed = np.concatenate([served.losses for served in self.served]), np.zeros(2)
+        for block in map(Served.block, self.served):
+            comparisons = Comparisons(block)
+            for place, mapped in enumerate((block.points, block.points @ self.factor)):
+                fixed[place] += comparisons.losses(comparisons.margins(mapped)).sum()
+        loss, least = float(losses.sum()), float(fixed.min())
+        return RegretResult.over(Regret.against_one(loss, least, len(losses)))
 
 
 class Recent:
-    """As many blocks as fit in `budget` bytes, up to `MOST_ROWS` rows."""
+    """As many blocks as fit in `budget` bytes, from what a refit needs up to `MOST_ROWS` rows."""
 
     def __init__(self, budget: int) -> None:
         self.budget = budget
@@ -52,25 +56,15 @@ class Recent:
     @staticmethod
     def max_bytes(dim: int, budget: int) -> int:
         """The most that it holds."""
-        return min(budget, MOST_ROWS * _row_bytes(dim))
+        return min(max(budget, LEAST_ROWS * _row_bytes(dim)), MOST_ROWS * _row_bytes(dim))
 
     def add(self, served: Served) -> None:
         """Keep a block, in place of the oldest if there is no room."""
         self.served.append(served)
         self.rows += len(served.kind)
-        while self.rows > min(self.budget // _row_bytes(served.points.shape[1]), MOST_ROWS):
+        affordable = self.budget // _row_bytes(served.points.shape[1])
+        while self.rows > min(max(affordable, LEAST_ROWS), MOST_ROWS):
             self.rows -= len(self.served.popleft().kind)
-
-    def regret(self, factor: np.ndarray) -> Regret | None:
-        """Against the better of the base and the matrix factor · factorᵀ."""
-        losses, fixed = [served.losses for served in self.served], np.zeros(2)
-        if not (events := sum(map(len, losses))):
-            return None
-        for block in map(Served.block, self.served):
-            comparisons = Comparisons(block)
-            for place, mapped in enumerate((block.points, block.points @ factor)):
-                fixed[place] += comparisons.losses(comparisons.margins(mapped)).sum()
-        return Regret(events, float(np.concatenate(losses).sum()), float(fixed.min()))
 
     def grow(self, count: int) -> None:
         """Add features, in which the kept points do not differ."""

@@ -5,7 +5,7 @@ from math import sqrt
 
 import numpy as np
 
-from oml.core.history import Scored
+from oml.core.arrays import Floats
 
 NEEDED = 2.5
 """The standard errors by which a candidate must win."""
@@ -13,18 +13,18 @@ _MEMORY = 0.8  # the weight that earlier refits' scores keep at each refit
 _MOST = 3.0  # the largest score that is remembered
 
 
-def compare(events: Scored, live: np.ndarray, candidate: np.ndarray) -> tuple[float, float]:
+def compare(live: Floats, candidate: Floats, shared: Floats | float = 1.0) -> tuple[float, float]:
     """The share of the live model's loss that the candidate saves, and its standard score.
 
     The score is Σg / √Σg² for the gains g on each event. Unlike Student's t it needs no light
     tails: no single event can add more than 1 to it.
     """
-    gain = events.errors(live) ** 2 - events.errors(candidate) ** 2
+    gain = live - candidate
     if not gain.any():
         return 0.0, 0.0
     unit = gain / np.abs(gain).max()
-    saved = gain.sum() / max(events.loss(live), 1e-3 * events.loss(candidate))
-    return float(saved), float(unit.sum() / np.linalg.norm(unit))
+    saved = gain.sum() / max(live.sum(), 1e-3 * candidate.sum())
+    return float(saved), float(unit.sum() / np.linalg.norm(shared * unit))
 
 
 @dataclass(frozen=True, slots=True)

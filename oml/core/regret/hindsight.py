@@ -46,11 +46,6 @@ class Moments:
         no_memory_yet = np.broadcast_to(0.0, unknowns(unknowns(dim) + 1))
         return cls(forward, back, scatter, no_memory_yet)
 
-    @staticmethod
-    def max_bytes(dim: int) -> int:
-        """The memory that it takes."""
-        return 8 * (unknowns(unknowns(dim) + 1) + 3 * dim * dim)
-
     @property
     def gram(self) -> np.ndarray:
         """See `gram_of`."""

@@ -35,10 +35,6 @@ class Sketch:
         sample = Sample(dim, _capacity(dim, budget), favours_early=True)
         return cls(sample, np.broadcast_to(0.0, (dim, dim)))
 
-    @staticmethod
-    def max_bytes(dim: int, budget: int) -> int:
-        return 8 * dim * dim + _capacity(dim, budget) * Sample.row_bytes(dim)
-
     @property
     def events(self) -> int:
         return self.sample.events

@@ -118,7 +118,7 @@ def test_losses_are_those_of_the_served_metric_before_it_learned():
         event = feedback[at : at + 1]
         near, far = ranker.metric().squared_distance(event.x[0], event.others)
         expected.append(near > far)
-        given.append(ranker.learn(event))
+        given.append(ranker.learn(event)[1:])
     served, base, at = map(np.concatenate, zip(*given, strict=True))
     assert at.tolist() == list(range(len(at)))
     # The base's scales are brought up to date before a block is scored, which turns a few.

@@ -1,67 +1,38 @@
-"""What a model keeps of its pairs so that regret can be solved, and the last solution."""
+"""What the distance learner keeps of its pairs, for refits and regret."""
 
 import copy
-from dataclasses import asdict, dataclass
 from typing import Any, Self
 
 import numpy as np
 
 from oml.core.history import History
-from oml.core.online.learner import Learner
-from oml.core.ranking import Ranker
+from oml.core.online.learner import Learner as LogDet
+from oml.core.options import LearnerOptions
+from oml.core.refit.distances import FEWEST_EVENTS, DistanceRefit, Winner, events_within
 from oml.core.regret.comparator import unknowns
+from oml.core.regret.distances import SAMPLE_PER_UNKNOWN, DistanceRegret, Hindsight
 from oml.core.regret.hindsight import Moments, Sample
-from oml.core.regret.job import (
-    SAMPLE_PER_UNKNOWN,
-    Hindsight,
-    Regret,
-    RegretJob,
-    RegretResult,
-    result_over,
-)
 from oml.core.regret.sketch import Sketch
-from oml.model.options import ModelOptions
-from oml.model.refits import affordable_pairs, refit_events
 
 _FOLD = 4096  # pairs pass from the history to the statistics this many at a time, to cost little
 _FIRST_FOLD = 1024  # the first do so sooner, since they settle the method
-_UNSOLVED = RegretResult(0, None, None, None)
+_REHEARSED = 500  # the most pairs from before a refit that are learned again after it
+_FEWEST_HELD = 256  # enough for a refit, and for some pairs that arrive while it runs
 
 
-@dataclass(frozen=True, slots=True)
-class Known:
-    """A job whose result is there already."""
+class Past:
+    """The latest pairs themselves, and statistics of all of them."""
 
-    result: RegretResult
-
-    def run(self) -> RegretResult:
-        return self.result
-
-
-class RegretBook:
-    """It holds the history of recent pairs, which refits use too."""
-
-    def __init__(self, dim: int, options: ModelOptions) -> None:
+    def __init__(self, dim: int, options: LearnerOptions) -> None:
         self._dim, self._options = dim, options
         self.history = History(dim, _history_capacity(dim, options))
-        self.pairs = 0
-        """How many it has been given."""
-        self.solved = _UNSOLVED
+        self._pairs = self._pairs_at_refit = 0
         self._hindsight: Hindsight | None = None  # until the first pairs pass to it
         self._pending = 0  # the last pairs of the history, which hindsight does not hold yet
 
-    @staticmethod
-    def max_bytes(dim: int, options: ModelOptions) -> int:
-        budget = statistics = options.regret_sample_bytes
-        if dim <= options.regret_exact_dim:
-            statistics = Moments.max_bytes(dim)
-        elif budget and not _sample_capacity(dim, options):
-            statistics = Sketch.max_bytes(dim, budget)
-        return _history_capacity(dim, options) * History.row_bytes(dim) + statistics
-
     def add(self, z: np.ndarray, kind: np.ndarray, scores: np.ndarray) -> None:
         """Keep pairs, with the learner's scores for them."""
-        self.pairs += len(kind)
+        self._pairs += len(kind)
         start = 0
         while (end := start + self._fold_size - self._pending) <= len(kind):
             self.history.append(z[start:end], kind[start:end], scores[:, start:end].copy())
@@ -72,23 +43,46 @@ class RegretBook:
         self.history.append(z, kind, scores)
         self._pending += len(kind)
 
-    def job(self, events: int, eta_min: float | None, learner: Learner | None) -> RegretJob | None:
-        """A solve for a model of so many events, or None with no pairs or with regret off."""
+    def refit(self, update: LogDet) -> DistanceRefit | None:
+        new_pairs, self._pairs_at_refit = self._pairs - self._pairs_at_refit, self._pairs
+        if len(self.history) < FEWEST_EVENTS:
+            return None
+        return DistanceRefit(
+            at_pairs=self._pairs,
+            epoch=_epoch(update),
+            events=self.history.fresh(refit_events(self._dim, self._options)),
+            new_events=self.history.fresh_among(new_pairs),
+            live=update.metric(),
+            under_ceiling=update.rule == "paper",
+            max_projections=self._options.refit_max_projections,
+        )
+
+    def adopt(self, winner: Winner, update: LogDet) -> str | None:
+        """Adopt the matrix, and learn again the pairs that arrived meanwhile; or say why not."""
+        history, arrived = self.history, self._pairs - winner.at_pairs
+        if arrived < 0 or winner.epoch != _epoch(update):
+            return "The model met a drift, grew or was replaced while the refit ran."
+        if arrived > len(history):
+            return (
+                f"{arrived:,} events arrived while the refit ran, and the buffer of "
+                f"{len(history):,} no longer holds all that it would have to learn again."
+            )
+        # Adopting clears the learner's running estimates of its own scale. Without some earlier
+        # events to rebuild them, the next extreme event would set them alone.
+        again = history.fresh(history.fresh_among(arrived) + min(winner.at_pairs // 5, _REHEARSED))
+        update.adopt(winner.matrix)
+        update.relearn(again.z, again.target, again.kind)
+        return None
+
+    def regret(self, update: LogDet, eta_min: float | None) -> DistanceRegret | None:
+        """None with no pairs, or with regret off."""
         hindsight = copy.copy(self._hindsight) or _new_hindsight(self._dim, self._options)
-        if hindsight is None or learner is None or not self.pairs:
+        if hindsight is None or not self._pairs:
             return None
         pending = self.history.last(self._pending).with_d()
         window = self.history.last(self._options.regret_window)
-        matrices = learner.metric().get_mahalanobis_matrix(), learner.mean_matrix()
-        return RegretJob(events, hindsight, pending, window, eta_min, *matrices)
-
-    @staticmethod
-    def job_of(ranker: Ranker, events: int) -> Known | None:
-        """Over a ranker's latest events."""
-        if (found := ranker.regret()) is None:
-            return None
-        regret = Regret.against_one(found.loss, found.fixed_loss, found.events)
-        return Known(result_over(regret, events))
+        matrices = update.metric().get_mahalanobis_matrix(), update.mean_matrix()
+        return DistanceRegret(self._pairs, hindsight, pending, window, eta_min, *matrices)
 
     def grow(self, count: int) -> None:
         """Add features in which the pairs so far did not differ.
@@ -107,31 +101,25 @@ class RegretBook:
                 self._hindsight, self._pending = None, len(held["z"])
         self._fold_overflow(held)
 
-    def forget_solution(self) -> None:
-        self.solved = _UNSOLVED
-
     def state(self) -> dict[str, Any]:
         return {
             "history": self.history.state(),
-            "pairs": self.pairs,
+            "pairs": self._pairs,
+            "pairs_at_refit": self._pairs_at_refit,
             "statistics": self._hindsight and self._hindsight.state(),
             "pending_events": self._pending,
-            "last_solved": None if self.solved is _UNSOLVED else asdict(self.solved),
         }
 
     @classmethod
-    def from_state(cls, state: dict[str, Any], dim: int, options: ModelOptions) -> Self:
-        """The book that gave this state, in the sizes of `options`."""
-        book = cls(dim, options)
-        book.history = History.from_state(state["history"], book.history.capacity)
-        book.pairs, book._pending = state["pairs"], state["pending_events"]
-        book._hindsight = _restored_hindsight(state["statistics"], dim, options)
-        book._fold_overflow(state["history"])
-        goes_on = book._hindsight or (not state["statistics"] and _new_hindsight(dim, options))
-        if goes_on and (solved := state["last_solved"]):
-            lifetime = solved["lifetime"] and Regret(**solved["lifetime"])
-            book.solved = RegretResult(**solved | {"lifetime": lifetime})
-        return book
+    def from_state(cls, state: dict[str, Any], dim: int, options: LearnerOptions) -> Self:
+        """The one that gave this state, in the sizes of `options`."""
+        past = cls(dim, options)
+        past.history = History.from_state(state["history"], past.history.capacity)
+        past._pairs, past._pairs_at_refit = state["pairs"], state["pairs_at_refit"]
+        past._pending = state["pending_events"]
+        past._hindsight = _restored_hindsight(state["statistics"], dim, options)
+        past._fold_overflow(state["history"])
+        return past
 
     @property
     def _fold_size(self) -> int:
@@ -150,21 +138,38 @@ class RegretBook:
             self._hindsight.add(pairs)
 
 
-def _sample_capacity(dim: int, options: ModelOptions) -> int:
+def refit_events(dim: int, options: LearnerOptions) -> int:
+    """The most pairs that a refit uses."""
+    work = max(events_within(options.refit_max_projections, dim), 2 * FEWEST_EVENTS)
+    return min(work, _affordable_pairs(dim, options))
+
+
+def _affordable_pairs(dim: int, options: LearnerOptions) -> int:
+    """How many pairs the buffer may hold: what its bytes allow, and always enough for a refit."""
+    return max(options.buffer_bytes // History.row_bytes(dim), _FEWEST_HELD)
+
+
+def _epoch(update: LogDet) -> int:
+    """Rises with each change that voids the evidence for a refit under way."""
+    stats = update.stats()
+    return stats.drift_resets + stats.adoptions + update.dim
+
+
+def _sample_capacity(dim: int, options: LearnerOptions) -> int:
     """The size of the regret sample, or 0 if that would be too small for the dimension."""
     capacity = options.regret_sample_bytes // Sample.row_bytes(dim)
     return capacity if capacity >= max(SAMPLE_PER_UNKNOWN * unknowns(dim), 64) else 0
 
 
-def _history_capacity(dim: int, options: ModelOptions) -> int:
+def _history_capacity(dim: int, options: LearnerOptions) -> int:
     """What the bytes allow, but no more than refits and the regret window can use."""
     wanted = max(options.regret_window, _FOLD)
     if options.refit:
         wanted = max(wanted, 2 * refit_events(dim, options))  # and those that arrive meanwhile
-    return min(wanted, affordable_pairs(dim, options))
+    return min(wanted, _affordable_pairs(dim, options))
 
 
-def _new_hindsight(dim: int, options: ModelOptions) -> Hindsight | None:
+def _new_hindsight(dim: int, options: LearnerOptions) -> Hindsight | None:
     if dim <= options.regret_exact_dim:
         return Moments.empty(dim)
     if capacity := _sample_capacity(dim, options):
@@ -173,7 +178,7 @@ def _new_hindsight(dim: int, options: ModelOptions) -> Hindsight | None:
 
 
 def _restored_hindsight(
-    state: dict[str, Any] | None, dim: int, options: ModelOptions
+    state: dict[str, Any] | None, dim: int, options: LearnerOptions
 ) -> Hindsight | None:
     """No method can be turned into another, so a model keeps the one it has if it can."""
     if state is None:

@@ -1,4 +1,4 @@
-"""Any feedback as similar and dissimilar pairs, for a model that keeps to the pair learner."""
+"""Any feedback as similar and dissimilar pairs, for the distance learner."""
 
 from typing import Any, Self
 
@@ -8,41 +8,41 @@ from oml.core.feedback import Feedback
 from oml.core.kinds import CLICKS, DISSIMILAR, LABEL, SCORE, SIMILAR
 from oml.core.pairs.pool import Pool
 
-PAIRS_PER_POINT = 10
+_TRIPLETS_PER_POINT = 5  # each gives a similar and a dissimilar pair
 _SCORES = 100  # how many earlier scores a new one is ranked among
 
 
-class Flags:
+class Converter:
     """Its pairs do not depend on how the stream is cut."""
 
     def __init__(self, dim: int, budget: int) -> None:
         self._pool = Pool(dim, budget)
         self._scores = np.empty(0)
 
-    def pairs(self, events: Feedback, pairs_per_point: int | None) -> tuple[Feedback, np.ndarray]:
-        """The pairs of these events in order, and each one's event. A d or a flag is kept."""
-        pairs, owners = self._flagged(events)
+    def pairs(self, events: Feedback) -> tuple[Feedback, np.ndarray]:
+        """The pairs of these events in order, and each one's event. A pair stays as it is."""
+        pairs, owners = self._paired(events)
         if len(labelled := np.flatnonzero(events.kind == LABEL)):
-            count = -(-(pairs_per_point or PAIRS_PER_POINT) // 2)
             triplets, points = self._pool.triplets(
-                events.x[labelled], events.value[labelled], count
+                events.x[labelled], events.value[labelled], _TRIPLETS_PER_POINT
             )
-            more, of_triplet = self._flagged(triplets)
+            more, of_triplet = self._paired(triplets)
             owners = np.append(owners, labelled[points][of_triplet])
             order = np.argsort(owners, kind="stable")
             pairs, owners = Feedback.join([pairs, more])[order], owners[order]
-        return pairs.packed(), owners
+        return pairs, owners
 
     def state(self) -> dict[str, Any]:
         return {"pool": self._pool.state(), "scores": self._scores.copy()}
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
-        flags = cls.__new__(cls)
-        flags._pool, flags._scores = Pool.from_state(state["pool"]), np.array(state["scores"])
-        return flags
+        converter = cls.__new__(cls)
+        converter._pool = Pool.from_state(state["pool"])
+        converter._scores = np.array(state["scores"])
+        return converter
 
-    def _flagged(self, events: Feedback) -> tuple[Feedback, np.ndarray]:
+    def _paired(self, events: Feedback) -> tuple[Feedback, np.ndarray]:
         """A pair for each other point, and its event. A page with no click says nothing."""
         owners = events.owners
         kind, value = events.kind[owners], events.value[owners]

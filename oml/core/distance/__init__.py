@@ -1,0 +1,1 @@
+"""The learner that fits squared distances, and what it keeps beside its matrix."""
