@@ -9,10 +9,14 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from oml.core.prints import paired, vector_prints
 from oml.core.rbf.features import Nystrom
+from oml.core.terms import Terms
 
 UNSEEN_WEIGHT = 1e-12
 """An exported matrix gives a feature that never differed this share of the least other weight."""
+_CANCELLED = 1e5  # where qᵀAq is this many times the distances, they are taken from differences
+_ZERO_PRINT = vector_prints(np.zeros((1, 1)))[0]
 
 
 class Metric:
@@ -41,6 +45,8 @@ class Metric:
     """
 
     normalises = False
+    terms: Terms | None = None
+    """What was learned about single items and queries. Only `scores` uses it."""
     kernel: "tuple[Nystrom, Metric] | None" = None
     """Features to add to the points, and a metric on the result. It then gives every distance and
     `transform`, while A and L remain those of the linear metric that it has beaten."""
@@ -65,6 +71,12 @@ class Metric:
         """A copy that measures with `lifted`, between points that `features` has lifted."""
         metric = copy.copy(self)
         metric.kernel = features, lifted
+        return metric
+
+    def with_terms(self, terms: Terms | None) -> Self:
+        """A copy whose `scores` have these terms."""
+        metric = copy.copy(self)
+        metric.terms = terms
         return metric
 
     def prior(self) -> "Metric":
@@ -93,14 +105,42 @@ class Metric:
         candidates: np.ndarray,
         ids: np.ndarray | None = None,
         query_id: int = 0,
+        prepared: np.ndarray | None = None,
     ) -> np.ndarray:
         """What to sort `candidates` by, lowest first: their squared distances from `query`, moved
         by what was learned about these items and this query.
 
         It trusts its input: finite arrays of shapes (dim,) and (rows, dim), in float32 or float64.
-        `ids` and `query_id` are codes of `oml.core.ids`, with 0 for none.
+        `ids` and `query_id` are codes of `oml.core.ids`, with 0 for none. With their rows from
+        `prepare`, a candidate costs O(dim); rows from an earlier version give an estimate.
         """
-        return self.squares(candidates, query)
+        if self.normalises and not query.any():
+            return np.where(candidates.any(axis=1), 1.0, 2.0)
+        squares = None if prepared is None else self._expanded(query, candidates, prepared)
+        if squares is None:
+            squares = self.squares(candidates, query)
+        if self.terms is None or ids is None:
+            return squares
+        prints = vector_prints(candidates) if prepared is None else prepared[:, 2].astype(np.uint64)
+        away = self._rooted(self.placed(query) - self.terms.centre)
+        items = paired(ids, prints)
+        scores = self.terms.moved(squares, away, vector_prints(query[None]), query_id, items)
+        if self.normalises and (zero := prints == _ZERO_PRINT).any():
+            scores[zero] += scores.max()
+        return scores
+
+    def prepare(self, points: np.ndarray) -> np.ndarray:
+        """(rows, 3): what `scores` needs of candidates whatever the query.
+
+        That is the factor that places each, 0 for a zero vector; xᵀAx; and its vector's print.
+        """
+        prepared = np.ones((len(points), 3))
+        if self.normalises:
+            lengths = np.sqrt(np.einsum("ij,ij->i", points, points, dtype=np.float64))
+            prepared[:, 0] = (lengths > 0) / np.where(lengths > 0, lengths, 1)
+        u = self._rooted(self.placed(points))
+        prepared[:, 1], prepared[:, 2] = np.vecdot(u @ self._matrix, u), vector_prints(points)
+        return prepared
 
     def squares(self, x: np.ndarray, y: np.ndarray) -> Any:
         """`squared_distance` of trusted arrays, which broadcast against each other."""
@@ -173,6 +213,10 @@ class Metric:
             features, lifted = self.kernel
             state |= {f"kernel_{name}": array for name, array in vars(features).items()}
             state |= {"lifted_matrix": lifted._matrix, "lifted_root": lifted._root}
+        if terms := self.terms:
+            if max_bytes is not None:
+                terms = terms.within(max_bytes - sum(np.asarray(v).nbytes for v in state.values()))
+            state |= terms.state()
         return state
 
     @classmethod
@@ -187,6 +231,7 @@ class Metric:
         if "lifted_matrix" in state:
             features = Nystrom(*(state[f"kernel_{each.name}"] for each in fields(Nystrom)))
             metric.kernel = features, Metric(state["lifted_matrix"], state["lifted_root"])
+        metric.terms = Terms.from_state(state)
         return metric
 
     def __repr__(self) -> str:
@@ -201,6 +246,24 @@ class Metric:
         if lengths.all():
             return points / lengths
         return np.where(lengths > 0, points / np.where(lengths > 0, lengths, 1), self._nowhere)
+
+    def _expanded(
+        self, query: np.ndarray, candidates: np.ndarray, prepared: np.ndarray
+    ) -> np.ndarray | None:
+        """xᵀAx − 2xᵀAq + qᵀAq, unless a kernel or rounding rules that out."""
+        if self.kernel or not len(candidates):
+            return None
+        u = self._rooted(self.placed(query))
+        pulled = u @ self._matrix
+        own = pulled @ u
+        pulled = pulled * self._root if self._root.ndim == 1 else pulled @ self._root
+        if self.normalises:  # at length one, float32 loses no more than it does in an index
+            pulled = pulled.astype(candidates.dtype)
+        products = prepared[:, 0] * np.vecdot(candidates, pulled)
+        if not prepared[:, 0].all():
+            products[prepared[:, 0] == 0] = self._nowhere @ pulled
+        squares = prepared[:, 1] - 2 * products + own
+        return np.maximum(squares, 0) if own < _CANCELLED * squares.max() else None
 
     def _rooted(self, z: np.ndarray) -> np.ndarray:
         return z * self._root if self._root.ndim == 1 else z @ self._root.T
