@@ -86,6 +86,28 @@ def clicks(clicked: Any, count: int) -> np.ndarray:
     return mask
 
 
+def ids(values: Any, count: int | None, of: str) -> list[Any]:
+    """Text or whole numbers: `count` of them, if that is given."""
+    if isinstance(values, str | bytes) or not isinstance(values, Iterable):
+        raise ValueError(f"ids must be a list, not {values!r:.80}")
+    listed = plain_list(values)
+    if count not in (None, len(listed)):
+        raise ValueError(f"ids has {len(listed)} entries, but {of} has {count} rows")
+    if not set(map(type, listed)) <= {str, int}:
+        for at, value in enumerate(listed):
+            if value is None or not isinstance(value, Hashable) or str(value == value) != "True":
+                raise ValueError(f"ids[{at}] is {value!r:.80}; an id is text or a whole number")
+    return listed
+
+
+def plain_list(values: Any) -> list[Any]:
+    """The entries of a list, an array, or a column of pandas, Polars or Arrow."""
+    for method in ("tolist", "to_pylist"):
+        if hasattr(values, method):
+            return getattr(values, method)()
+    return list(values)
+
+
 def label(value: Any, what: str) -> Hashable:
     """`value`, if it can name a class. None, NaN and pandas' NA mark a missing label."""
     if value is None or not isinstance(value, Hashable) or str(value == value) != "True":

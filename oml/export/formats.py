@@ -1,8 +1,9 @@
-"""The export format: the same flat fields as JSON or as .npz. docs/export.md lists them."""
+"""The export format: the same flat fields as JSON or as .npz. docs/using.md lists them."""
 
 import io
 import json
 import zlib
+from dataclasses import replace
 from pathlib import Path
 from typing import IO, Any
 
@@ -10,12 +11,15 @@ import msgspec
 import numpy as np
 
 from oml import __version__
+from oml.core.metric import Metric
 from oml.errors import InputError, SettingsError
+from oml.export import parts
 from oml.export.saved import SavedMetric
 from oml.records.encoding import Encoding
 from oml.storage.durable import replacing
 
-FORMAT = 1
+FORMAT = 2
+"""A metric that is a matrix and no more is still written as format 1."""
 _MARK = "oml_export"
 """The field that marks a file as an export. Its value is the format."""
 _ARRAYS = (
@@ -24,6 +28,8 @@ _ARRAYS = (
 )
 _ENCODING = ("encoding", "encoding_checksum")
 """A reader that knows nothing of these can still use the export, on encoded points."""
+_AS_TEXT = ("encoding", "parts")
+"""In .npz, these are JSON."""
 _TOLERANCE = 1e-9
 
 Fields = dict[str, Any]
@@ -35,10 +41,15 @@ class _Labels(msgspec.Struct):
     features: tuple[str, ...] | None = None
 
 
-def export_fields(metric: SavedMetric) -> Fields:
-    """Everything in an export, as plain values and arrays."""
-    state, point = metric.state(), _test_point(metric)
-    labels = _Labels(metric.name, metric.version, metric.features)
+def export_fields(metric: SavedMetric, max_bytes: int | None = None) -> Fields:
+    """Everything in an export, as plain values and arrays.
+
+    Where W, R and the parts would take more than `max_bytes`, the least useful terms are left out.
+    """
+    state, point = metric.state(max_bytes), _test_point(metric, 2.4)
+    labels, extra = _Labels(metric.name, metric.version, metric.features), parts.parts_of(state)
+    is_matrix = not (extra or metric.normalises)
+    other = metric.centre if is_matrix else _test_point(metric, 1.3)
     arrays = {
         "A": metric.get_mahalanobis_matrix(),
         "L": metric.components_,
@@ -48,10 +59,14 @@ def export_fields(metric: SavedMetric) -> Fields:
         "R": state["root"],
         "test_point": point,
         "test_transformed": metric.transform(point - metric.centre),
-        "test_squared_distance": np.array(metric.squared_distance(point, metric.centre)),
+        "test_squared_distance": np.array(metric.squared_distance(point, other)),
     }
-    about = {_MARK: FORMAT, "written_by": __version__, **msgspec.structs.asdict(labels)}
-    fields = about | arrays | {"checksum": _checksum(labels, arrays)}
+    fields: Fields = {_MARK: 1 if is_matrix else FORMAT, "written_by": __version__}
+    fields |= msgspec.structs.asdict(labels) | arrays
+    if not is_matrix:
+        fields |= {"normalises": metric.normalises, "test_other": other} | parts.part_fields(extra)
+        extra |= {"normalises": metric.normalises, "test_other": other + 0.0}
+    fields["checksum"] = _checksum(labels, arrays, extra)
     if metric.features:
         encoding = metric.encoding.layout() | {"fill": metric.encoding.fill.tolist()}
         fields |= {"encoding": encoding, "encoding_checksum": _encoding_checksum(encoding)}
@@ -63,7 +78,9 @@ def json_pieces(fields: Fields) -> list[bytes]:
     pieces: list[bytes] = []
     for name, value in fields.items():
         pieces.append(b'%s\n"%s": ' % (b"," if pieces else b"{", name.encode()))
-        if isinstance(value, np.ndarray) and value.ndim == 2:
+        if name.startswith(parts.PREFIX):
+            pieces.append(msgspec.json.encode(parts.as_json(value)))
+        elif isinstance(value, np.ndarray) and value.ndim == 2:
             for number, row in enumerate(value):
                 pieces += b",\n  " if number else b"[\n  ", msgspec.json.encode(row.tolist())
             pieces.append(b"\n]")
@@ -76,9 +93,17 @@ def json_pieces(fields: Fields) -> list[bytes]:
 def write_npz(fields: Fields, file: IO[bytes]) -> None:
     if any(name.endswith("\0") for name in fields["features"] or ()):
         raise SettingsError("An .npz cannot hold a feature name that ends in NUL. Use JSON.")
-    if "encoding" in fields:
-        fields = fields | {"encoding": json.dumps(fields["encoding"])}
+    fields = fields | {name: json.dumps(fields[name]) for name in _AS_TEXT if name in fields}
     np.savez(file, **{name: value for name, value in fields.items() if value is not None})
+
+
+def export_bytes(metric: SavedMetric, max_bytes: int | None = None) -> bytes:
+    """An .npz, with as many of the terms as fit in `max_bytes`. The matrices may alone be more."""
+    write_npz(fields := export_fields(metric), file := io.BytesIO())
+    if max_bytes is not None and (over := file.tell() - max_bytes) > 0:
+        held = sum(fields[name].nbytes for name in ("W", "R", *parts.names_in(fields)))
+        write_npz(export_fields(metric, max(held - over, 0)), file := io.BytesIO())
+    return file.getvalue()
 
 
 def write_export(metric: SavedMetric, path: Path) -> None:
@@ -93,43 +118,41 @@ def write_export(metric: SavedMetric, path: Path) -> None:
             write_npz(fields, file)
 
 
-def read_export(path: Path) -> SavedMetric:
-    """Either kind, whatever the file's name."""
-    data = path.read_bytes()
+def read_export(data: bytes, origin: str) -> SavedMetric:
+    """Either kind. `origin` is what to call the bytes in a message."""
     try:
         fields = _npz_fields(data) if data.startswith(b"PK") else json.loads(data)
     except Exception as error:  # NumPy and zipfile raise a dozen kinds for bad bytes
-        raise _damaged(path, f"it is not whole JSON or .npz: {error}") from None
+        raise _damaged(origin, f"it is not whole JSON or .npz: {error}") from None
     if not isinstance(fields, dict) or type(fields.get(_MARK)) is not int:
         raise InputError(
-            f"{path} is not an export: it has no {_MARK!r} field. "
+            f"{origin} is not an export: it has no {_MARK!r} field. "
             "Name a file that `oml export` wrote, or a state directory."
         )
     if fields[_MARK] > FORMAT:
         raise InputError(
-            f"{path} has export format {fields[_MARK]}, and this release reads up to {FORMAT}. "
+            f"{origin} has export format {fields[_MARK]}, and this release reads up to {FORMAT}. "
             "Upgrade oml."
         )
     try:
         return _verified(fields)
     except KeyError as error:
-        raise _damaged(path, f"the field {error} is missing") from None
-    except (ValueError, TypeError, OverflowError) as error:
-        raise _damaged(path, str(error)) from None
+        raise _damaged(origin, f"the field {error} is missing") from None
+    except (ValueError, TypeError, OverflowError, IndexError) as error:
+        raise _damaged(origin, str(error)) from None
 
 
 def _npz_fields(data: bytes) -> Fields:
     fields = {}
     with np.load(io.BytesIO(data), allow_pickle=False) as archive:
-        wanted = {_MARK, "checksum", *_ENCODING, *_Labels.__struct_fields__, *_ARRAYS}
-        for name in wanted & set(archive):
+        arrays = {*_ARRAYS, "test_other", *parts.names_in(archive)}
+        plain = {_MARK, "checksum", "normalises", "parts", *_ENCODING, *_Labels.__struct_fields__}
+        for name in (arrays | plain) & set(archive):
             array = archive[name]
-            fields[name] = array if name in _ARRAYS else array.tolist()
+            fields[name] = array if name in arrays else array.tolist()
             if name == "model":  # NumPy drops the NULs that end a string, and a key may have some
                 fields[name] = fields[name].ljust(array.itemsize // 4, "\0")
-    if "encoding" in fields:
-        fields["encoding"] = json.loads(fields["encoding"])
-    return fields
+    return fields | {name: json.loads(fields[name]) for name in _AS_TEXT if name in fields}
 
 
 def _verified(fields: Fields) -> SavedMetric:
@@ -138,64 +161,74 @@ def _verified(fields: Fields) -> SavedMetric:
     dim = arrays["centre"].size
     for name, array in arrays.items():
         axes = {"A": [2], "L": [2], "W": [2], "R": [1, 2], "test_squared_distance": [0]}
-        if not dim or array.shape not in [(dim,) * count for count in axes.get(name, [1])]:
+        fits = array.shape in [(dim,) * count for count in axes.get(name, [1])]
+        if not dim or not (fits or name == "test_transformed"):  # a kernel makes that one longer
             raise ValueError(f"{name} has shape {array.shape}, but centre has {dim} features")
         if not np.isfinite(array).all():
             raise ValueError(f"{name} holds something other than finite numbers")
         array.flags.writeable = False
     if labels.features is not None and len(labels.features) != dim:
         raise ValueError(f"it names {len(labels.features)} features, but centre has {dim}")
-    metric = SavedMetric(
-        arrays["W"],
-        arrays["R"],
+    extra, other = {}, arrays["centre"]
+    if fields[_MARK] > 1:
+        other = np.array(fields["test_other"], np.float64) + 0.0
+        extra = parts.read_parts(fields) | {"normalises": fields["normalises"]}
+    metric = SavedMetric.around(
+        Metric.from_state({"matrix": arrays["W"], "root": arrays["R"]} | extra),
+        _encoding(fields, labels.features, arrays["centre"]),
         name=labels.model,
-        features=labels.features,
         version=labels.version,
         centre=arrays["centre"],
         spread=arrays["spread"],
-        components=arrays["L"],
     )
+    metric.components_ = arrays["L"]  # its own, so that every machine has the same bits
     with np.errstate(all="ignore"):
-        if not _passes_test(metric, arrays):
+        if not _passes_test(metric, arrays, other, check_matrix=not extra):
             raise ValueError("its matrices do not give its test vector")
-    if fields["checksum"] != _checksum(labels, arrays):
+    if fields["checksum"] != _checksum(labels, arrays, extra and extra | {"test_other": other}):
         raise ValueError("its checksum does not match its contents")
-    if not fields.keys().isdisjoint(_ENCODING):
-        layout = fields["encoding"]
-        if fields["encoding_checksum"] != _encoding_checksum(layout):
-            raise ValueError("its encoding does not match its checksum")
-        fill = np.array(layout["fill"], np.float64)
-        metric.encoding = Encoding.from_layout(labels.features or (), layout, [fill])
     return metric
 
 
-def _test_point(metric: SavedMetric) -> np.ndarray:
+def _encoding(fields: Fields, features: tuple[str, ...] | None, centre: np.ndarray) -> Encoding:
+    if fields.keys().isdisjoint(_ENCODING):
+        return replace(Encoding.plain(len(centre), features), sample=[centre])
+    layout = fields["encoding"]
+    if fields["encoding_checksum"] != _encoding_checksum(layout):
+        raise ValueError("its encoding does not match its checksum")
+    return Encoding.from_layout(features or (), layout, [np.array(layout["fill"], np.float64)])
+
+
+def _test_point(metric: SavedMetric, turn: float) -> np.ndarray:
     """Off the centre by an uneven step, in which every feature counts about equally."""
-    steps = np.cos(np.arange(1, metric.dim + 1) * 2.4) * metric.varied
+    steps = np.cos(np.arange(1, metric.dim + 1) * turn) * metric.varied
     return metric.centre + steps / np.linalg.norm(metric.components_, axis=0)
 
 
-def _passes_test(metric: SavedMetric, arrays: Fields) -> bool:
-    """Whether L, A and the prior's coordinates each give the test's answers."""
+def _passes_test(
+    metric: SavedMetric, arrays: Fields, other: np.ndarray, check_matrix: bool
+) -> bool:
+    """Whether L, the prior's coordinates and perhaps A each give the test's answers."""
     point = arrays["test_point"]
     z = point - metric.centre
+    transformed, squares = metric.transform(z), [metric.squared_distance(point, other)]
+    if check_matrix:
+        squares += z @ arrays["A"] @ z, transformed @ transformed
     size = np.linalg.norm(np.abs(metric.components_) @ np.abs(z))  # what rounding scales with
-    transformed = metric.transform(z)
-    squares = metric.squared_distance(point, metric.centre), z @ arrays["A"] @ z
-    errors = np.array([*squares, transformed @ transformed]) - arrays["test_squared_distance"]
+    size = max(size, np.linalg.norm(transformed))
     return bool(
         np.abs(transformed - arrays["test_transformed"]).max() <= _TOLERANCE * size
-        and np.abs(errors).max() <= _TOLERANCE * size**2
+        and np.abs(squares - arrays["test_squared_distance"]).max() <= _TOLERANCE * size**2
     )
 
 
-def _checksum(labels: _Labels, arrays: Fields) -> str:
+def _checksum(labels: _Labels, arrays: Fields, extra: Fields) -> str:
     """Of the values and not of the text, so that JSON may be laid out again."""
     total = zlib.crc32(json.dumps([labels.model, labels.version, labels.features]).encode())
     for name in _ARRAYS:
         numbers = np.ascontiguousarray(arrays[name] + 0.0, "<f8")  # adding 0 turns -0.0 into 0.0
         total = zlib.crc32(numbers.data, total)
-    return f"{total:08x}"
+    return f"{parts.checksum(extra, total):08x}"
 
 
 def _encoding_checksum(encoding: Fields) -> str:
@@ -203,7 +236,7 @@ def _encoding_checksum(encoding: Fields) -> str:
     return f"{zlib.crc32(json.dumps(values, sort_keys=True).encode()):08x}"
 
 
-def _damaged(path: Path, why: str) -> InputError:
+def _damaged(origin: str, why: str) -> InputError:
     return InputError(
-        f"{path} is damaged, or is not an export ({why}). Write it again with `oml export`."
+        f"{origin} is damaged, or is not an export ({why}). Write it again with `oml export`."
     )

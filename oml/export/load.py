@@ -17,36 +17,53 @@ if TYPE_CHECKING:
 _LISTED = 20
 
 
-def load(path: str | os.PathLike[str], model: str = DEFAULT_MODEL) -> SavedMetric:
-    """Read a metric from a state directory, or from a file that `oml export` wrote.
+def load(
+    path: str | os.PathLike[str] | bytes, model: str = DEFAULT_MODEL, *, token: str | None = None
+) -> SavedMetric:
+    """Read a metric from an export, a state, a running service or a message of the model topic.
 
-    The result has the read methods of `OnlineMetric`, and `name`, `features`, `version`, `centre`
-    and `moved_since`. It does not follow a running service: load again for a newer version.
+    The result has the read methods of `OnlineMetric`, and `name`, `version`, `centre` and
+    `moved_since`. It does not follow a running service: load again for a newer version.
 
     Parameters
     ----------
     path
-        A state, whose newest snapshot is read even while the service runs, or an export. A state
-        is a directory, or begins with s3://, gs:// or az://.
+        A file that `oml export` wrote, or its bytes. Or a state, whose newest snapshot is read
+        even while the service runs: a directory, or a URL that begins with s3://, gs:// or az://.
+        Or a service's address, such as http://localhost:9464.
     model
         Which model, where there is one for each key. An export holds one model, and needs no name.
+    token
+        The service's API token, if it has one.
 
     Raises
     ------
     oml.errors.OmlError
         If there is no such path or model, or what is there is damaged or of a newer format.
     """
-    try:
-        if is_url(path) or Path(path).is_dir():
-            return SavedMetric.of(model, saved_view(path, model))
-        metric = read_export(Path(path))
-    except OSError as error:
+    if path is None:
         raise InputError(
-            f"Cannot read {error.filename or path}: {error.strerror}. "
-            "Name a state directory, or a file that `oml export` wrote."
-        ) from None
+            "There is nothing to load. On the model topic, None means a deleted model."
+        )
+    if isinstance(path, bytes | bytearray | memoryview):
+        origin, data = "The message", bytes(path)
+    elif (origin := os.fspath(path)).lower().startswith(("http://", "https://")):
+        from oml.export.download import download  # urllib is slow to import
+
+        data = download(origin, model, token)
+    else:
+        try:
+            if is_url(path) or Path(path).is_dir():
+                return SavedMetric.of(model, saved_view(path, model))
+            data = Path(path).read_bytes()
+        except OSError as error:
+            raise InputError(
+                f"Cannot read {error.filename or path}: {error.strerror}. "
+                "Name a state directory, or a file that `oml export` wrote."
+            ) from None
+    metric = read_export(data, origin)
     if model not in (DEFAULT_MODEL, metric.name):
-        raise InputError(f"{path} has no model {model!r}. {available([metric.name])}")
+        raise InputError(f"{origin} has no model {model!r}. {available([metric.name])}")
     return metric
 
 

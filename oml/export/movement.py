@@ -4,9 +4,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
-
-from oml.core.metric import as_points
 
 NEIGHBOURS = 10
 _SIMULATED, _MOST_POINTS, _QUERIES = 2000, 20_000, 200
@@ -31,9 +28,22 @@ def movement(
 ) -> Movement:
     """Between two factors L with the same features, of which only the `varied` count."""
     least, greatest = _ratios(before[:, varied], after[:, varied]) if varied.any() else (1.0, 1.0)
-    found, wanted = _neighbours(sample @ before.T), _neighbours(sample @ after.T)
-    kept = (found[:, :, None] == wanted[:, None, :]).any(axis=2).mean()
-    return Movement(float(kept), greatest / least, least, greatest)
+    sample = sample - np.median(sample, axis=0)
+    return Movement(_kept(sample @ before.T, sample @ after.T), greatest / least, least, greatest)
+
+
+def measured(before: np.ndarray, after: np.ndarray) -> Movement:
+    """Between two maps of the same points. The ratios are only those that pairs of them show."""
+    old, new = (np.linalg.norm(np.diff(mapped, axis=0), axis=1) for mapped in (before, after))
+    apart = (old > 0) & (new > 0)
+    ratios = new[apart] / old[apart] if apart.any() else np.ones(1)
+    least, greatest = float(ratios.min()), float(ratios.max())
+    return Movement(_kept(before - before[0], after - after[0]), greatest / least, least, greatest)
+
+
+def _kept(before: np.ndarray, after: np.ndarray) -> float:
+    found, wanted = _neighbours(before), _neighbours(after)
+    return float((found[:, :, None] == wanted[:, None, :]).any(axis=2).mean())
 
 
 def _ratios(before: np.ndarray, after: np.ndarray) -> tuple[float, float]:
@@ -44,18 +54,16 @@ def _ratios(before: np.ndarray, after: np.ndarray) -> tuple[float, float]:
     return float(max(values[-1], values[0] * 1e-17)), float(values[0])
 
 
-def sample_of(spread: np.ndarray, points: ArrayLike | None) -> np.ndarray:
-    """Centred points in a random but repeatable order."""
-    rng = np.random.default_rng(0)
-    if points is None:
-        return rng.normal(size=(_SIMULATED, len(spread))) * spread
-    rows = np.atleast_2d(as_points(points, len(spread), "points"))
+def simulated(spread: np.ndarray) -> np.ndarray:
+    """Points about the origin, with independent features."""
+    return np.random.default_rng(0).normal(size=(_SIMULATED, len(spread))) * spread
+
+
+def sample_of(rows: np.ndarray) -> np.ndarray:
+    """In a random but repeatable order."""
     if len(rows) <= NEIGHBOURS + 1:
         raise ValueError(f"points must have more than {NEIGHBOURS + 1} rows, not {len(rows)}")
-    if not np.isfinite(rows).all():
-        raise ValueError("points holds NaN or infinity")
-    rows = rows[rng.permutation(len(rows))[:_MOST_POINTS]]
-    return rows - np.median(rows, axis=0)
+    return rows[np.random.default_rng(0).permutation(len(rows))[:_MOST_POINTS]]
 
 
 def _neighbours(points: np.ndarray) -> np.ndarray:

@@ -90,6 +90,10 @@ class Records(ABC):
         """Some of them, by a slice, a mask or indices."""
 
     @abstractmethod
+    def copy(self) -> "Records":
+        """One that stays as it is when the caller's dicts or frame change."""
+
+    @abstractmethod
     def dicts(self) -> Sequence[Mapping[Any, Any]]:
         """One for each record."""
 
@@ -121,6 +125,9 @@ class _Dicts(Records):
         if isinstance(at, slice):
             return _Dicts(self._dicts[at])
         return _Dicts([self._dicts[row] for row in np.arange(len(self))[at].tolist()])
+
+    def copy(self) -> Records:
+        return _Dicts(list(map(dict, self._dicts)))
 
     def dicts(self) -> Sequence[Mapping[Any, Any]]:
         return self._dicts
@@ -165,6 +172,9 @@ class _Table(Records):
     def __getitem__(self, at: slice | np.ndarray) -> Records:
         others = {name: column[at] for name, column in self.others.items()}
         return _Table(self.names, self.matrix[at], others)
+
+    def copy(self) -> Records:
+        return self[np.arange(len(self))]
 
     def dicts(self) -> Sequence[Mapping[Any, Any]]:
         columns = dict(zip(self._places(), self.matrix.T.tolist(), strict=True)) | self.others

@@ -138,7 +138,7 @@ def test_no_damage_is_misread(tmp_path, kind):
 @pytest.mark.parametrize(
     ("change", "words"),
     [
-        (lambda f: f.update(oml_export=2), "format 2.*Upgrade"),
+        (lambda f: f.update(oml_export=3), "format 3.*Upgrade"),
         (lambda f: f.pop("oml_export"), "not an export"),
         (lambda f: f.pop("W"), "'W' is missing"),
         (lambda f: f.update(L=np.transpose(f["L"]).tolist()), "test vector"),
