@@ -1,12 +1,13 @@
 """A real Kafka broker for tests, through tools/kafka."""
 
-from contextlib import closing
+from contextlib import closing, suppress
 
 from kafka import KafkaAdminClient, KafkaProducer, TopicPartition
 from kafka.admin import OffsetSpec
+from kafka.errors import RetriableError
 
 from tests.needs import program
-from tools.harness import BrokerProcess
+from tools.harness import BrokerProcess, wait_for
 
 
 class Broker(BrokerProcess):
@@ -62,6 +63,10 @@ class Broker(BrokerProcess):
             return admin.list_partition_offsets({at: OffsetSpec.LATEST})[at].offset
 
     def commits(self, group):
+        def ask():
+            with suppress(RetriableError):  # the first question makes the groups' topic
+                return admin.list_group_offsets(group)
+
         with self.admin() as admin:
-            found = admin.list_group_offsets(group)[group]
+            found = wait_for(ask)[group]
         return {at.partition: commit.offset for at, commit in found.items()}

@@ -10,14 +10,15 @@ from kafka.net.compat import KafkaNetClient
 
 from oml.config.settings import Settings
 from oml.errors import OmlError, SettingsError, TransientError
+from oml.kafka.connections import Connections, LoginRefused
+from oml.kafka.internals import repair
 from oml.kafka.security import security_of
 from oml.kafka.tokens import Tokens
-from oml.kafka.transport import keep_last_bytes
-from oml.kafka.wire import Wire
 
 Client = TypeVar("Client", KafkaAdminClient, KafkaConsumer, KafkaProducer)
 
 _CREATE = "allow_auto_create_topics"
+_PASSWORD = "sasl_plain_password"
 _DEFAULTS = {
     "client_id": "oml",
     "bootstrap_timeout_ms": 3000,
@@ -46,33 +47,44 @@ class Clients:
     """Opens clients that share the brokers, credentials and pass-through options."""
 
     def __init__(self, settings: Settings) -> None:
-        keep_last_bytes()
+        repair()
         self.brokers = settings.required("brokers")
         self.settings = settings
         self.options = _passed_through(settings.kafka_options)
         self._security = security_of(settings, self.options.get("ssl_check_hostname", True))
         self.tokens: Tokens | None = self._security.get("sasl_oauth_token_provider")
+        self._logged_in = False
 
-    def wire(self) -> Wire:
+    @property
+    def password(self) -> str | None:
+        """The one that the latest connection was given."""
+        return self._security.get(_PASSWORD)
+
+    def connect(self) -> Connections:
         """Connections for single requests, of which one has been answered."""
         if self.tokens:
             self.tokens.current()  # not within the time that a broker has to answer
+        if self.password and self._logged_in:
+            with suppress(SettingsError):  # its file may be being replaced
+                self._security[_PASSWORD] = self.settings.secret("sasl_password")
         config, sizes = _DEFAULTS | self._security, KafkaConsumer.DEFAULT_CONFIG | self.options
         try:
             fetched = sizes["fetch_max_bytes"] + sizes["max_partition_fetch_bytes"]
             largest = max(sizes["receive_message_max_bytes"], fetched)  # as its consumer does
             config |= self.options | {"receive_message_max_bytes": largest}
-            return Wire(self.settings.broker_list, config, self.explain)
+            connections = Connections(self.settings.broker_list, config, self.explain)
         except (TypeError, ValueError, kafka_errors.KafkaError) as error:
             if isinstance(error, OmlError) or not self.options:
                 raise
             raise SettingsError(f"kafka-python refused --kafka-options: {error}") from None
+        self._logged_in = True
+        return connections
 
     def open(self, kind: type[Client], **config: Any) -> Client:
         """A connected client. `--kafka-options` override `config` where they may."""
         # The library tries one address for as long as it hangs, and hides why a login failed.
-        with closing(self.wire()) as wire:
-            config["bootstrap_servers"] = wire.address
+        with closing(self.connect()) as brokers:
+            config["bootstrap_servers"] = brokers.address
         merged = {**_DEFAULTS, **self._security, **config, **self.options}
         if "group_id" not in merged:
             merged.pop("group_instance_id", None)
@@ -107,27 +119,12 @@ class Clients:
         settings = self.settings
         if isinstance(error, OmlError):
             return error
-        if isinstance(error, _REFUSALS) and self.tokens:
-            return SettingsError(
-                f"The broker refused the OAUTHBEARER token from {self.tokens.flag} ({error}). It "
-                "may have expired, or be meant for another audience. Check also "
-                "--sasl-extensions, and that the listener takes this mechanism."
-            )
-        if isinstance(error, _REFUSALS):
-            return SettingsError(
-                f"The broker refused the {settings.sasl_mechanism} login of "
-                f"{settings.sasl_username!r} ({error}). Check --security-protocol, "
-                "--sasl-mechanism, --sasl-username and the password."
-            )
+        if refusal := self._refusal(error):
+            return LoginRefused(refusal) if self._logged_in else SettingsError(refusal)
         if isinstance(error, kafka_errors.AuthorizationError):
             return SettingsError(
                 f"The broker denied access ({error}). oml needs Read and Describe on the topic "
-                "and the group, and Write on a topic that it sends to."
-            )
-        if "CERTIFICATE_VERIFY_FAILED" in str(error):
-            return SettingsError(
-                f"The broker's certificate was not accepted ({error}). Point --ssl-ca-file at the "
-                "authority that signed it, and use a host name that it lists."
+                "and the group, and Read and Write on a topic that it sends to."
             )
         if isinstance(error, kafka_errors.InvalidSessionTimeoutError):
             return SettingsError(
@@ -154,6 +151,26 @@ class Clients:
         return TransientError(
             f"No answer from Kafka at {self.brokers} ({error}). If the broker is up, check "
             f"--brokers and --security-protocol (now {settings.security_protocol})."
+        )
+
+    def _refusal(self, error: BaseException) -> str | None:
+        if "CERTIFICATE_VERIFY_FAILED" in str(error):
+            return (
+                f"The broker's certificate was not accepted ({error}). Point --ssl-ca-file at the "
+                "authority that signed it, and use a host name that it lists."
+            )
+        if not isinstance(error, _REFUSALS):
+            return None
+        if self.tokens:
+            return (
+                f"The broker refused the OAUTHBEARER token from {self.tokens.flag} ({error}). It "
+                "may have expired, or be meant for another audience. Check also "
+                "--sasl-extensions, and that the listener takes this mechanism."
+            )
+        return (
+            f"The broker refused the {self.settings.sasl_mechanism} login of "
+            f"{self.settings.sasl_username!r} ({error}). Check --security-protocol, "
+            "--sasl-mechanism, --sasl-username and the password."
         )
 
 

@@ -1,15 +1,17 @@
 """Questions to the brokers about topics and their partitions."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any, NamedTuple
 
 from kafka import KafkaAdminClient
 from kafka import errors as kafka_errors
 from kafka.admin import ConfigResource
 from kafka.protocol.consumer import (
+    FetchRequest,
     IsolationLevel,
     ListOffsetsRequest,
     OffsetForLeaderEpochRequest,
@@ -18,12 +20,13 @@ from kafka.protocol.consumer import (
 
 from oml.errors import OmlError, SettingsError, TransientError
 from oml.kafka.client import Clients
-from oml.kafka.wire import Wire
+from oml.kafka.connections import Connections, LoginRefused
 
 NO_EPOCH = -1
 
 _ANSWER_SECONDS = 4.0
 _LEADER_SECONDS = 2.0
+_LOOK_BYTES = 2 << 20
 
 
 class TopicMissing(TransientError):
@@ -69,14 +72,13 @@ class Cluster:
 
     def __init__(self, clients: Clients) -> None:
         self._clients = clients
-        self._wire: Wire | None = None
+        self._connections: Connections | None = None
 
-    def describe(self, topics: Iterable[str]) -> dict[str, TopicFacts]:
+    def describe(self, topics: Collection[str]) -> dict[str, TopicFacts]:
         try:
-            found = self._connected().metadata(topics, _ANSWER_SECONDS).topics
-        except OmlError:
-            self.close()  # the next question starts from the bootstrap addresses
-            raise
+            found = self._metadata(topics)
+        except LoginRefused:  # a token for another principal is good only on a new connection
+            found = self._metadata(topics)
         return {topic.name: self._facts(topic) for topic in found}
 
     def first_offsets(self, leaders: Leaders) -> dict[Partition, int]:
@@ -103,7 +105,7 @@ class Cluster:
 
         def request(partitions: list[Partition]) -> OffsetForLeaderEpochRequest:
             entry = OffsetForLeaderEpochRequest.OffsetForLeaderTopic.OffsetForLeaderPartition
-            topics = by_topic(
+            topics = _by_topic(
                 partitions,
                 lambda at: entry(
                     partition=at.number,
@@ -117,10 +119,28 @@ class Cluster:
         if not self._connected().supports(OffsetForLeaderEpochRequest):
             asked = {}
         ends = dict.fromkeys(epochs.keys() - asked.keys(), (NO_EPOCH, -1))
-        for topic in self._ask_leaders(asked, request):
+        for topic in chain(*(answer.topics for answer in self._ask_leaders(asked, request))):
             for found in filter(self._is_answer, topic.partitions):
                 ends[Partition(topic.topic, found.partition)] = found.leader_epoch, found.end_offset
         return ends
+
+    def stored_at(self, at: Partition, leader: Leader, offset: int) -> Any:
+        """The leader's answer to one fetch from that offset, with its batches as they are."""
+        wanted = FetchRequest.FetchTopic.FetchPartition(
+            partition=at.number, fetch_offset=offset, partition_max_bytes=_LOOK_BYTES
+        )
+        request = FetchRequest(
+            max_wait_ms=0,
+            min_bytes=0,
+            max_bytes=_LOOK_BYTES,
+            topics=[(at.topic, [wanted])],
+            forgotten_topics_data=[],
+            max_version=12,  # later ones go by the topic's id
+        )
+        for answer in self._ask_leaders({at: leader}, lambda _: request):
+            for topic in answer.responses:
+                return topic.partitions[0]
+        raise TransientError(f"The leader of {at} does not answer.")
 
     def partitions_with_commits(self, group: str) -> set[Partition]:
         with self._administering() as admin:
@@ -160,13 +180,20 @@ class Cluster:
                 admin.wait_for_topics([topic])
 
     def close(self) -> None:
-        if self._wire:
-            self._wire.close()
-            self._wire = None
+        if self._connections:
+            self._connections.close()
+            self._connections = None
 
-    def _connected(self) -> Wire:
-        self._wire = self._wire or self._clients.wire()
-        return self._wire
+    def _connected(self) -> Connections:
+        self._connections = self._connections or self._clients.connect()
+        return self._connections
+
+    def _metadata(self, topics: Iterable[str]) -> Any:
+        try:
+            return self._connected().metadata(topics, _ANSWER_SECONDS).topics
+        except OmlError:
+            self.close()  # the next question starts from the bootstrap addresses
+            raise
 
     def _facts(self, topic: Any) -> TopicFacts:
         if topic.error_code == kafka_errors.UnknownTopicOrPartitionError.errno:
@@ -187,7 +214,7 @@ class Cluster:
     def _offsets(self, leaders: Leaders, when: int, isolation: int) -> dict[Partition, int]:
         def request(partitions: list[Partition]) -> ListOffsetsRequest:
             entry = ListOffsetsRequest.ListOffsetsTopic.ListOffsetsPartition
-            topics = by_topic(
+            topics = _by_topic(
                 partitions,
                 lambda at: entry(
                     partition_index=at.number,
@@ -199,22 +226,23 @@ class Cluster:
 
         return {
             Partition(topic.name, found.partition_index): found.offset
-            for topic in self._ask_leaders(leaders, request)
+            for answer in self._ask_leaders(leaders, request)
+            for topic in answer.topics
             for found in filter(self._is_answer, topic.partitions)
         }
 
     def _ask_leaders(
         self, leaders: Leaders, request: Callable[[list[Partition]], Any]
     ) -> Iterator[Any]:
-        """The topics in the answers of all the leaders, which are asked at once."""
-        wire, led = self._connected(), defaultdict(list)
+        """The answers of all the leaders, which are asked at once."""
+        brokers, led = self._connected(), defaultdict(list)
         for partition, leader in leaders.items():
             led[leader.node].append(partition)
-        asked = [wire.send(node, request(partitions)) for node, partitions in led.items()]
-        wire.wait(asked, _LEADER_SECONDS)
+        asked = [brokers.send(node, request(partitions)) for node, partitions in led.items()]
+        brokers.wait(asked, _LEADER_SECONDS)
         for future in asked:
             if future.succeeded():
-                yield from future.value.topics
+                yield future.value
             elif future.failed():
                 self._clients.raise_if_lasting(future.exception)
 
@@ -233,7 +261,7 @@ class Cluster:
                 raise self._clients.explain(error) from None
 
 
-def by_topic(
+def _by_topic(
     partitions: Iterable[Partition], entry: Callable[[Partition], Any]
 ) -> list[tuple[str, list[Any]]]:
     """Entries about partitions, grouped as Kafka's requests hold them."""

@@ -1,16 +1,93 @@
-"""A topic that keeps the latest value of each key, as the topic of models does."""
+"""Topics that keep the latest value of each key: that of models, and that of vectors."""
 
+import logging
 from contextlib import closing
+from dataclasses import replace
 from typing import Any
 
+from oml.errors import TransientError
 from oml.kafka.client import Clients
-from oml.kafka.cluster import Cluster
+from oml.kafka.cluster import Cluster, Partition
+from oml.kafka.consumer import Consumer
+from oml.kafka.positions import partitions_of
+from oml.kafka.reader import Messages
 from oml.kafka.scan import Scan
 from oml.kafka.sender import Sender
+from oml.sources.chunk import WHOLE
+
+log = logging.getLogger(__name__)
 
 _HEADER = "oml-model"
 _CONFIGS = {"cleanup.policy": "compact", "max.message.bytes": str(64 << 20)}
 _PATIENCE_SECONDS = 10.0
+_PROBE_SECONDS = 0.5
+_POLL_MESSAGES = 20_000
+_GATHER_SECONDS, _HURRIED_SECONDS = 0.1, 0.02
+
+
+class Follower:
+    """Reads a topic whole, outside any group, and then what is added to it.
+
+    Where its place in the topic is gone, it says so and goes on from what there is.
+    """
+
+    def __init__(self, clients: Clients, topic: str) -> None:
+        settings = replace(clients.settings, topic=topic, dead_letter_topic=None, skip_gaps=True)
+        self._consumer = Consumer(clients, settings, _PROBE_SECONDS)
+        self._partitions: list[Partition] = []
+        self._asked, self._aimed, self._reached = 1, 0, 0
+        """Calls of `catch_up`: all, those that the goal was found after, and those fulfilled."""
+        self._goal: dict[Partition, int] = {}
+
+    @property
+    def problem(self) -> str | None:
+        """Why it cannot read all of the topic now, if so."""
+        silent = [at for at in self._partitions if at not in self._consumer.ends]
+        return self._consumer.problem or (f"No leader answers for {silent[0]}." if silent else None)
+
+    @property
+    def caught_up(self) -> bool:
+        """Whether earlier polls have returned all that was there at the last `catch_up`."""
+        return self._reached == self._asked
+
+    def catch_up(self) -> None:
+        """Aim at the topic's present end, as it does at its start. Any thread may call this."""
+        self._asked += 1
+
+    def poll(self, timeout: float) -> list[Messages]:
+        """A bounded amount. A broker or topic that is away raises nothing, and sets `problem`."""
+        consumer, timeout = self._consumer, min(timeout, _GATHER_SECONDS)
+        try:
+            if consumer.probe_is_due or (self._aimed < self._asked and not self.problem):
+                self._probe()
+            if self._reached < self._aimed:
+                read = {at: cursor.offset for at, cursor in consumer.cursors.all.items()}
+                if all(read.get(at, -1) >= end for at, end in self._goal.items()):
+                    self._reached = self._aimed
+                    return []
+                timeout = min(timeout, _HURRIED_SECONDS)
+            return [each for each in consumer.poll(timeout, _POLL_MESSAGES) if each.values]
+        except TransientError as error:
+            consumer.back_off(error)
+            return []
+
+    def close(self) -> None:
+        self._consumer.close()
+
+    def _probe(self) -> None:
+        consumer, asked = self._consumer, self._asked
+        topics, cursors = consumer.describe(), consumer.cursors.all
+        if not all(cursor.belongs_to(topics) for cursor in cursors.values()):
+            log.warning("The topic %r was created again, and is read from its start.", min(topics))
+            consumer.remove(list(cursors))
+        self._partitions = partitions_of([WHOLE], topics)
+        consumer.probe(self._partitions, topics)
+        if self.problem:
+            return
+        if self._aimed < asked:
+            self._aimed, self._goal = asked, consumer.ends.copy()
+        # A log that was truncated may never reach its former end.
+        self._goal = {at: min(end, self._goal.get(at, 0)) for at, end in consumer.ends.items()}
 
 
 class CompactedTopic:

@@ -8,7 +8,7 @@ from oml.config.settings import Settings
 from oml.errors import SettingsError, StateError, TransientError
 from oml.kafka.cluster import Cluster, Leader, Leaders, Partition, leaders_in
 from oml.kafka.positions import Cursor, Rules, Topics, partitions_of
-from oml.kafka.reader import Run, Start, Unreadable
+from oml.kafka.reader import Offset
 
 log = logging.getLogger(__name__)
 
@@ -22,11 +22,8 @@ class Cursors:
         self.checked: dict[Partition, Leader] = {}
         self.skipped = 0
 
-    def starts(self) -> dict[Partition, Start]:
-        return {
-            at: Start(self.all[at].offset, self.all[at].leader_epoch, leader)
-            for at, leader in self.checked.items()
-        }
+    def starts(self) -> dict[Partition, Offset]:
+        return {at: Offset(self.all[at].offset, self.all[at].leader_epoch) for at in self.checked}
 
     def add(self, shard: str, saved: list[Cursor], topics: Topics) -> list[Cursor]:
         """The cursors of a shard that goes on from the saved ones."""
@@ -68,16 +65,13 @@ class Cursors:
             cursor.partitions = max(cursor.partitions, topics[cursor.topic].partitions)
         return [cursor for at, cursor in self.all.items() if cursor.position() != before.get(at)]
 
-    def advance(self, run: Run) -> Cursor:
-        cursor = self.all[run.partition]
-        cursor.offset, cursor.leader_epoch = run.next_offset, run.epoch
-        return cursor
+    def advance(self, at: Partition, to: Offset) -> None:
+        self.all[at].offset, self.all[at].leader_epoch = to
 
-    def pass_over(self, batch: Unreadable) -> Cursor:
-        cursor = self.all[batch.partition]
-        self.skipped += batch.next_offset - cursor.offset
-        self._rules.pass_unreadable(cursor, batch.next_offset, str(batch))
-        return cursor
+    def pass_over(self, at: Partition, to: int, fault: str) -> None:
+        gap = to - self.all[at].offset
+        self._rules.pass_unreadable(self.all[at], to, fault)
+        self.skipped += gap
 
     def _check(self, due: Leaders, topics: Topics) -> None:
         firsts = self._cluster.first_offsets(due)

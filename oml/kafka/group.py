@@ -24,6 +24,7 @@ from kafka.errors import FencedInstanceIdError
 from oml.errors import OmlError, SettingsError
 from oml.kafka.client import Clients
 from oml.kafka.cluster import Partition
+from oml.kafka.internals import finish_joining
 from oml.sources.base import STALL_SECONDS
 
 log = logging.getLogger(__name__)
@@ -75,6 +76,8 @@ class Member(ConsumerRebalanceListener):
             max_poll_interval_ms=max(session_ms, 30_000),
             partition_assignment_strategy=[_Assignor(self, settings.model_per_key)],
         )
+        self.password = clients.password
+        """Its consumer cannot be given another."""
         self._thread = threading.Thread(target=self._run, name="oml-group", daemon=True)
         self._thread.start()
 
@@ -145,9 +148,7 @@ class Member(ConsumerRebalanceListener):
         if self._consumer.group_metadata().state == "<stable>":
             self._send_commits()
         else:
-            # A leader that rejoins over new metadata forgets why as soon as it has assigned. If the
-            # poll ends just then, it never finishes, and sends no more heartbeats or commits.
-            self._consumer._coordinator.request_rejoin()
+            finish_joining(self._consumer)
 
     def _send_commits(self) -> None:
         with self._lock:

@@ -2,23 +2,24 @@
 
 import logging
 import ssl
-from collections.abc import Mapping
+import time
+from collections.abc import Collection, Mapping
+from contextlib import closing, suppress
 from itertools import groupby
 from typing import Any
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
+from kafka.errors import for_code
 
+from oml.errors import TransientError
 from oml.kafka.client import Clients
 from oml.kafka.cluster import NO_EPOCH, Partition
-from oml.kafka.reader import Misplaced, Run, Start, Unfit
+from oml.kafka.reader import CorruptBatch, Messages, Offset, OffsetOutOfRange
 
-_FETCH_BYTES = 16 << 10
-"""librdkafka decompresses all of a fetch as it arrives, and zstd can expand 5,000 times.
-
-A broker sends the first batch whatever its size.
-"""
-_SLICE = 256
+_SLICE = 512
 """Messages taken at a time, before their sizes are known. It never waits for so many."""
+_TRIAL_SECONDS = 5.0
+_LOG = logging.getLogger("kafka.librdkafka")
 
 _DEFAULTS = {
     "client.id": "oml",
@@ -27,8 +28,7 @@ _DEFAULTS = {
     "auto.offset.reset": "error",  # by default it jumps to the end
     "isolation.level": "read_committed",
     "check.crcs": True,  # off by default
-    "fetch.max.bytes": _FETCH_BYTES,
-    "message.max.bytes": 1000,  # it would raise the former to this
+    "message.max.bytes": 1000,  # it would raise fetch.max.bytes to this
     "fetch.wait.max.ms": 200,
     "queued.max.messages.kbytes": 16 << 10,
     "fetch.queue.backoff.ms": 5,  # by default it rests for a second once the queue is full
@@ -58,7 +58,7 @@ _NOT_FOR_FETCHING = frozenset(
     max_poll_records max_request_size ssl_check_hostname
     """.split()  # noqa: SIM905
 )
-_MISPLACED = (
+_OUT_OF_RANGE = (
     KafkaError._AUTO_OFFSET_RESET,
     KafkaError._LOG_TRUNCATION,
     KafkaError._UNKNOWN_PARTITION,
@@ -67,99 +67,152 @@ _MISPLACED = (
     KafkaError.UNKNOWN_TOPIC_OR_PART,
     KafkaError.UNKNOWN_TOPIC_ID,
 )
+_CORRUPT = (
+    KafkaError._BAD_MSG,
+    KafkaError._BAD_COMPRESSION,
+    KafkaError._NOT_IMPLEMENTED,
+    KafkaError._UNDERFLOW,
+    KafkaError.INVALID_MSG,
+)
+_HARMLESS = KafkaError.GROUP_AUTHORIZATION_FAILED
+"""It looks for the coordinator of a group that it never joins."""
 
 
-def configuration(clients: Clients) -> dict[str, Any]:
-    """The same settings in librdkafka's words. Raises Unfit if one has none."""
-    if foreign := sorted(clients.options.keys() - _RENAMED.keys() - _NOT_FOR_FETCHING):
-        raise Unfit(f"it has no equal of {foreign[0]} in --kafka-options")
-    passed = {_RENAMED[name]: value for name, value in clients.options.items() if name in _RENAMED}
-    where = {
-        "bootstrap.servers": ",".join(clients.settings.broker_list),
-        "group.id": clients.settings.consumer_group,  # required, though it never joins or commits
-    }
-    return _DEFAULTS | where | _security(clients) | passed
+def foreign_option(clients: Clients) -> str | None:
+    """Why librdkafka cannot honour the settings, if so."""
+    foreign = sorted(clients.options.keys() - _RENAMED.keys() - _NOT_FOR_FETCHING)
+    return f"it has no equal of {foreign[0]} in --kafka-options" if foreign else None
+
+
+def failed_login(clients: Clients, topic: str) -> str | None:
+    """Why librdkafka is not let in where kafka-python was: it has its own OpenSSL."""
+    if clients.settings.security_protocol == "PLAINTEXT":
+        return None
+    heard: list[KafkaError] = []
+    deadline = time.monotonic() + _TRIAL_SECONDS
+    try:
+        consumer = Consumer(_configuration(clients), error_cb=heard.append, logger=_LOG)
+    except KafkaException as error:
+        return error.args[0].str()
+    with closing(consumer):
+        while time.monotonic() < deadline:
+            with suppress(KafkaException):
+                consumer.list_topics(topic, timeout=0.5)
+                break
+            consumer.poll(0)
+            for each in heard:
+                if each.code() in (KafkaError._AUTHENTICATION, KafkaError._SSL):
+                    return each.str()
+    return None
 
 
 class LibrdkafkaReader:
-    """Checks its offsets against each new leader by itself (KIP-320)."""
+    """It mends its connections, and checks its offsets against each new leader, by itself."""
 
-    def __init__(self, clients: Clients, starts: Mapping[Partition, Start]) -> None:
-        self._partitions = sorted(starts)
+    def __init__(
+        self, clients: Clients, starts: Mapping[Partition, Offset], fetch_bytes: int
+    ) -> None:
+        self._clients, self._partitions = clients, sorted(starts)
         self._error: Exception | None = None
-        self._has_read = False
-        log = logging.getLogger("kafka.librdkafka")
+        config = {"fetch.max.bytes": fetch_bytes} | _configuration(clients)
         try:
-            self._consumer = Consumer(configuration(clients), error_cb=self._hear, logger=log)
+            self._consumer = Consumer(config, error_cb=self._hear, logger=_LOG)
         except KafkaException as error:
-            raise Unfit(error.args[0].str()) from None
-        self._consumer.assign(
-            [TopicPartition(*at, s.offset, leader_epoch=s.epoch) for at, s in starts.items()]
-        )
+            raise TransientError(f"librdkafka cannot start: {error.args[0].str()}") from None
+        self.resume(starts)
 
-    def read(self, timeout: float) -> list[Run]:
+    def read(self, timeout: float) -> list[Messages]:
         if self._error:
             raise self._error
-        messages = self._consumer.consume(_SLICE, 0) or self._consumer.consume(1, timeout)
-        self._has_read |= bool(messages)
-        if any(map(Message.error, messages)):
-            good = next(index for index, message in enumerate(messages) if message.error())
-            self._fail(messages[good].error())
-            return self._runs(messages[:good])
-        return self._runs(messages) or self._markers()
+        found = self._consumer.consume(_SLICE, 0) or self._consumer.consume(1, timeout)
+        if any(map(Message.error, found)):
+            found = self._before_error(found)
+        if found and self._are_alike(found):
+            return [_messages(found)]
+        return [_messages(list(alike)) for _, alike in groupby(found, _origin)]
+
+    def positions(self) -> dict[Partition, Offset]:
+        if self._error:  # it has gone on past the error
+            return {}
+        return {
+            Partition(at.topic, at.partition): Offset(at.offset, _known(at.leader_epoch))
+            for at in self._consumer.position([TopicPartition(*at) for at in self._partitions])
+        }
+
+    def pause(self, partitions: Collection[Partition]) -> None:
+        # Its own pause() forgets where a partition starts of which nothing has been read.
+        self._consumer.incremental_unassign([TopicPartition(*at) for at in partitions])
+
+    def resume(self, starts: Mapping[Partition, Offset]) -> None:
+        self._consumer.incremental_assign(
+            [TopicPartition(*at, s.number, leader_epoch=s.epoch) for at, s in starts.items()]
+        )
 
     def close(self) -> None:
         self._consumer.close()
 
-    def _runs(self, messages: list[Message]) -> list[Run]:
-        if not messages:
-            return []
-        if self._are_alike(messages):
-            return [_run(messages)]
-        return [_run(list(alike)) for _, alike in groupby(messages, _origin)]
-
-    def _are_alike(self, messages: list[Message]) -> bool:
+    def _are_alike(self, found: list[Message]) -> bool:
         """Whether they share a partition and an epoch, by as few looks at them as will tell."""
         first, last = self._partitions[0], self._partitions[-1]
         return (
-            _origin(messages[0]) == _origin(messages[-1])
-            and (first == last or len(set(map(Message.partition, messages))) == 1)
-            and (first.topic == last.topic or len(set(map(Message.topic, messages))) == 1)
+            _origin(found[0]) == _origin(found[-1])
+            and (first == last or len(set(map(Message.partition, found))) == 1)
+            and (first.topic == last.topic or len(set(map(Message.topic, found))) == 1)
         )
 
-    def _markers(self) -> list[Run]:
-        """The library passes over the markers of transactions, and only its position shows it."""
-        found = self._consumer.position([TopicPartition(*at) for at in self._partitions])
-        return [
-            Run(Partition(at.topic, at.partition), [], [], (), at.offset, _known(at.leader_epoch))
-            for at in found
-            if at.offset >= 0
-        ]
+    def _before_error(self, found: list[Message]) -> list[Message]:
+        good = []
+        for message in found:
+            if not (error := message.error()):
+                good.append(message)
+            elif error.code() != _HARMLESS:
+                self._error = self._explain(error)
+                break
+        return good
 
     def _hear(self, error: KafkaError) -> None:
-        """It mends its connections by itself, unless it has never been let in."""
-        shut_out = error.code() in (KafkaError._AUTHENTICATION, KafkaError._SSL)
-        if error.fatal() or (shut_out and not self._has_read):
-            self._fail(error)
+        if error.fatal():
+            self._error = self._explain(error)
 
-    def _fail(self, error: Any) -> None:
-        self._error = Misplaced() if error.code() in _MISPLACED else Unfit(error.str())
+    def _explain(self, error: KafkaError) -> Exception:
+        if error.code() in _OUT_OF_RANGE:
+            return OffsetOutOfRange()
+        if error.code() in _CORRUPT:
+            return CorruptBatch(error.str())
+        if error.code() > 0:  # a broker's
+            return self._clients.explain(for_code(error.code())(error.str()))
+        return TransientError(f"librdkafka failed: {error.str()}.")
 
 
 def _origin(message: Any) -> tuple[str, int, int | None]:
     return message.topic(), message.partition(), message.leader_epoch()
 
 
-def _run(messages: list[Any]) -> Run:
-    topic, number, epoch = _origin(messages[-1])
-    span = range(messages[0].offset(), messages[-1].offset() + 1)
-    offsets: Any = span if len(span) == len(messages) else list(map(Message.offset, messages))
-    values, keys = list(map(Message.value, messages)), list(map(Message.key, messages))
-    return Run(Partition(topic, number), values, keys, offsets, span.stop, _known(epoch))
+def _messages(found: list[Any]) -> Messages:
+    topic, number, epoch = _origin(found[-1])
+    span = range(found[0].offset(), found[-1].offset() + 1)
+    return Messages(
+        Partition(topic, number),
+        Offset(span.stop, _known(epoch)),
+        list(map(Message.value, found)),
+        list(map(Message.key, found)),
+        span if len(span) == len(found) else [message.offset() for message in found],
+        [timestamp for _, timestamp in map(Message.timestamp, found)],
+    )
 
 
 def _known(epoch: int | None) -> int:
     return NO_EPOCH if epoch is None else epoch
+
+
+def _configuration(clients: Clients) -> dict[str, Any]:
+    """The same settings in librdkafka's words."""
+    passed = {_RENAMED[name]: value for name, value in clients.options.items() if name in _RENAMED}
+    where = {
+        "bootstrap.servers": ",".join(clients.settings.broker_list),
+        "group.id": clients.settings.consumer_group,  # required, though it never joins or commits
+    }
+    return _DEFAULTS | where | _security(clients) | passed
 
 
 def _security(clients: Clients) -> dict[str, Any]:
@@ -171,7 +224,7 @@ def _security(clients: Clients) -> dict[str, Any]:
     elif settings.security_protocol.startswith("SASL"):
         config["sasl.mechanism"] = settings.sasl_mechanism
         config["sasl.username"] = settings.sasl_username
-        config["sasl.password"] = settings.secret("sasl_password")
+        config["sasl.password"] = clients.password
     if settings.security_protocol.endswith("SSL"):
         system = ssl.get_default_verify_paths()
         check_hostname = clients.options.get("ssl_check_hostname", True)

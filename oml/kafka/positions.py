@@ -41,7 +41,7 @@ class Cursor(msgspec.Struct):
 
     @property
     def stream(self) -> str:
-        return f"{_STREAM_PREFIX}{self.topic}:{self.partition}"
+        return stream_of(self.at)
 
     def position(self) -> Position:
         return msgspec.structs.asdict(self)
@@ -52,6 +52,10 @@ class Cursor(msgspec.Struct):
 
 def cursors_in(positions: Mapping[str, Position]) -> list[Cursor]:
     return [msgspec.convert(at, Cursor) for stream, at in positions.items() if is_kafka(stream)]
+
+
+def stream_of(at: Partition) -> str:
+    return f"{_STREAM_PREFIX}{at.topic}:{at.number}"
 
 
 def is_kafka(stream: str) -> bool:
@@ -175,6 +179,6 @@ class Rules:
     def _skip(self, cursor: Cursor, offset: int, what: str) -> None:
         if not self.settings.skip_gaps:
             raise StateError(f"{what} To go on from what can be read, pass --skip-gaps.")
-        log.warning("%s Going on at offset %d, as --skip-gaps allows.", what, offset)
+        log.warning("%s Going on at offset %d.", what, offset)
         cursor.skipped += max(offset - cursor.offset, 0)
         cursor.offset, cursor.leader_epoch = offset, NO_EPOCH

@@ -1,55 +1,54 @@
-"""What the source asks of a client library: records from exactly where its cursors stand."""
+"""What is asked of a client library: messages from exactly where the cursors stand."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
-from oml.kafka.cluster import Leader, Partition
+from oml.kafka.cluster import Partition
 
 
-class Start(NamedTuple):
-    offset: int
+class Offset(NamedTuple):
+    """Where a partition goes on."""
+
+    number: int
     epoch: int
-    """The leader epoch of the record before the offset."""
-    leader: Leader
-    """The one whose log is known to hold that record."""
+    """The leader epoch of whatever stands before it."""
 
 
-class Run(NamedTuple):
-    """Consecutive records of one partition. It may hold none, and only pass over markers."""
+class Messages(NamedTuple):
+    """Consecutive messages of one partition and leader epoch. Markers alone leave it empty."""
 
     partition: Partition
-    values: list[bytes | None]
-    keys: list[bytes | None]
-    offsets: Sequence[int]
-    next_offset: int
-    epoch: int
-    """The leader epoch of all of them, and of whatever stands last before `next_offset`."""
+    end: Offset
+    values: Sequence[bytes | None] = ()
+    keys: Sequence[bytes | None] = ()
+    offsets: Sequence[int] = ()
+    timestamps: Sequence[int] = ()
+    """In milliseconds, and negative where there is none."""
 
 
-class Misplaced(Exception):
+class OffsetOutOfRange(Exception):
     """An offset may no longer be in its partition's log, or mean what it did."""
 
 
-class Unreadable(Exception):
-    """A batch is damaged. The partition goes on at `next_offset`."""
-
-    def __init__(self, partition: Partition, next_offset: int, fault: str) -> None:
-        super().__init__(fault)
-        self.partition, self.next_offset = partition, next_offset
-
-
-class Unfit(Exception):
-    """This reader cannot do what the other may."""
+class CorruptBatch(Exception):
+    """The next record batch of one of the partitions cannot be read."""
 
 
 class Reader(Protocol):
-    """Outside any group, and made from a `Start` for each partition.
+    """A consumer outside any group, which reads committed transactions only.
 
-    It reads committed transactions only. After one of the errors above, or an OmlError, it is
-    closed and made anew. Whatever came before the error has been returned by then.
+    After one of the errors above, or an OmlError, it is closed and made anew. Whatever came
+    before the error has been returned by then.
     """
 
-    def read(self, timeout: float) -> Sequence[Run]:
+    def read(self, timeout: float) -> list[Messages]:
         """A little of what is ready. It may return nothing before the timeout is over."""
+
+    def positions(self) -> dict[Partition, Offset]:
+        """Beyond what was read, where it has passed the markers of transactions."""
+
+    def pause(self, partitions: Collection[Partition]) -> None: ...
+
+    def resume(self, starts: Mapping[Partition, Offset]) -> None: ...
 
     def close(self) -> None: ...

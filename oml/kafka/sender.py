@@ -11,6 +11,7 @@ from kafka import errors as kafka_errors
 
 from oml.kafka.client import Clients
 from oml.kafka.cluster import Cluster
+from oml.kafka.internals import drop_unsent
 from oml.kafka.scan import Scan
 
 _ABOUT = "oml-dead-letter"
@@ -95,8 +96,7 @@ class Sender:
 
     def close(self) -> None:
         """Drop whatever has not been confirmed."""
-        # The library's close() begins with a flush, and gives up on closing if that times out.
-        self._producer._sender.force_close()
+        drop_unsent(self._producer)
         with suppress(kafka_errors.KafkaError):
             self._producer.close(timeout=1)
 

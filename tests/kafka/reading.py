@@ -29,6 +29,18 @@ def poll_until(source, condition):
     return wait_for(checked, seconds=60)
 
 
+def until_caught_up(follower):
+    polled = []
+
+    def caught_up():
+        polled.extend(latest := follower.poll(0.05))
+        assert not (latest and follower.caught_up)
+        return follower.caught_up
+
+    wait_for(caught_up, "the topic's end", 60)
+    return polled
+
+
 def values_of(chunks):
     return [value for chunk in chunks for value in chunk.values]
 

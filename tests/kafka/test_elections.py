@@ -57,7 +57,8 @@ def test_a_lost_leader_stops_only_its_partition_and_an_unclean_election_is_notic
     all_read(numbered(0, 100), partition=1)
     nearby = source_of(broker.address, NAME, reader=READERS[0], kafka_options=("client_rack=b",))
     assert values_of(read(nearby, 100)) == numbered(0, 100)
-    poll_until(nearby, lambda: nearby._intake._reader._nodes[NAME, 1] == second.node)  # a follower
+    fetching = nearby._consumer._fetcher._reader._consumer._subscription.assignment[NAME, 1]
+    poll_until(nearby, lambda: fetching.preferred_read_replica() == second.node)  # a follower
     wait_for(lambda: len(partition()["isr_nodes"]) == 2)
     first.stop()  # a clean election, which loses nothing
     elected(second.node)
@@ -69,6 +70,7 @@ def test_a_lost_leader_stops_only_its_partition_and_an_unclean_election_is_notic
         poll_until(source, lambda source=source: source.status().offline_partitions == 1)
     poll_until(sources[0], lambda: f"No leader answers for partition 1 of {NAME!r}" in caplog.text)
     saved |= all_read([b"from the other partition"], partition=0)
+    assert all(f"kafka:{NAME}:1" in source.status().behind for source in sources)
     assert [source.status().problem for source in sources] == [None, None]
     latecomer = source_of(broker.address, NAME)
     assert values_of(read(latecomer, 1)) == [b"from the other partition"]

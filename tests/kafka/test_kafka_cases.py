@@ -5,7 +5,11 @@ import socket
 import pytest
 from kafka import KafkaConsumer, TopicPartition
 
+from oml.config.settings import Settings
+from oml.kafka.client import Clients
+from oml.kafka.compacted import Follower
 from tests.broker import Broker
+from tests.kafka.reading import until_caught_up, values_of
 from tests.streams import encoded, events, target_sum
 from tools.harness import wait_for
 
@@ -177,12 +181,19 @@ def test_the_service_waits_for_its_broker_and_topic_and_outlives_a_restart(oml, 
         broker.create_topic("late")
         broker.send("late", good[:100])
         service.until_events(100).until_ready()
+        follower = Follower(Clients(Settings(brokers=broker.address)), "late")
+        assert values_of(until_caught_up(follower)) == good[:100]
 
         broker.stop()
+        follower.catch_up()
+        assert (follower.poll(0), follower.caught_up) == ([], False)
+        assert "No answer from Kafka" in follower.problem
         service.until(lambda: service.get("/readyz")[0] == 503)
         assert (service.get("/livez")[0], service.metric("oml_broker_up")) == (200, 0)
         broker.start()
         broker.send("late", good[100:])
         service.until_events(200)
+        assert values_of(until_caught_up(follower)) == good[100:]
+        follower.close()
     assert service.stop() == 0
     assert oml.inspect()["models"]["default"]["events"] == 200

@@ -6,6 +6,7 @@ import time
 import uuid
 from contextlib import closing
 
+import numpy as np
 import psutil
 import pytest
 from confluent_kafka import Producer
@@ -13,9 +14,9 @@ from kafka import KafkaConsumer, KafkaProducer
 
 from oml.config.settings import Settings
 from oml.errors import SettingsError, StateError
-from oml.kafka import intake
+from oml.kafka import fetcher
 from oml.kafka.client import _RESERVED, Clients
-from oml.kafka.intake import POLL_BYTES, Intake
+from oml.kafka.fetcher import POLL_BYTES, Fetcher
 from oml.kafka.librdkafka_reader import LibrdkafkaReader
 from oml.kafka.sender import Sender
 from tests.kafka.reading import READERS, numbered, poll_until, positions_of, read, values_of
@@ -103,17 +104,96 @@ def inflating(broker, request):
     for _ in range(600):
         producer.produce(name, large)
     assert not producer.flush(120)
-    return name
+    return name, request.param
 
 
 def test_memory_is_bounded_in_decompressed_bytes(broker, inflating, source_of, reader):
-    source, process = source_of(broker.address, inflating, reader=reader), psutil.Process()
+    (name, shape), process = inflating, psutil.Process()
+    source = source_of(broker.address, name, reader=reader)
     before, seen = process.memory_info().rss, 0
     while seen < 3600:
+        if (seen, shape, reader) == (3000, "one batch", "librdkafka"):
+            with pytest.raises(StateError, match=r"not damaged.*--reader kafka-python"):
+                read(source, 1)
+            assert process.memory_info().rss - before < 350 << 20
+            return
         sizes = [len(value) for value in values_of(read(source, 1))]
         seen += len(sizes)
         assert sum(sizes[:-1]) < POLL_BYTES
         assert process.memory_info().rss - before < 350 << 20
+
+
+def test_a_chunk_has_its_messages_times_and_can_be_cut(broker, topic, source_of, reader):
+    name, stamps = topic(), [200_000_000_123, 5, 1_600_000_000_000]
+    with broker.producer(compression_type="lz4") as producer:
+        for value, stamp in zip(numbered(0, 3), stamps, strict=True):
+            producer.send(name, value, timestamp_ms=stamp)
+    chunks = [c for c in read(source_of(broker.address, name, reader=reader), 3) if c.values]
+    times = np.concatenate([chunk.times for chunk in chunks])
+    assert times.tolist() == [200_000_000.123, 0.005, 1_600_000_000.0]
+    cut = {chunks[0].stream: chunks[0].position_after(1)}
+    assert values_of(read(source_of(broker.address, name, cut, reader=reader), 2)) == [b"1", b"2"]
+
+
+def fill(broker, name, partition, count, size=100):
+    producer = Producer({"bootstrap.servers": broker.address, "batch.size": 50_000})
+    for value in numbered(0, count):
+        producer.produce(name, value.ljust(size), partition=partition)
+    assert not producer.flush(60)
+
+
+def test_a_backlog_is_behind_and_starves_no_other_while_an_idle_partition_is_not(
+    broker, topic, source_of, reader
+):
+    name = topic(3)
+    for partition in (0, 1):
+        fill(broker, name, partition, 10_000, size=1000)
+    source = source_of(broker.address, name, reader=reader)
+    source.max_records = 1000
+    streams = [f"kafka:{name}:{number}" for number in range(3)]
+    left = dict(zip(streams, [10_000, 10_000, 0], strict=True))
+    for chunk in read(source, 20_000):
+        left[chunk.stream] -= len(chunk.values)
+        served = [10_000 - left[stream] for stream in streams[:2]]
+        assert min(served) > max(served) / 3 - 2000  # one may get the idle partition's turns
+        if chunk.values:
+            assert chunk.behind == {stream for stream in streams if left[stream]}
+    assert source.status().behind == set()
+    assert source.status([chunk]).behind == {chunk.stream}
+
+    source.pause(streams[2:])
+    source.poll(0)
+    broker.send(name, [b"idle no longer"], partition=2)
+    broker.send(name, [b"later"], partition=0)
+    assert read(source, 1)[-1].behind == {streams[2]}
+
+
+def test_ends_that_were_found_long_ago_vouch_for_nothing(broker, topic, source_of, monkeypatch):
+    source = source_of(broker.address, topic())
+    poll_until(source, lambda: not source.status().behind)
+    monkeypatch.setattr("oml.kafka.consumer._STALE_SECONDS", 0)
+    assert source.status().behind == source.resumed.keys()
+
+
+def test_pausing_at_any_moment_loses_and_repeats_nothing(broker, topic, source_of, reader):
+    name, rng = topic(2), np.random.default_rng(0)
+    for partition in (0, 1):
+        fill(broker, name, partition, 6000)
+    source = source_of(broker.address, name, reader=reader)
+    streams, source.max_records = sorted(source.resumed), 300
+    source.pause(streams[:1])
+    chunks = read(source, 1000)
+    assert {chunk.stream for chunk in chunks if chunk.values} == {streams[1]}
+
+    def all_read():
+        source.pause(stream for stream in streams if rng.random() < 0.25)
+        chunks.extend(source.poll(0.1))
+        return len(values_of(chunks)) >= 12_000
+
+    wait_for(all_read)
+    for stream in streams:
+        found = values_of(chunk for chunk in chunks if chunk.stream == stream)
+        assert list(map(int, found)) == list(range(6000))
 
 
 def test_a_paused_source_keeps_its_lag_true_and_its_place_in_the_group(
@@ -148,7 +228,7 @@ def test_a_static_member_reads_and_a_twin_of_it_is_named(broker, topic, source_o
 
 
 def chosen(**given):
-    return Intake(Clients(Settings(brokers="127.0.0.1:1", topic="t", **given))).name
+    return Fetcher(Clients(Settings(brokers="127.0.0.1:1", topic="t", **given))).name
 
 
 def test_auto_takes_librdkafka_only_if_it_can_honour_the_settings():
@@ -165,16 +245,17 @@ def test_without_librdkafka_auto_does_without_and_asking_for_it_names_the_extra(
         chosen(reader="librdkafka")
 
 
-def test_auto_leaves_a_librdkafka_that_keeps_the_loop_waiting(
+def test_librdkafka_asks_for_more_when_its_fetches_keep_the_loop_waiting(
     broker, topic, source_of, monkeypatch, caplog
 ):
     name, fast = topic(), LibrdkafkaReader.read
     broker.send(name, numbered(0, 20_000))
-    monkeypatch.setattr(intake, "_STARVED_SECONDS", 0.2)
+    monkeypatch.setattr(fetcher, "_STARVED_SECONDS", 0.1)
     monkeypatch.setattr(LibrdkafkaReader, "read", lambda *given: time.sleep(0.02) or fast(*given))
     with caplog.at_level(logging.INFO, "oml"):
         assert values_of(read(source_of(broker.address, name), 20_000)) == numbered(0, 20_000)
-    assert "kafka-python reads in place of librdkafka" in caplog.text
+    assert "Fetching 64 kB at a time" in caplog.text
+    assert "in place of librdkafka" not in caplog.text
 
 
 def test_every_option_of_kafka_python_may_be_given(broker, topic, source_of):

@@ -20,11 +20,13 @@ from kafka.net import KafkaTCPTransport
 
 from oml.config.settings import Settings
 from oml.errors import SettingsError
+from oml.kafka import librdkafka_reader
 from oml.kafka.client import Clients
+from oml.kafka.compacted import Follower
+from oml.kafka.internals import repair
 from oml.kafka.sender import Sender
-from oml.kafka.transport import keep_last_bytes
 from tests.broker import Broker
-from tests.kafka.reading import poll_until, read, values_of
+from tests.kafka.reading import poll_until, positions_of, read, until_caught_up, values_of
 from tests.kafka.tokens import unsigned
 from tests.needs import program
 from tests.streams import events, write_lines
@@ -193,11 +195,99 @@ def test_tokens_are_renewed_in_time_and_an_expired_one_is_named(
     assert values_of(read(source, 1)) == [b"again"]
 
 
+def test_a_token_for_a_new_principal_each_time_is_no_obstacle(secure, source_of, reader, tmp_path):
+    """As on MSK with a role that is assumed anew: a connection may not change its principal."""
+    name, path, life = f"principals-{reader}", tmp_path / "token", 4
+    secure.create_topic(name)
+
+    def renew():
+        (tmp_path / "next").write_text(unsigned(time.time() + life, f"role-{time.time()}"))
+        (tmp_path / "next").replace(path)
+
+    renew()
+    source = source_of(secure.oauth, name, reader=reader, group=name, **with_token(path))
+    until, chunks = time.monotonic() + 2 * life, []
+    while time.monotonic() < until:
+        renew()
+        secure.send(name, [sent := b"%f" % time.time()])
+        chunks = read(source, 1)
+        assert values_of(chunks) == [sent]
+    assert "Cannot change principals" in (secure.directory / "broker.log").read_text()
+    path.write_text(unsigned(time.time() + 600))
+    wanted = {0: secure.end_offset(name)}
+    poll_until(
+        source, lambda: source.commit(positions_of(chunks)) or secure.commits(name) == wanted
+    )
+
+
+def test_a_login_that_has_worked_is_tried_again_and_a_new_password_is_taken(
+    secure, source_of, tmp_path
+):
+    def change(password):
+        with secure.admin() as admin:
+            user = UserScramCredentialUpsertion("rota", ScramMechanism.SCRAM_SHA_512, password)
+            admin.alter_user_scram_credentials([user])
+
+    change("first")
+    (path := tmp_path / "password").write_text("first")
+    secure.create_topic(name := "rotated")
+    settings = {
+        "security_protocol": "SASL_SSL",
+        "sasl_mechanism": "SCRAM-SHA-512",
+        "sasl_username": "rota",
+        "sasl_password_file": str(path),
+        "ssl_ca_file": str(secure.folder / "broker.crt"),
+    }
+    source = source_of(secure.sasl, name, **settings)
+    change("second")
+
+    def refused():
+        source._consumer.close()  # as when a broker restarts
+        return "refused the SCRAM-SHA-512 login" in (source.status().problem or "")
+
+    poll_until(source, refused)
+    path.write_text("second")
+    secure.send(name, [b"again"])
+    assert values_of(read(source, 1)) == [b"again"]
+    poll_until(source, lambda: source.assigned() and not source.status().problem)
+
+
+def test_a_librdkafka_that_is_not_let_in_is_passed_over_at_the_start(
+    secure, source_of, tmp_path, monkeypatch, caplog
+):
+    usual = librdkafka_reader._security
+    wrong = {"ssl.ca.location": str(secure.folder / "client.crt")}
+    monkeypatch.setattr(librdkafka_reader, "_security", lambda clients: usual(clients) | wrong)
+    files = {"ca": "broker.crt", "cert": "client.crt", "key": "client.key"}
+    settings = {f"ssl_{use}_file": str(secure.folder / file) for use, file in files.items()}
+    secure.create_topic(name := "own-openssl")
+    secure.send(name, [b"event"])
+    caplog.set_level("INFO", "oml")
+    source = source_of(secure.mutual, name, security_protocol="SSL", **settings)
+    assert values_of(read(source, 1)) == [b"event"]
+    assert "with kafka-python" in caplog.text
+    assert "with librdkafka" not in caplog.text
+
+
+def test_a_follower_needs_no_right_to_any_group(secure, reader, tmp_path):
+    secure.create_topic(name := f"no-group-{reader}")
+    secure.send(name, [b"vector"], key=b"id")
+    group = ResourcePattern(ResourceType.GROUP, name)
+    with secure.admin() as admin:
+        admin.create_acls([ACL("User:app", "*", ACLOperation.ALL, ACLPermissionType.DENY, group)])
+    (path := tmp_path / "token").write_text(unsigned(time.time() + 600))
+    settings = Settings(brokers=secure.oauth, group=name, reader=reader, **with_token(path))
+    with closing(Follower(Clients(settings), name)) as follower:
+        assert values_of(until_caught_up(follower)) == [b"vector"]
+        for _ in range(10):
+            assert (follower.poll(0.1), follower.problem) == ([], None)
+
+
 def test_a_token_that_the_broker_refuses_is_a_settings_error(secure, tmp_path):
     (tmp_path / "token").write_text("not-a-web-token")
     clients = Clients(Settings(brokers=secure.oauth, **with_token(tmp_path / "token")))
     with pytest.raises(SettingsError, match="refused the OAUTHBEARER token") as caught:
-        clients.wire()
+        clients.connect()
     assert "not-a-web-token" not in str(caught.value)
 
 
@@ -246,7 +336,7 @@ def test_a_broker_is_reached_over_ipv6(secure, source_of, reader):
 
 
 def test_a_refusal_is_heard_although_the_broker_hangs_up_with_it():
-    keep_last_bytes()
+    repair()
     ours, theirs = socket.socketpair()
     with ours, theirs:
         theirs.sendall(b"refused")

@@ -3,8 +3,8 @@ import json
 import time
 
 
-def unsigned(expires):
-    """A JSON Web Token for the user `app`, as a test broker takes it."""
-    parts = [{"alg": "none"}, {"sub": "app", "iat": int(time.time()) - 60, "exp": expires}]
+def unsigned(expires, user="app"):
+    """A JSON Web Token as a test broker takes it."""
+    parts = [{"alg": "none"}, {"sub": user, "iat": int(time.time()) - 60, "exp": expires}]
     encoded = [base64.urlsafe_b64encode(json.dumps(part).encode()).rstrip(b"=") for part in parts]
     return b".".join([*encoded, b""]).decode()

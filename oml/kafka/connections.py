@@ -14,12 +14,16 @@ from kafka.net import KafkaConnectionManager, NetworkSelector
 from kafka.protocol.metadata import MetadataRequest
 
 from oml.config.declare import split_address
-from oml.errors import OmlError, SettingsError
+from oml.errors import OmlError, SettingsError, TransientError
 
 _RETRY_SECONDS = 0.2
 
 
-class Wire:
+class LoginRefused(TransientError):
+    """By a broker that has let this client in before."""
+
+
+class Connections:
     address: str
     """The bootstrap address that answered first."""
 
@@ -58,11 +62,6 @@ class Wire:
             if (left := deadline - time.monotonic()) <= 0:
                 break
             self._loop.poll(left * 1000)
-
-    def flush(self) -> None:
-        """Put the requests on their way, without waiting for answers."""
-        for _ in range(2):  # one turn starts the writing task, and the next finds the socket ready
-            self._loop.poll(0)
 
     def metadata(self, topics: Iterable[str], seconds: float) -> Any:
         future = self.send(self._manager.least_loaded_node(), _metadata_request(topics))
@@ -110,7 +109,7 @@ class Wire:
                     for each in nodes:
                         self._manager.close(each)
                     return
-                if isinstance(problem, SettingsError):
+                if isinstance(problem, SettingsError | LoginRefused):
                     raise problem
         raise problem
 
