@@ -63,26 +63,24 @@ def show_state(location: Location, as_json: bool) -> None:
     )
     _table(
         ["key with no model", "rejected", "mostly"],
-        ([key, each["rejected"], _commonest(each)] for key, each in keys.items()),
+        (
+            [key, each["rejected"], next(iter(each["rejected_by_reason"]))]
+            for key, each in keys.items()
+        ),
     )
     _table(  # last, where a long report ends on the screen
         ["model", "problem", "since", ""],
         (
-            _problem_row(name, model, problem)
+            _problem_row(name, problem)
             for name, model in (models | keys).items()
             for problem in model["problem_details"]
         ),
     )
 
 
-def _problem_row(name: str, model: dict[str, Any], problem: dict[str, Any]) -> list[Any]:
-    why = f", mostly as {_commonest(model)}" if problem["name"] == "rejecting" else ""
+def _problem_row(name: str, problem: dict[str, Any]) -> list[Any]:
     since = f"event {problem['since_event']:,} {_time(problem['since_time'])}".rstrip()
-    return [name, problem["name"], since, problem["meaning"] + why]
-
-
-def _commonest(model: dict[str, Any]) -> str:
-    return max(model["rejected_by_reason"], key=model["rejected_by_reason"].get)
+    return [name, problem["name"], since, problem["meaning"]]
 
 
 def _time(seconds: float | None) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 
+from oml.cli.logs import set_up_logs
 from oml.clock import SYSTEM
 from oml.config.settings import Settings
 from oml.kafka.client import Clients
@@ -13,6 +14,7 @@ from oml.kafka.source import KafkaSource
 from oml.model.model import warm_up
 from oml.service.assembly import assembled
 from oml.service.errands import Errands
+from oml.service.http.process import serving_apart
 from oml.service.loop import Service
 from oml.service.model_topic import ModelTopic
 from oml.service.publisher import Publisher
@@ -26,18 +28,16 @@ from oml.storage.store import open_store
 @contextmanager
 def started(settings: Settings, source: Source, stop: Stop) -> Iterator[Service]:
     errands = Errands(open_store(settings.required("state")), stop, SYSTEM)
-    publisher, letters, models = Publisher(settings.max_model_labels), None, None
+    vectors, letters, models = open_vectors(settings), None, None
+    publisher = Publisher(settings.max_model_labels, vectors=vectors)
     if source.is_shared and settings.dead_letter_topic:
         letters = DeadLetterTopic(Clients(settings), settings.dead_letter_topic)
     if source.is_shared and settings.model_topic:
         connect = partial(CompactedTopic, Clients(settings), settings.model_topic)
         models = ModelTopic(connect, errands.store, publisher.counts)
-    vectors = open_vectors(settings)
     with ExitStack() as stack:
         if source.is_live or settings.listen:
-            from oml.service.http.server import serving  # slow to import, and a replay needs none
-
-            stack.enter_context(serving(publisher, settings))
+            stack.enter_context(serving_apart(publisher, settings, set_up_logs))
         service = stack.enter_context(
             assembled(
                 settings,

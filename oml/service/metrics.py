@@ -1,7 +1,7 @@
 """The published view as Prometheus metrics. docs/metrics.md describes each."""
 
+import os
 import platform
-import threading
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
@@ -15,9 +15,10 @@ from prometheus_client.registry import Collector
 from oml import __version__
 from oml.core.verdict import NAMES as VERDICTS
 from oml.model.health import PROBLEMS
+from oml.model.health.report import Report, report_of
 from oml.model.totals import ERROR_BUCKETS
 from oml.model.view import ModelView
-from oml.service.publisher import Publisher
+from oml.service.publisher import Published
 from oml.service.view import DURATION_BUCKETS, OTHER_MODELS, Histogram, ServiceView
 from oml.storage.snapshot import FORMAT
 
@@ -30,7 +31,7 @@ _MODEL_COUNTERS = {
     "drift_resets": "Times that a drift raised the learning rate again.",
     "repairs": "Times that rounding errors in the matrices were repaired.",
 }
-_MODEL_GAUGES = {  # each with the attribute of the view that it reads
+_MODEL_GAUGES = {  # each with the field of the report that it reads
     "lifetime_events": ("events", "Events learned over the model's life."),
     "lifetime_loss": ("loss", "Loss over the model's life."),
     "lifetime_baseline_loss": ("baseline_loss", "Baseline loss over the model's life."),
@@ -41,9 +42,9 @@ _MODEL_GAUGES = {  # each with the attribute of the view that it reads
     "comparator_loss": ("regret.comparator_loss", "The loss of regret's fixed matrix."),
     "regret_events": ("regret.events", "Events that regret covers."),
     "loss_bound": ("loss_bound", "Theorem 2's bound on the loss, while its premises hold."),
-    "verdict_gain": ("verdict.gain", "The gain over the base that the verdict rests on."),
-    "eta": ("stats.eta", "The current learning rate."),
-    "eta_min": ("stats.eta_min", "The least learning rate so far."),
+    "verdict_gain": ("evidence.gain", "The gain over the base that the verdict rests on."),
+    "eta": ("eta", "The current learning rate."),
+    "eta_min": ("eta_min", "The least learning rate so far."),
     "dimension": ("dim", "The number of features."),
 }
 _SPECTRUM_GAUGES = {
@@ -55,42 +56,42 @@ _SPECTRUM_SHARE = 0.05
 """The most of a core that scrapes spend on eigenvalues."""
 
 
-def registry_for(publisher: Publisher) -> CollectorRegistry:
+def registry_for(published: Published) -> CollectorRegistry:
     registry = CollectorRegistry()
-    registry.register(_ViewCollector(publisher))
-    ProcessCollector(registry=registry)
+    registry.register(_ViewCollector(published))
+    ProcessCollector(pid=lambda: published.pid, registry=registry)
+    ProcessCollector("oml_query", os.getpid, registry=registry)
     return registry
 
 
 class _ViewCollector(Collector):
-    def __init__(self, publisher: Publisher) -> None:
-        self._publisher = publisher
+    def __init__(self, published: Published) -> None:
+        self._published = published
         self._spectra = _Spectra()
 
     def collect(self) -> Iterator[Metric]:
         # A stuck loop leaves its last view standing, so liveness cannot come from the view.
-        view, alive = self._publisher.view, self._publisher.is_alive()
+        view, alive = self._published.view, self._published.is_alive()
         yield _gauge("alive", "1 if /livez answers 200: the loop is turning.", alive)
         yield _gauge("ready", "1 if /readyz answers 200.", alive and view.problem is None)
-        for section in (_learning, _standing, self._spectra.collect, _stream, _safety):
-            yield from section(view)
+        models = _labelled(view)
+        reports = {label: report_of(model) for label, model in models.items()}
+        yield from _learning(view, reports)
+        yield from _statuses(view, reports)
+        yield from self._spectra.collect(models)
+        yield from _stream(view)
+        yield from _safety(view)
 
 
 class _Spectra:
     """Eigenvalues take seconds at thousands of features, so costly ones serve several scrapes."""
 
     def __init__(self) -> None:
-        self._lock = threading.Lock()
         self._figures: dict[str, tuple[float, float]] = {}
         self._due = 0.0
 
-    def collect(self, view: ServiceView) -> Iterator[Metric]:
-        models = _labelled(view)
-        if self._lock.acquire(blocking=False):  # another scrape does not wait for this one
-            try:
-                self._refresh(models)
-            finally:
-                self._lock.release()
+    def collect(self, models: Mapping[str, ModelView]) -> Iterator[Metric]:
+        self._refresh(models)
         figures = {label: pair for label, pair in self._figures.items() if label in models}
         for place, (name, text) in enumerate(_SPECTRUM_GAUGES.items()):
             yield _gauge(name, text, {key: pair[place] for key, pair in figures.items()}, "model")
@@ -121,7 +122,7 @@ def _read(value: Any, path: str) -> Any:
     return value
 
 
-def _learning(view: ServiceView) -> Iterator[Metric]:
+def _learning(view: ServiceView, reports: Mapping[str, Report]) -> Iterator[Metric]:
     for name, text in _MODEL_COUNTERS.items():
         values = {label: getattr(tally, name) for label, tally in view.tallies.items()}
         yield _counter(name, text, values, "model")
@@ -132,18 +133,16 @@ def _learning(view: ServiceView) -> Iterator[Metric]:
         errors.add_metric([label], buckets, tally.relative_error.sum)
     yield errors
 
-    models = _labelled(view)
     for name, (path, text) in _MODEL_GAUGES.items():
-        has_it = (key for key, m in models.items() if not (m.ranks and name.startswith("eta")))
-        yield _gauge(name, text, {key: _read(models[key], path) for key in has_it}, "model")
-    bounds = product(models, ("lower", "upper"))
-    regret = {(key, bound): _read(models[key], f"regret.{bound}") for key, bound in bounds}
+        yield _gauge(name, text, {key: _read(each, path) for key, each in reports.items()}, "model")
+    bounds = product(reports, ("lower", "upper"))
+    regret = {(key, bound): _read(reports[key], f"regret.{bound}") for key, bound in bounds}
     yield _gauge("regret", "Loss less that of the best fixed matrix.", regret, "model", "bound")
     yield _gauge("models", "Models that this instance owns.", len(view.models))
     yield _gauge("split_keys", "Keys with a model in several of its partitions.", view.split_keys)
 
 
-def _standing(view: ServiceView) -> Iterator[Metric]:
+def _statuses(view: ServiceView, reports: Mapping[str, Report]) -> Iterator[Metric]:
     found = [(key, each) for key, model in view.models.items() for each in model.health.problems]
     found += [(key, each) for key, r in view.rejected_keys.items() if (each := r.problem(0))]
     problems = {(key, each.name): 1 for key, each in found}
@@ -151,14 +150,13 @@ def _standing(view: ServiceView) -> Iterator[Metric]:
     counts = dict.fromkeys(PROBLEMS, 0) | Counter(problem for _, problem in problems)
     yield _gauge("models_with_problem", "How many models have each problem.", counts, "problem")
 
-    models = _labelled(view)
-    verdicts = {(key, model.verdict.name): 1 for key, model in models.items()}
+    verdicts = {(key, report.verdict): 1 for key, report in reports.items()}
     yield _gauge("model_verdict", "1 for the model's verdict.", verdicts, "model", "verdict")
     counts = dict.fromkeys(VERDICTS, 0) | Counter(m.verdict.name for m in view.models.values())
     yield _gauge("models_with_verdict", "How many models have each verdict.", counts, "verdict")
-    rejections = {key: view.rejected_keys[key] for key, _ in found if key in view.rejected_keys}
-    rejections |= {key: model.health.rejections for key, model in models.items()}
-    rejected = {(key, why): n for key, each in rejections.items() for why, n in each.counts.items()}
+    reasons = {key: view.rejected_keys[key].counts for key, _ in found if key in view.rejected_keys}
+    reasons |= {key: report.rejected_by_reason for key, report in reports.items()}
+    rejected = {(key, why): n for key, each in reasons.items() for why, n in each.items()}
     yield _gauge("lifetime_rejected", "A key's rejects over its life.", rejected, "model", "reason")
 
 

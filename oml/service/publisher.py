@@ -1,11 +1,15 @@
-"""The one place where the loop's thread hands anything to the others."""
+"""The one place where the loop hands anything to those who answer queries."""
 
-from collections.abc import Mapping
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
 from oml.clock import SYSTEM, Clock
 from oml.core.refit.job import REASONS as REFIT_REASONS
 from oml.events.faults import REASONS
+from oml.features.catalogue import Catalogue
+from oml.features.vectors import Vectors
 from oml.model.model import Model
 from oml.model.totals import ERROR_BUCKETS
 from oml.model.view import ModelView
@@ -27,11 +31,31 @@ class _Copy:
     owned_since: float
 
 
-class Publisher:
-    """Any thread may read `view`, and ask whether the loop turns. The rest is the loop's."""
+class Published(ABC):
+    """What any thread may read of the loop, in its own process or in the query process."""
 
-    def __init__(self, max_labels: int, clock: Clock = SYSTEM) -> None:
-        self._clock = clock
+    view: ServiceView
+    catalogues: tuple[Catalogue, Catalogue] | None = None
+    """Of items and of queries, if there are ids."""
+    pid: int
+    """The loop's process."""
+
+    @abstractmethod
+    def seconds_since_turn(self) -> float: ...
+
+    def is_alive(self) -> bool:
+        return self.seconds_since_turn() < STALL_SECONDS
+
+
+class Publisher(Published):
+    """All that it adds is for the loop's thread."""
+
+    def __init__(
+        self, max_labels: int, clock: Clock = SYSTEM, vectors: Vectors | None = None
+    ) -> None:
+        self._clock, self._vectors, self.pid = clock, vectors, os.getpid()
+        self.catalogues = (vectors.items, vectors.queries) if vectors else None
+        self.on_publish: Callable[[], None] = lambda: None
         self.counts = Counts(dict.fromkeys(REASONS, 0), dict.fromkeys(REFIT_REASONS, 0))
         self.view = ServiceView(self._copied_counts())
         self._max_labels = max_labels
@@ -43,9 +67,6 @@ class Publisher:
         self._departed: set[str] = set()
         self._turned = self._listened = clock.monotonic()
         self._attention, self._log = Attention(clock.time()), ProblemLog(clock)
-
-    def is_alive(self) -> bool:
-        return self.seconds_since_turn() < STALL_SECONDS
 
     def seconds_since_turn(self) -> float:
         return self._clock.monotonic() - self._turned
@@ -109,6 +130,7 @@ class Publisher:
         models, tallies, split = dict(self._served), dict(self._tallies), len(self._split)
         counts = self._copied_counts()
         self.view = ServiceView(counts, problem, source, shards, models, tallies, keys, split)
+        self.on_publish()
 
     def _refresh(self) -> None:
         for shard, name in self._changed:

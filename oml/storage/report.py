@@ -4,13 +4,12 @@ import time
 from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import asdict
 from typing import Any
 
 from msgspec import to_builtins
 
 from oml.errors import StateError
-from oml.model.health.standing import importance, standing_of, standing_without_model
+from oml.model.health.report import report_of, status_without_model
 from oml.model.model import Model
 from oml.storage.saved import SavedShard, copies_in, saved_shards, served
 from oml.storage.shard import Snapshot
@@ -19,10 +18,6 @@ from oml.storage.store import Location
 
 _REGRET_SECONDS = 5.0
 _MODELS_AT_ONCE = 200
-_FIGURES = (
-    *("events", "version", "dim", "features", "rule", "target_sum", "loss", "baseline_loss"),
-    *("recent_loss_ratio", "recent_regret", "loss_bound", "ranks", "d_is_reversed"),
-)
 
 
 def solve_regret(models: Mapping[str, Model], deadline: float | None = None) -> list[str]:
@@ -51,7 +46,7 @@ def describe(location: Location) -> dict[str, Any]:
         "skipped": sum(header.skipped for header in headers),
         "models": models,
         "rejected_keys": {
-            name: to_builtins(standing_without_model(each)) | {"rejected_by_reason": each.counts}
+            name: to_builtins(status_without_model(each))
             for name, each in sorted(keys.items())
             if name not in models
         },
@@ -71,24 +66,9 @@ def _models(snapshot: Snapshot, deadline: float) -> dict[str, dict[str, Any]]:
     for start in range(0, len(names), _MODELS_AT_ONCE):
         models = dict(snapshot.models(names[start : start + _MODELS_AT_ONCE]))
         solve_regret(models, deadline)
-        found |= {name: _model(model, snapshot.shard) for name, model in models.items()}
+        for name, model in models.items():
+            found[name] = to_builtins(report_of(model.view())) | {"shard": snapshot.shard}
     return found
-
-
-def _model(model: Model, shard: str) -> dict[str, Any]:
-    view = model.view()
-    figures = {name: getattr(view, name) for name in _FIGURES}
-    return {
-        **to_builtins(standing_of(view)),
-        "verdict_sentence": view.verdict.sentence(),
-        **figures,
-        "kinds": dict(view.kinds),
-        "rejected_by_reason": view.health.rejections.counts,
-        "importance": importance(view),
-        "regret": view.regret and asdict(view.regret),
-        "refits": dict(view.refits),
-        "shard": shard,
-    }
 
 
 def _shard(shard: SavedShard, newest: Snapshot) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from oml.errors import StateError
 from oml.migrations.runner import OtherVersion, Tree, upgraded
 from oml.migrations.snapshot import BODY_STEPS
 from oml.model.health import RejectedKeys
-from oml.model.health.standing import stored_standing
+from oml.model.health.report import stored_status
 from oml.model.model import Model
 from oml.model.options import ModelOptions
 from oml.storage.packs import Summary, read_packs
@@ -96,7 +96,7 @@ def tree_of(model: Tree | Model) -> Tree:
 
 def summary_of(model: Model, now: float) -> Summary:
     return Summary(
-        model.events, model.version, model.dim, now, standing=stored_standing(model.view())
+        model.events, model.version, model.dim, now, standing=stored_status(model.view())
     )
 
 

@@ -15,16 +15,16 @@ from starlette.routing import Route
 
 from oml.config.settings import Settings
 from oml.service.http.api import api_routes
-from oml.service.http.catalogue import Catalogue
 from oml.service.http.guard import Guarded
-from oml.service.http.history import History
+from oml.service.http.models import Models
 from oml.service.http.openapi import document
-from oml.service.http.reading import Token
+from oml.service.http.reading import BearerToken
 from oml.service.http.replies import Refusal, Reply, json_reply
-from oml.service.http.status import PARAMETERS, Status
-from oml.service.http.workers import Places, Workers
+from oml.service.http.status_page import PARAMETERS, StatusPage
+from oml.service.http.timeline import Timeline
+from oml.service.http.workers import RequestLimit, Workers
 from oml.service.metrics import registry_for
-from oml.service.publisher import Publisher
+from oml.service.publisher import Published
 
 _ASSETS = Path(__file__).with_name("assets")
 _PAGES = {"status.html": "/", "docs.html": "/docs", "alerts.html": "/alerts"}
@@ -36,32 +36,36 @@ _MEDIA_TYPES = {
 }
 
 
-def make_app(publisher: Publisher, settings: Settings, *, saved_only: bool = False) -> Starlette:
-    token = Token(settings.secret("api_token"))
-    workers, history = Workers(publisher), History(publisher)
-    catalogue = Catalogue(publisher, settings.state, workers)
-    status = Status(
-        publisher,
-        catalogue,
-        history,
-        workers,
+def make_app(
+    published: Published, settings: Settings, secret: str | None, *, saved_only: bool = False
+) -> Starlette:
+    token, timeline = BearerToken(secret), Timeline(published)
+    pools = Workers(2, "oml-query"), Workers(1, "oml-snapshots"), Workers(1, "oml-metrics")
+    computing, reading, scraping = pools
+    models = Models(published, settings.state, computing, reading)
+    page = StatusPage(
+        published,
+        models,
+        timeline,
+        computing,
         saved_only=saved_only,
         key_format=settings.key_format,
     )
-    page_data = Guarded(status, PARAMETERS, token, Places(8, "status requests"), workers)
+    page_data = Guarded(page, PARAMETERS, token, RequestLimit(8, "status requests"))
 
     @asynccontextmanager
     async def lifespan(app: Starlette) -> AsyncIterator[None]:
-        sampling = asyncio.create_task(history.run())
+        sampling = asyncio.create_task(timeline.run())
         try:
             yield
         finally:
             sampling.cancel()
-            workers.close()
+            for pool in pools:
+                pool.shutdown(wait=False, cancel_futures=True)
 
     routes = [
-        *api_routes(catalogue, token, workers),
-        *_monitoring_routes(publisher),
+        *api_routes(models, token, computing),
+        *_monitoring_routes(published, scraping),
         Route("/internal/status", page_data, methods=["GET"]),
         Route("/openapi.json", json_reply(document()), methods=["GET"]),
         *_asset_routes(),
@@ -72,21 +76,24 @@ def make_app(publisher: Publisher, settings: Settings, *, saved_only: bool = Fal
     return app
 
 
-def _monitoring_routes(publisher: Publisher) -> list[Route]:
-    registry = registry_for(publisher)
+def _monitoring_routes(published: Published, workers: Workers) -> list[Route]:
+    registry = registry_for(published)
 
-    def metrics(request: Request) -> Response:
-        return Response(generate_latest(registry), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+    async def metrics(request: Request) -> Response:
+        text = await workers.run(generate_latest, registry)
+        return Response(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
     async def live(request: Request) -> Response:
-        if publisher.is_alive():
+        if published.is_alive():
             return PlainTextResponse("ok\n")
         return PlainTextResponse("The loop has stopped turning.\n", 503)
 
     async def ready(request: Request) -> Response:
-        view = publisher.view
-        if view.problem or not publisher.is_alive():
-            return PlainTextResponse(f"{view.problem or 'The loop has stopped turning.'}\n", 503)
+        view = published.view
+        if not published.is_alive():
+            return await live(request)
+        if view.problem:
+            return PlainTextResponse(f"{view.problem}\n", 503)
         return PlainTextResponse("ok\n" if view.shards else "standby\n")
 
     return [Route("/metrics", metrics), Route("/livez", live), Route("/readyz", ready)]

@@ -1,4 +1,4 @@
-"""What stands before every route that shows a model: the token, the limits and the pace."""
+"""What stands before every route that shows a model: the token and the limits."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Collection
@@ -9,9 +9,9 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.types import Receive, Scope, Send
 
 from oml.service.http.outbox import Outbox
-from oml.service.http.reading import Token, read_body, read_parameters
+from oml.service.http.reading import BearerToken, read_body, read_parameters
 from oml.service.http.replies import Refusal, Reply
-from oml.service.http.workers import Places, Workers
+from oml.service.http.workers import RequestLimit
 
 Handler = Callable[[dict[str, str], Headers, bytes], Awaitable[Reply]]
 
@@ -25,16 +25,15 @@ class Guarded:
 
     handler: Handler
     parameters: Collection[str]
-    token: Token
-    places: Places
-    workers: Workers
+    token: BearerToken
+    limit: RequestLimit
     outbox: Outbox = field(default_factory=Outbox)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope, receive)
         try:
             self.token.check(request)
-            with self.places.taken():
+            with self.limit.taken():
                 self.outbox.make_room()
                 parameters = read_parameters(request, self.parameters)
                 body = await read_body(request) if request.method == "POST" else b""
@@ -45,6 +44,4 @@ class Guarded:
             reply = refusal.reply()
             if refusal.status in (401, 429):
                 await asyncio.sleep(_TURNED_AWAY_SECONDS)
-            else:
-                await self.workers.pace()
         await self.outbox.send(reply, scope, receive, send)

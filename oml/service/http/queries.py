@@ -11,7 +11,7 @@ from oml.export.formats import export_fields, json_pieces, write_npz
 from oml.export.saved import SavedMetric
 from oml.model.view import ModelView
 from oml.service.http import schemas
-from oml.service.http.catalogue import Found
+from oml.service.http.models import Found
 from oml.service.http.reading import decode, read_points
 from oml.service.http.replies import Refusal, Reply, json_reply
 

@@ -15,7 +15,6 @@ import numpy as np
 from starlette.requests import Request
 
 from oml.core.limits import MAX_VALUE
-from oml.errors import SettingsError
 from oml.model.view import ModelView
 from oml.records.encoding import Encoding
 from oml.records.table import Records
@@ -38,13 +37,9 @@ class _Lengths(msgspec.Struct):
     candidates: _Unread = ()
 
 
-class Token:
-    """The bearer token, if one is required."""
-
+class BearerToken:
     def __init__(self, secret: str | None) -> None:
-        if secret is not None and not (secret.strip() and secret.strip().isprintable()):
-            raise SettingsError("The API token must be one line of printable text, and not blank.")
-        self._digest = secret and hashlib.sha256(secret.strip().encode()).digest()
+        self._digest = secret and hashlib.sha256(secret.encode()).digest()
 
     def check(self, request: Request) -> None:
         if not self._digest:
@@ -60,6 +55,8 @@ class Token:
 
 def read_parameters(request: Request, known: Collection[str]) -> dict[str, str]:
     """Strictly, since a misspelt `model` would otherwise get another model's answer."""
+    if not request.scope["query_string"]:
+        return {}
     try:
         query = request.scope["query_string"].decode()
         given = parse_qsl(query, keep_blank_values=True, errors="strict", max_num_fields=20)

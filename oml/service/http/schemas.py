@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from oml.model.health.standing import Standing
+from oml.model.health.report import Status
 
 MAX_BODY_BYTES = 4 << 20
 MAX_POINTS = 10_000
@@ -60,7 +60,7 @@ class Answer(Struct):
     saved_at: SavedAt
 
 
-class ModelEntry(Standing, kw_only=False):
+class ModelEntry(Status, kw_only=False):
     model: Annotated[str, Meta(description="The model's name.")]
     version: Version
     source: Source
@@ -70,7 +70,7 @@ class ModelEntry(Standing, kw_only=False):
     verdict_sentence: Annotated[str, Meta(description="The verdict and its figures, in words.")]
 
 
-class RejectedKey(Standing, kw_only=False):
+class RejectedKey(Status, kw_only=False):
     model: Annotated[str, Meta(description="The name that its model would have.")]
 
 

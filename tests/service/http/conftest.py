@@ -6,7 +6,7 @@ import httpx
 import pytest
 
 from oml.config.settings import Settings
-from oml.service.http import catalogue, workers
+from oml.service.http import models as finding
 from oml.service.http.server import serving
 from oml.service.publisher import Publisher
 from oml.service.view import ShardView
@@ -29,10 +29,9 @@ class Site(httpx.Client):
 
 @pytest.fixture
 def unhurried(monkeypatch):
-    """No waiting: for a ration, or before looking at the snapshots again."""
-    monkeypatch.setattr(workers, "_LONGEST_WAIT", 0)
-    monkeypatch.setattr(catalogue, "RECHECK_SECONDS", 0)
-    monkeypatch.setattr(catalogue, "_READING_SHARE", float("inf"))
+    """No waiting before looking at the snapshots again."""
+    monkeypatch.setattr(finding, "RECHECK_SECONDS", 0)
+    monkeypatch.setattr(finding, "_READING_SHARE", float("inf"))
 
 
 @pytest.fixture

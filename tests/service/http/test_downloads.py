@@ -46,7 +46,9 @@ def test_stalled_downloads_keep_nobody_out_and_hold_bounded_memory(serve, monkey
         client = stack.enter_context(socket.socket())
         client.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
         client.connect((site.base_url.host, site.base_url.port))
-        client.sendall(f"GET {path} HTTP/1.1\r\nHost: oml\r\nConnection: close\r\n\r\n".encode())
+        client.sendall(
+            f"GET {path} HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n\r\n".encode()
+        )
         return client.recv(12).endswith(b"200") and client
 
     with ExitStack() as stack:

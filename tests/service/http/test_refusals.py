@@ -1,5 +1,7 @@
 import http.client
 import json
+import urllib.error
+import urllib.request
 from contextlib import ExitStack, closing
 
 import numpy as np
@@ -10,9 +12,8 @@ from hypothesis import strategies as st
 from oml.config.settings import Settings
 from oml.errors import SettingsError
 from oml.service.http import api, reading
-from oml.service.http.app import make_app
+from oml.service.http.listener import token_of
 from oml.service.http.schemas import MAX_BODY_BYTES, MAX_POINTS
-from oml.service.publisher import Publisher
 from tests.export.metrics import FEATURES, model
 from tools.harness import wait_for
 
@@ -122,6 +123,33 @@ def test_the_body_is_limited_however_it_is_sent(serve):
     assert site.post("/v1/transform", headers={"Content-Encoding": "gzip"}).status_code == 415
 
 
+@pytest.mark.parametrize(("path", "status"), [("/v1/rank", 413), ("/v1/none", 404)])
+def test_a_client_that_sends_all_before_it_reads_gets_the_refusal(serve, path, status):
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    with pytest.raises(urllib.error.HTTPError) as refused:
+        direct.open(serve({"default": model()}).url + path, b" " * 8 * MAX_BODY_BYTES)
+    assert refused.value.code == status and json.load(refused.value)["error"]
+
+
+def test_without_a_token_loopback_answers_only_to_local_names(serve):
+    site, guarded = serve({"default": model()}), serve(api_token="sesame")
+
+    def status(path, host):
+        return site.get(path, headers={"Host": host}).status_code
+
+    for host in ("localhost", "LOCALHOST.:1", "a.localhost", "127.0.0.2:1", "[::1]:1", "0.0.0.0"):
+        assert status("/v1/models", host) == 200
+    for path in ("/", "/metrics", "/readyz", *GUARDED):
+        for host in ("shop.example", "localhost.shop.example:1", "127.0.0.1.shop.example"):
+            assert status(path, host) == 403
+    assert status("/v1/models", "192.0.2.7:9464") == 403
+    for path in ("/metrics", "/livez", "/readyz"):
+        assert status(path, "192.0.2.7:9464") == status(path, "host.docker.internal:9464") == 200
+    assert "--api-token-file" in site.get("/", headers={"Host": "shop.example"}).json()["error"]
+    headers = {"Host": "shop.example", "Authorization": "Bearer sesame"}
+    assert guarded.get("/v1/models", headers=headers).status_code == 200
+
+
 def begun(site):
     """A request whose body has yet to come."""
     connection = http.client.HTTPConnection(site.url.removeprefix("http://"), timeout=60)
@@ -172,4 +200,4 @@ def test_the_token_guards_all_that_shows_a_model(serve, tmp_path):
 @pytest.mark.parametrize("token", [" ", "two\nlines"])
 def test_a_token_that_no_header_can_carry_stops_the_start(token):
     with pytest.raises(SettingsError, match="one line"):
-        make_app(Publisher(1), Settings(api_token=token))
+        token_of(Settings(api_token=token))

@@ -4,15 +4,16 @@ import numpy as np
 import pytest
 
 from oml.core.feedback import Feedback
+from oml.model.health.report import report_of
 from oml.model.model import Model
 from oml.model.options import ModelOptions
-from oml.service.http import history
-from oml.service.http.history import History
-from oml.service.http.status import SHOWN_FEATURES, weights
+from oml.service.http import timeline
+from oml.service.http.status_page import SHOWN_FEATURES, weights
+from oml.service.http.timeline import Timeline
 from oml.service.publisher import Publisher
 from oml.sources.base import SourceStatus
 from oml.storage.dead_letters import DeadLetter
-from tests.export.metrics import FEATURES, model
+from tests.export.metrics import model
 
 
 def planted(weight, units):
@@ -23,32 +24,33 @@ def planted(weight, units):
 
 
 def test_importance_follows_the_targets_and_not_the_units():
-    shown = weights(planted(np.array([1.0, 6.0, 3.0, 5.0]), np.array([1e-6, 1e6, 1, 1e-3])))
+    view = planted(np.array([1.0, 6.0, 3.0, 5.0]), np.array([1e-6, 1e6, 1, 1e-3]))
+    shown = weights(view)
     assert shown["features"] == ["x0", "x1", "x2", "x3"]
     shares = {"x0": 1 / 15, "x1": 6 / 15, "x2": 3 / 15, "x3": 5 / 15}
-    assert dict(shown["columns"]) == pytest.approx(shares, abs=0.03)
+    assert report_of(view).importance == pytest.approx(shares, abs=0.03)
     assert np.array(shown["scaled"]) == pytest.approx(np.diag([1, 6, 3, 5]) / 6, abs=0.1)
 
 
 def test_a_wide_model_shows_its_top_features_only():
     weight = np.full(60, 0.01)
     weight[[7, 55]] = 1
-    shown = weights(planted(weight, 1.0))
+    shown = weights(view := planted(weight, 1.0))
     assert np.shape(shown["scaled"]) == (SHOWN_FEATURES, SHOWN_FEATURES)
-    assert {name for name, _ in shown["columns"][:2]} == {"x7", "x55"} < set(shown["features"])
+    assert set([*report_of(view).importance][:2]) == {"x7", "x55"} < set(shown["features"])
 
 
-def test_a_model_that_has_seen_no_difference_shows_zeros():
-    assert weights(model(units=np.zeros(3)).view())["columns"] == [(name, 0) for name in FEATURES]
+def test_a_model_that_has_seen_no_difference_has_no_importance():
+    assert report_of(model(units=np.zeros(3)).view()).importance == {}
 
 
 def test_history_is_bounded_and_follows_what_is_looked_at(monkeypatch):
-    monkeypatch.setattr(history, "MODELS", 2)
+    monkeypatch.setattr(timeline, "MODELS", 2)
     publisher, learned = Publisher(10), model()
     for name in "abc":
         publisher.add("all", name, learned)
     publisher.publish(None, SourceStatus(), {})
-    samples, view = History(publisher), learned.view()
+    samples, view = Timeline(publisher), learned.view()
     for tick in range(1000):
         samples.sample(tick / 2)
     first = samples.watch("a", view, 499.5)

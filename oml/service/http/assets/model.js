@@ -21,7 +21,7 @@ function verdictFigure({ verdict, evidence }) {
 }
 
 /** No colour: whether a difference is real is the verdict's to say. */
-function lossFigure({ loss_ratio: ratio, ranks }) {
+function lossFigure({ recent_loss_ratio: ratio, ranks }) {
   const [title, other] = ["Recent loss", ranks ? "the base" : "scaled Euclidean"];
   const times = (factor) => `${factor >= 100 && factor < 1e6 ? count(factor) : number(factor)}×`;
   if (ratio === null) return [title, "–", `${other} has none`];
@@ -93,6 +93,16 @@ function showRegret(page) {
   show(byId("regret-terms"), regretTerms(model), (all) => all.flatMap(([value, meaning]) => [html("dt", {}, value), html("dd", {}, meaning)]));
 }
 
+function showWeights({ weights, importance, dim }) {
+  byId("weights").hidden = !weights;
+  if (!weights) return;
+  const shown = weights.features.length;
+  const which = shown < dim ? ` These are the top ${shown} of ${count(dim)} features.` : "";
+  text("matrix-note", `Each feature is measured in its typical difference, so units do not matter.${which}`);
+  show(byId("matrix"), weights, heatMap);
+  show(byId("features"), [importance, weights], ranking);
+}
+
 export function showModel(page) {
   const { model, now } = (latest = page);
   const problem = ([name, said]) =>
@@ -102,11 +112,7 @@ export function showModel(page) {
   text("sentence", model.verdict_sentence);
   showLoss(page);
   showRegret(page);
-  const shown = model.weights.features.length;
-  const which = shown < model.dim ? ` These are the top ${shown} of ${count(model.dim)} features.` : "";
-  text("matrix-note", `Each feature is measured in its typical difference, so units do not matter.${which}`);
-  show(byId("matrix"), model.weights, heatMap);
-  show(byId("features"), model.weights, ranking);
+  showWeights(model);
 }
 
 byId("span").addEventListener("change", () => showLoss(latest));

@@ -99,6 +99,7 @@ function showPage(page) {
   const { model, fleet, keys } = page;
   showHealth(page.health, noticesOf(page));
   byId("model").hidden = byId("problems").hidden = !model;
+  if (!model) byId("weights").hidden = true;
   byId("title").hidden = !model || (keys === 1 && model.model === "default");
   byId("title").firstChild.hidden = keys === 1;
   byId("fleet").hidden = !fleet;

@@ -32,7 +32,7 @@ export function heatMap(weights) {
   return [table, scale];
 }
 
-export function ranking({ columns, features, spread }) {
+export function ranking([columns, { features, spread }]) {
   return columns.slice(0, RANKED).map(([name, share]) => {
     const bar = html("i");
     bar.style.width = `${(100 * share) / (columns[0][1] || 1)}%`;

@@ -10,14 +10,14 @@ from msgspec.structs import asdict
 from starlette.datastructures import Headers
 
 from oml.events.keys import model_name
-from oml.model.health.standing import importance
+from oml.model.health.report import report_of
 from oml.model.view import ModelView
-from oml.service.http.catalogue import Catalogue, Found, Listing
 from oml.service.http.fleet import fleet
-from oml.service.http.history import History, Sample
+from oml.service.http.models import Found, Listing, Models
 from oml.service.http.replies import Reply, json_reply
+from oml.service.http.timeline import Moment, Timeline
 from oml.service.http.workers import Workers
-from oml.service.publisher import Publisher
+from oml.service.publisher import Published
 from oml.service.view import ServiceView
 from oml.storage.dead_letters import DeadLetter
 
@@ -25,45 +25,44 @@ PARAMETERS = "model", "search", "sort", "reverse", "page"
 SHOWN_FEATURES = 24
 _BUSY_SECONDS = 5.0
 _SHOWN_REFITS, _SHOWN_REJECTS = 7, 5
-_WEIGHING_SHARE = 0.02
-"""The most of the time that one model's heat map takes. A wide model's is redrawn less often."""
 
 
-class Status:
+class StatusPage:
     def __init__(
         self,
-        publisher: Publisher,
-        catalogue: Catalogue,
-        history: History,
+        published: Published,
+        models: Models,
+        timeline: Timeline,
         workers: Workers,
         *,
         saved_only: bool,
         key_format: str,
     ) -> None:
-        self._publisher, self._catalogue = publisher, catalogue
-        self._history, self._workers = history, workers
+        self._published, self._models = published, models
+        self._timeline, self._workers = timeline, workers
         self._saved_only, self._key_format = saved_only, key_format
-        self._weights: dict[str, tuple[float, dict[str, Any]]] = {}
 
     async def __call__(self, parameters: dict[str, str], headers: Headers, body: bytes) -> Reply:
-        listing = await self._catalogue.listing()
+        listing = await self._models.listing()
         name = parameters.get("model")
         if name not in listing.models:
             alone = len(listing.models) == 1 and not listing.rejected_keys
             name = next(iter(listing.models)) if alone else None
-        found = None if name is None else await self._catalogue.find(name)
+        found = None if name is None else await self._models.find(name)
         live = found and found.saved_at is None
-        samples = self._history.watch(found.name, found.view, time.time()) if found and live else []
-        return await self._workers.compute(self._page, parameters, listing, found, samples)
+        samples = (
+            self._timeline.watch(found.name, found.view, time.time()) if found and live else []
+        )
+        return await self._workers.run(self._page, parameters, listing, found, samples)
 
     def _page(
         self,
         parameters: dict[str, str],
         listing: Listing,
         found: Found | None,
-        samples: Sequence[Sample],
+        samples: Sequence[Moment],
     ) -> Reply:
-        view, now = self._publisher.view, time.time()
+        view, now = self._published.view, time.time()
         keys = len(listing.models.keys() | listing.rejected_keys.keys())
         refits = view.counts.recent_refits[::-1]
         rejects = [(self._key(letter), letter) for letter in view.counts.recent_rejects[::-1]]
@@ -77,7 +76,7 @@ class Status:
             "keys": keys,
             "complete": listing.complete,
             "fleet": fleet(listing, parameters, now) if keys and not found else None,
-            "model": found and _model(found) | {"weights": self._recent_weights(found)},
+            "model": found and _model(found),
             "history": samples,
             "refits": refits[:_SHOWN_REFITS],
             "rejects": [_reject(*each) for each in rejects[:_SHOWN_REJECTS]],
@@ -90,8 +89,8 @@ class Status:
 
     def _health(self, view: ServiceView) -> dict[str, str | None]:
         state = "saved" if self._saved_only else "ready" if view.shards else "standby"
-        detail, quiet = view.problem, self._publisher.seconds_since_turn()
-        if not self._publisher.is_alive():
+        detail, quiet = view.problem, self._published.seconds_since_turn()
+        if not self._published.is_alive():
             state, detail = "stalled", "The loop has stopped turning."
         elif view.source.broker_up is False:
             state = "broker_away"
@@ -100,15 +99,6 @@ class Status:
         elif quiet > _BUSY_SECONDS:
             state, detail = "busy", f"The loop has not turned for {quiet:.0f} s."
         return {"state": state, "detail": detail}
-
-    def _recent_weights(self, found: Found) -> dict[str, Any]:
-        now, started = time.monotonic(), time.thread_time()
-        kept = {name: held for name, held in self._weights.items() if held[0] > now}
-        if found.name not in kept:
-            fresh = weights(found.view)
-            kept[found.name] = now + (time.thread_time() - started) / _WEIGHING_SHARE, fresh
-        self._weights = kept
-        return kept[found.name][1]
 
 
 def weights(view: ModelView) -> dict[str, Any]:
@@ -119,7 +109,6 @@ def weights(view: ModelView) -> dict[str, Any]:
     raw, spread = matrix[np.ix_(shown, shown)], view.spread[shown]
     return {
         "features": [view.features[i] if view.features else f"x{i}" for i in shown.tolist()],
-        "columns": list(importance(view, matrix).items())[:SHOWN_FEATURES],
         "spread": spread.tolist(),
         "scaled": (raw * np.outer(spread, spread) / (alone.max() or 1)).round(4).tolist(),
         "raw": raw.tolist(),
@@ -127,17 +116,16 @@ def weights(view: ModelView) -> dict[str, Any]:
 
 
 def _model(found: Found) -> dict[str, Any]:
-    view = found.view
-    return asdict(found.entry()) | {
-        "loss_ratio": view.recent_loss_ratio,
-        "ranks": view.ranks,
-        "refits": dict(view.refits),
-        "d_is_reversed": view.d_is_reversed,
-        "curve": view.health.curve(),
-        "rejected_by_reason": view.health.rejections.counts,
-        "regret": view.regret,
-        "recent_regret": view.recent_regret,
-    }
+    view, report = found.view, report_of(found.view)
+    return (
+        (asdict(report) | found.about())
+        | {
+            "features": None,  # there may be thousands of these, and of the next
+            "importance": list(report.importance.items())[:SHOWN_FEATURES],
+            "weights": weights(view) if report.importance else None,
+            "curve": view.health.curve(),
+        }
+    )
 
 
 def _service(view: ServiceView, listing: Listing) -> dict[str, Any]:

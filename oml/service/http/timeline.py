@@ -7,14 +7,14 @@ from itertools import islice
 from typing import NamedTuple
 
 from oml.model.view import ModelView
-from oml.service.publisher import Publisher
+from oml.service.publisher import Published
 
 SAMPLE_SECONDS = 0.5
 SAMPLES = 600
 MODELS = 32
 
 
-class Sample(NamedTuple):
+class Moment(NamedTuple):
     time: float
     events: int
     loss: float
@@ -23,12 +23,12 @@ class Sample(NamedTuple):
     regret_upper: float | None
 
 
-class History:
+class Timeline:
     """Follows the first models, and then those that were looked at last. For the HTTP thread."""
 
-    def __init__(self, publisher: Publisher) -> None:
-        self._publisher = publisher
-        self._series: OrderedDict[str, deque[Sample]] = OrderedDict()
+    def __init__(self, published: Published) -> None:
+        self._published = published
+        self._series: OrderedDict[str, deque[Moment]] = OrderedDict()
 
     async def run(self) -> None:
         while True:
@@ -36,7 +36,7 @@ class History:
             await asyncio.sleep(SAMPLE_SECONDS)
 
     def sample(self, now: float) -> None:
-        models = self._publisher.view.models
+        models = self._published.view.models
         unfollowed = (name for name in models if name not in self._series)
         for name in list(islice(unfollowed, MODELS - len(self._series))):
             self._series[name] = deque(maxlen=SAMPLES)
@@ -45,7 +45,7 @@ class History:
             if name in models:
                 _append(series, models[name], now)
 
-    def watch(self, name: str, view: ModelView, now: float) -> list[Sample]:
+    def watch(self, name: str, view: ModelView, now: float) -> list[Moment]:
         """A model's samples. It is followed from now on."""
         series = self._series.setdefault(name, deque(maxlen=SAMPLES))
         self._series.move_to_end(name)
@@ -56,8 +56,8 @@ class History:
         return [sample for sample in series if now - sample.time <= SAMPLES * SAMPLE_SECONDS]
 
 
-def _append(series: deque[Sample], view: ModelView, now: float) -> None:
+def _append(series: deque[Moment], view: ModelView, now: float) -> None:
     if series and now < series[-1].time:  # the clock was set back
         series.clear()
     regret = (view.regret.lower, view.regret.upper) if view.regret else (None, None)
-    series.append(Sample(now, view.events, view.recent_loss, view.recent_baseline_loss, *regret))
+    series.append(Moment(now, view.events, view.recent_loss, view.recent_baseline_loss, *regret))

@@ -3,8 +3,8 @@ import shutil
 import numpy as np
 import pytest
 
-from oml.service.http import catalogue
-from oml.service.http.catalogue import Snapshots
+from oml.service.http import models as finding
+from oml.service.http.models import SavedModels
 from oml.storage.saved import SavedShard, saved_shards
 from tests.export.metrics import exact_square, model, points, save
 
@@ -70,8 +70,8 @@ def test_damage_falls_back_then_keeps_what_was_read_and_is_never_a_404(serve, tm
 def test_the_cache_is_bounded_and_keeps_what_is_used(tmp_path, unhurried, loads):
     models = {f"k{i}": model(10 + i, seed=i) for i in range(6)}
     save(tmp_path, models)
-    snapshots = Snapshots(
-        tmp_path, max_bytes=2 * catalogue._size(catalogue.Found("", models["k0"].view()))
+    snapshots = SavedModels(
+        tmp_path, max_bytes=2 * finding._size(finding.Found("", models["k0"].view()))
     )
     for name in ("k4", "k5", "k4", "k5"):
         found = snapshots.find(name, ())
@@ -83,8 +83,8 @@ def test_the_cache_is_bounded_and_keeps_what_is_used(tmp_path, unhurried, loads)
 
 
 def test_the_disk_is_not_asked_again_at_once(tmp_path, monkeypatch, loads):
-    monkeypatch.setattr(catalogue, "RECHECK_SECONDS", 1e6)
-    snapshots = Snapshots(tmp_path)
+    monkeypatch.setattr(finding, "RECHECK_SECONDS", 1e6)
+    snapshots = SavedModels(tmp_path)
     for events in (10, 20):
         save(tmp_path, {"a": model(events)})
         assert snapshots.find("a", ()).view.events == 10

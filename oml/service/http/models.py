@@ -11,16 +11,15 @@ from typing import Any
 import msgspec
 from msgspec.structs import asdict
 
-from oml.core.verdict import Evidence
 from oml.errors import StateError
 from oml.export.load import available
 from oml.model.health.rejects import Rejections
-from oml.model.health.standing import Standing, standing_of, standing_without_model
+from oml.model.health.report import Status, status_of, status_without_model
 from oml.model.view import ModelView
 from oml.service.http.replies import Refusal
 from oml.service.http.schemas import ModelEntry, ModelsAnswer, RejectedKey
 from oml.service.http.workers import Workers
-from oml.service.publisher import Publisher
+from oml.service.publisher import Published
 from oml.storage.saved import SavedShard, copies_in, served, shards_in
 from oml.storage.shard import Snapshot, Summary
 from oml.storage.store import Location, open_store
@@ -47,15 +46,14 @@ class Found:
         return {"model": self.name, "version": version, "source": source, "saved_at": self.saved_at}
 
     def entry(self) -> ModelEntry:
-        return _entry(
-            standing_of(self.view), *self.about().values(), self.view.events, self.view.dim
-        )
+        view = self.view
+        return _entry(status_of(view), *self.about().values(), view.events, view.dim)
 
 
-def _entry(standing: Standing, *about: Any) -> ModelEntry:
+def _entry(status: Status, *about: Any) -> ModelEntry:
     """`about` holds the first fields of a `ModelEntry`."""
-    fields: Any = *about, (standing.evidence or Evidence().verdict()).sentence()
-    return ModelEntry(*fields, **asdict(standing))
+    fields: Any = *about, status.sentence()
+    return ModelEntry(*fields, **asdict(status))
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,7 +66,7 @@ class Listing:
 
     def keys_without_model(self) -> list[RejectedKey]:
         return [
-            RejectedKey(name, **asdict(standing_without_model(self.rejected_keys[name])))
+            RejectedKey(name, **asdict(status_without_model(self.rejected_keys[name])))
             for name in sorted(self.rejected_keys.keys() - self.models.keys())
         ]
 
@@ -77,27 +75,29 @@ class Listing:
         return ModelsAnswer(models, self.complete, self.keys_without_model())
 
 
-class Catalogue:
+class Models:
     """For the HTTP thread. Files are read in a thread of their own, so live answers never wait."""
 
-    def __init__(self, publisher: Publisher, location: Location | None, workers: Workers) -> None:
-        self._publisher, self._workers = publisher, workers
-        self._snapshots = Snapshots(location)
+    def __init__(
+        self, published: Published, location: Location | None, computing: Workers, reading: Workers
+    ) -> None:
+        self._published, self._computing, self._reading = published, computing, reading
+        self._snapshots = SavedModels(location)
         self._entries: dict[str, tuple[ModelView, ModelEntry]] = {}
 
     async def find(self, name: str) -> Found:
-        view = self._publisher.view
+        view = self._published.view
         if name in view.models:
             return Found(name, view.models[name])
-        return await self._workers.read(self._find_saved, name, view.shards, view.models)
+        return await self._reading.run(self._find_saved, name, view.shards, view.models)
 
     async def listing(self) -> Listing:
-        saved = await self._workers.read(self._snapshots.listing, self._publisher.view.shards)
-        return await self._workers.compute(self._with_live, saved)
+        saved = await self._reading.run(self._snapshots.listing, self._published.view.shards)
+        return await self._computing.run(self._with_live, saved)
 
     def _with_live(self, saved: Listing) -> Listing:
         """Only a model that has changed gets a new entry."""
-        view, before, entries = self._publisher.view, self._entries, {}
+        view, before, entries = self._published.view, self._entries, {}
         for name, model in view.models.items():
             known = name in before and before[name][0] is model
             entries[name] = before[name] if known else (model, Found(name, model).entry())
@@ -118,7 +118,7 @@ class Catalogue:
 
 
 @dataclass
-class _Shard:
+class _Foreign:
     saved: SavedShard
     newest: Snapshot | None = None
     """As of the last good reading."""
@@ -126,12 +126,12 @@ class _Shard:
     complaint: str | None = None
 
 
-class Snapshots:
+class SavedModels:
     """The models of the shards that others own, cached up to a size. One thread uses it."""
 
     def __init__(self, location: Location | None, max_bytes: int = CACHE_BYTES) -> None:
         self._store, self._max_bytes = open_store(location) if location else None, max_bytes
-        self._shards: dict[str, _Shard] = {}
+        self._shards: dict[str, _Foreign] = {}
         self._listed_at, self._listed = float("-inf"), True
         self._copies: dict[str, dict[str, Summary]] = {}
         self._copies_of: list[Snapshot] = []
@@ -169,13 +169,12 @@ class Snapshots:
         for name, copies in self._copies.items():
             copy = copies[home := served(copies)]
             about = copy.version, "snapshot", saved_at[home], copy.events, copy.dim
-            standing = msgspec.json.decode(copy.standing, type=Standing)
-            entries[name] = _entry(standing, name, *about)
+            entries[name] = _entry(msgspec.json.decode(copy.standing, type=Status), name, *about)
         keys = {name: each for s in newest for name, each in s.rejected_keys.keys.items()}
         rejected = sum((Counter(s.header.rejected) for s in newest), Counter[str]())
         return Listing(entries, keys, True, rejected)
 
-    def _foreign(self, owned: Collection[str]) -> dict[str, _Shard]:
+    def _foreign(self, owned: Collection[str]) -> dict[str, _Foreign]:
         if self._store and time.monotonic() - self._listed_at >= RECHECK_SECONDS:
             self._listed_at = time.monotonic()
             try:
@@ -186,12 +185,12 @@ class Snapshots:
                 self._listed = False
             else:
                 self._listed = True
-                self._shards = {s.name: self._shards.get(s.name) or _Shard(s) for s in found}
+                self._shards = {s.name: self._shards.get(s.name) or _Foreign(s) for s in found}
         for name in self._shards.keys() & owned:
             self._shards[name].newest = None
         return {name: shard for name, shard in self._shards.items() if name not in owned}
 
-    def _refresh(self, likely: list[_Shard], shards: dict[str, _Shard]) -> None:
+    def _refresh(self, likely: list[_Foreign], shards: dict[str, _Foreign]) -> None:
         started = time.monotonic()
         resting = started < self._rest_until
         for shard in likely or shards.values():
@@ -206,7 +205,7 @@ class Snapshots:
         if not resting:
             self._rest_until = started + (time.monotonic() - started) / _READING_SHARE
 
-    def _load(self, shard: _Shard, name: str) -> None:
+    def _load(self, shard: _Foreign, name: str) -> None:
         with _complaining(shard):
             snapshot, model = shard.saved.model(name)
             if stale := self._cache.pop(name, None):
@@ -218,7 +217,7 @@ class Snapshots:
 
 
 @contextmanager
-def _complaining(shard: _Shard) -> Iterator[None]:
+def _complaining(shard: _Foreign) -> Iterator[None]:
     """On failure, what was read before goes on being served."""
     try:
         yield
