@@ -26,6 +26,8 @@ class LearningSettings(Group):
         LEARNING, "auto", "Whether a new model fits d or an order. Its first events decide auto.")
     base: Literal["auto", "cosine", "standardised"] = setting(
         LEARNING, "auto", "The distance that a new model starts from, and has to beat.")
+    kernel: Literal["linear", "rbf"] = setting(
+        LEARNING, "linear", "With rbf, a new model also tries a distance that is not linear.")
     rule: Literal["auto", "paper"] = setting(
         LEARNING, "auto", "The rule for the learning rate.")
     prior: Text | None = setting(

@@ -1,9 +1,9 @@
 """Events of every kind as arrays: what learners take."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from hashlib import blake2b
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -113,6 +113,19 @@ class Feedback:
             a if a.flags.carray else a.copy() for a in (x, others, kind, value)
         )
         return replace(self, x=x, others=others, kind=kind, value=value)
+
+    def state(self) -> dict[str, Any]:
+        """Its columns, with text as lists."""
+        columns = {each.name: getattr(self, each.name) for each in fields(self)}
+        return {
+            name: column.tolist() if column.dtype == object else column
+            for name, column in columns.items()
+            if column is not None
+        }
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        return cls(**{n: np.array(c, object) if type(c) is list else c for n, c in state.items()})
 
     def __len__(self) -> int:
         return len(self.kind)

@@ -1,7 +1,7 @@
 """Making a learner, and settling its objective."""
 
 import logging
-from dataclasses import fields, replace
+from dataclasses import replace
 from typing import Any, cast
 
 import numpy as np
@@ -25,6 +25,10 @@ SIMILAR_VOTE = 0.25
 def make_learner(dim: int, options: LearnerOptions | None = None) -> Learner:
     """The learner that the options ask for, or else the one that its first events will."""
     options = options or LearnerOptions()
+    if options.kernel == "rbf":
+        from oml.core.rbf.learner import KernelLearner  # which makes its own two learners here
+
+        return cast(Learner, KernelLearner(dim, options))
     if options.objective == "ranking":
         return Ranker(dim, options.prior, options.buffer_bytes, options.base)
     learner = DistanceLearner(dim, options)
@@ -40,13 +44,17 @@ def make_learner(dim: int, options: LearnerOptions | None = None) -> Learner:
 
 def restore_learner(state: dict[str, Any], options: LearnerOptions | None = None) -> Learner:
     """The learner that gave this state, in the sizes of `options` if they are given."""
+    if "kernel" in state:
+        from oml.core.rbf.learner import KernelLearner
+
+        return cast(Learner, KernelLearner.from_state(state, options))
     if state["objective"] == "ranking":
         return Ranker.from_state(state)
     if state["objective"] == "distances":
         return DistanceLearner.from_state(state, options)
     own = LearnerOptions(**state["options"] | (options.sizes() if options else {}))
     undecided = Undecided(restore_learner(state["learner"], options), own, state["first_dim"])
-    undecided.first = state["first"] and _feedback_from(state["first"])
+    undecided.first = state["first"] and Feedback.from_state(state["first"])
     undecided.sample = state["sample"]
     return cast(Learner, undecided)
 
@@ -133,7 +141,7 @@ class Undecided:
             "learner": self._learner.state(),
             "options": kept | self._options.sizes(),
             "first_dim": self._first_dim,
-            "first": _feedback_state(self.first) if self.first else None,
+            "first": self.first.state() if self.first else None,
             "sample": self.sample,
         }
 
@@ -143,17 +151,3 @@ class Undecided:
         if self.sample is not None:
             self._learner.calibrate(self.sample)
         self._learner.grow(added)
-
-
-def _feedback_state(feedback: Feedback) -> dict[str, Any]:
-    """Its columns, with text as lists."""
-    columns = {each.name: getattr(feedback, each.name) for each in fields(feedback)}
-    return {
-        name: column.tolist() if column.dtype == object else column
-        for name, column in columns.items()
-        if column is not None
-    }
-
-
-def _feedback_from(state: dict[str, Any]) -> Feedback:
-    return Feedback(**{n: np.array(c, object) if type(c) is list else c for n, c in state.items()})

@@ -6,6 +6,7 @@ from typing import Any
 OBJECTIVES = ("auto", "distances", "ranking")
 BASES = ("auto", "cosine", "standardised")
 RULES = ("auto", "paper")
+KERNELS = (None, "linear", "rbf")
 MAX_EXACT_DIM = 32
 """Exact regret takes O(n⁴) memory and O(n⁶) time to solve: 2 MB and about a second here."""
 _LEAST = {
@@ -19,13 +20,14 @@ _LEAST = {
 
 @dataclass(frozen=True)
 class LearnerOptions:
-    """The first five are those of `OnlineMetric`. A learner keeps them for life."""
+    """The first six are those of `OnlineMetric`. A learner keeps them for life."""
 
     objective: str = "auto"
     rule: str = "auto"
     prior: Any = None
     bounds: tuple[float, float] | None = None
     base: str = "auto"
+    kernel: str | None = None
     skip_repeats: bool = True
     """Without it a pair that comes again counts again, which is how river gives it weight."""
 
@@ -44,7 +46,8 @@ class LearnerOptions:
     """The events that recent regret covers, if the buffer holds so many."""
 
     def __post_init__(self) -> None:
-        for name, known in ("objective", OBJECTIVES), ("rule", RULES), ("base", BASES):
+        named = {"objective": OBJECTIVES, "rule": RULES, "base": BASES, "kernel": KERNELS}
+        for name, known in named.items():
             if (given := getattr(self, name)) not in known:
                 choices = " or ".join(map(repr, known))
                 raise ValueError(f"{name} must be {choices}, not {given!r}")
@@ -53,6 +56,8 @@ class LearnerOptions:
                 "bounds and the rule 'paper' are for learning distances; leave them out to learn "
                 "a ranking"
             )
+        if self.kernel == "rbf" and self.rule == "paper":
+            raise ValueError("the kernel 'rbf' finds its own scale, and so needs the rule 'auto'")
         for name, least in _LEAST.items():
             if getattr(self, name) < least:
                 raise ValueError(f"{name} must be at least {least}, not {getattr(self, name)}")

@@ -41,7 +41,7 @@ class ModelFactory:
             and int(settings.regret_sample_mb * MEGABYTE),
         }
         chosen: dict[str, Any] = {name: size for name, size in sizes.items() if size is not None}
-        for name in ("objective", "rule", "bounds", "base", "refit"):
+        for name in ("objective", "rule", "bounds", "base", "kernel", "refit"):
             chosen[name] = getattr(settings, name)
         make = ModelOptions.for_many if settings.model_per_key else ModelOptions
         try:

@@ -9,8 +9,8 @@ from oml.core.arrays import Floats
 
 LANDMARKS = 96
 """How many features there are, if there are as many different points."""
-_WIDTH = 2.0
-_WEIGHT = 4.0
+_WIDTH = 3.0
+_WEIGHT = 8.0
 _RIDGE = 1e-3  # keeps directions that the landmarks hardly span from magnifying noise
 _OUTLYING = 0.95  # a point beyond this share of the others is no likelier to become a landmark
 
