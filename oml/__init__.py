@@ -12,14 +12,14 @@ from oml.migrations.pickles import keep_old_paths
 
 if TYPE_CHECKING:
     from oml.core.divergence import logdet_divergence
-    from oml.core.online_metric import OnlineMetric
     from oml.export.load import load
+    from oml.library.online_metric import OnlineMetric
 
 __version__ = "0.1.0"
 __all__ = ["OnlineMetric", "load", "logdet_divergence"]
 
 _HOMES = {
-    "OnlineMetric": "oml.core.online_metric",
+    "OnlineMetric": "oml.library.online_metric",
     "load": "oml.export.load",
     "logdet_divergence": "oml.core.divergence",
 }

@@ -100,6 +100,14 @@ def ids(values: Any, count: int | None, of: str) -> list[Any]:
     return listed
 
 
+def teams(values: Iterable[str], count: int) -> np.ndarray:
+    """1 for each result that the learned order picked, and −1 for the base's."""
+    signs = [{"learned": 1, "base": -1}.get(str(team), 0) for team in plain_list(values)]
+    if len(signs) != count or 0 in signs:
+        raise ValueError(f"teams must hold 'learned' or 'base' for each of the {count} results")
+    return np.array(signs, np.int8)
+
+
 def plain_list(values: Any) -> list[Any]:
     """The entries of a list, an array, or a column of pandas, Polars or Arrow."""
     for method in ("tolist", "to_pylist"):
@@ -117,7 +125,8 @@ def label(value: Any, what: str) -> Hashable:
 
 def labels(values: Iterable[Any], count: int) -> list[Hashable]:
     """A label for each of `count` points."""
-    listed = list(values) if isinstance(values, Iterable) and not isinstance(values, str) else None
+    is_list = isinstance(values, Iterable) and not isinstance(values, str)
+    listed = plain_list(values) if is_list else None
     if listed is None or len(listed) != count:
         raise ValueError(f"labels must hold one label for each of the {count} points")
     return [label(value, f"The label of point {at}") for at, value in enumerate(listed)]

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,16 +30,26 @@ class Queries(ABC):
     def _metric(self) -> Metric:
         """The present one. It is another object whenever its distances have changed."""
 
+    def _asked_about(self, given: Given) -> "Queries":
+        """What answers a question about these points."""
+        return self
+
+    def _rows(self, **values: Any) -> tuple[Metric, list[np.ndarray]]:
+        given = [Given.of(each, name) for name, each in values.items()]
+        source = self._asked_about(given[0])
+        return source._metric(), query_rows(source.encoding, given)
+
     def encode(self, records: Any) -> np.ndarray:
         """Raw records as rows of `features`: the points that the matrices apply to."""
-        return query_rows(self.encoding, records=records)[0]
+        return self._rows(records=records)[1][0]
 
     def squared_distance(self, x: Any, y: Any) -> Any:
         """(x − y)ᵀA(x − y): a float for one pair, an array for rows of pairs.
 
         One point may be set against rows of points.
         """
-        return Metric.squared_distance(self._metric(), *query_rows(self.encoding, x=x, y=y))
+        metric, (first, second) = self._rows(x=x, y=y)
+        return Metric.squared_distance(metric, first, second)
 
     def distance(self, x: Any, y: Any) -> Any:
         """The square root of `squared_distance`."""
@@ -46,7 +57,8 @@ class Queries(ABC):
 
     def transform(self, X: Any) -> np.ndarray:
         """Points whose Euclidean distances are the learned distances."""
-        return Metric.transform(self._metric(), *query_rows(self.encoding, X=X))
+        metric, (rows,) = self._rows(X=X)
+        return Metric.transform(metric, rows)
 
     def rank(
         self,
@@ -59,11 +71,11 @@ class Queries(ABC):
 
         With their `ids`, it also uses what clicks have taught about these items and this query.
         """
-        point, rows = query_rows(self.encoding, query=query, candidates=candidates)
+        metric, (point, rows) = self._rows(query=query, candidates=candidates)
         if rows.ndim != 2:
             raise ValueError("candidates is one point; give rows of points")
         codes = None if ids is None else id_codes(checks.ids(ids, len(rows), "candidates"))
-        return ranked(self._metric(), _one(point), rows, codes, query_code(query_id))
+        return ranked(metric, _one(point), rows, codes, query_code(query_id))
 
     def interleave(
         self,
@@ -96,10 +108,10 @@ class Index:
 
     def __init__(self, source: Queries, points: Any, ids: Iterable[Hashable] | None) -> None:
         given = Given.of(points, "points")
-        self._source, self._given = source, given._replace(points=given.points.copy())
-        if self._given.is_one and len(self._given.points):
-            raise ValueError("points is one point; give rows of points")
-        count = len(self._given.points)
+        self._source, self._given = source, replace(given, points=given.points.copy())
+        if given.is_one:
+            raise ValueError("points is one point or none; give rows of points")
+        count = len(given)
         self.ids = list(range(count)) if ids is None else checks.ids(ids, count, "points")
         self._codes = None if ids is None else id_codes(self.ids)
         self._rows_by_id: dict[str, int] = {}
@@ -116,7 +128,7 @@ class Index:
     def nearest(self, query: Any, k: int = 10) -> Nearest:
         """The k points nearest to `query`, which is a point or one of the ids."""
         checks.positive_integer(k, "k")
-        metric, point = self._source._metric(), self._query(query)[0]
+        metric, point, _ = self._query(query)
         near = np.arange(len(self))
         if k < len(self):
             self._map(metric)
@@ -133,34 +145,36 @@ class Index:
         self, query: Any, ids: Iterable[Hashable], query_id: Hashable | None = None
     ) -> list[Any]:
         """These ids, best first. Those that the index lacks keep their positions."""
-        (point, own_id), given = self._query(query), checks.ids(ids, None, "")
+        (metric, point, own_id), given = self._query(query), checks.ids(ids, None, "")
         rows = np.array([self._rows_by_id.get(text, -1) for text in id_texts(given)], np.intp)
         known = rows >= 0
         codes = None if self._codes is None else self._codes[rows[known]]
         code = query_code(own_id if query_id is None else query_id)
-        order = ranked(self._source._metric(), point, self._rows[rows[known]], codes, code, known)
+        order = ranked(metric, point, self._rows[rows[known]], codes, code, known)
         return [given[at] for at in order.tolist()]
 
     def __repr__(self) -> str:
         return f"Index({len(self):,} points)"
 
-    def _query(self, query: Any) -> tuple[np.ndarray, Hashable | None]:
-        """Its row, and its id if it came as one."""
-        self._encode()
+    def _query(self, query: Any) -> tuple[Metric, np.ndarray, Hashable | None]:
+        """The present metric, the query's row, and its id if it came as one."""
+        source = self._encode()
         if isinstance(query, str | int | np.integer):
             if (row := self._rows_by_id.get(*id_texts([query]))) is None:
                 raise ValueError(f"query is the id {query!r:.80}, which the index does not hold")
-            return self._rows[row], query
+            return source._metric(), self._rows[row], query
         given, points = Given.of(query, "query"), self._given.points
-        if not self._source.encoding.features and isinstance(points, Records):
+        if not source.encoding.features and isinstance(points, Records):
             given = given.as_array(points.names)
-        return _one(given.rows(self._source.encoding)), None
+        return source._metric(), _one(given.rows(source.encoding)), None
 
-    def _encode(self) -> None:
+    def _encode(self) -> Queries:
         """A model that learns may have gained features, or have other medians for the gaps."""
-        if (encoding := self._source.encoding) is not self._encoding:
+        source = self._source._asked_about(self._given)
+        if (encoding := source.encoding) is not self._encoding:
             self._rows = self._given.rows(encoding)
             self._encoding, self._mapped_by = encoding, None
+        return source
 
     def _map(self, metric: Metric) -> None:
         if metric is not self._mapped_by:

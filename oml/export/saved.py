@@ -13,7 +13,6 @@ from oml.errors import InputError
 from oml.export.movement import Movement, measured, movement, sample_of, simulated
 from oml.export.queries import Queries
 from oml.records.encoding import Encoding
-from oml.records.points import query_rows
 
 if TYPE_CHECKING:
     from oml.model.view import ModelView
@@ -103,7 +102,7 @@ class SavedMetric(Queries, Metric):
         """
         order = _order(earlier, self)
         if points is not None:
-            sample = sample_of(np.atleast_2d(*query_rows(self.encoding, points=points)))
+            sample = sample_of(np.atleast_2d(self._rows(points=points)[1][0]))
         else:
             sample = simulated(self.spread)
             if kernel := self.kernel or earlier.kernel:  # where the points lie then matters

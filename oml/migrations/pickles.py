@@ -11,6 +11,7 @@ MOVED = {
     "oml.core.kernel": "oml.core.itml.kernel",
     "oml.core.labelled": "oml.core.pairs.window",
     "oml.core.learner": "oml.core.online.learner",
+    "oml.core.online_metric": "oml.library.online_metric",
     "oml.features.encoder": "oml.records.encoder",
     "oml.features.encoding": "oml.records.encoding",
     "oml.state": "oml.export",

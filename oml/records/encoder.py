@@ -21,7 +21,7 @@ from oml.records.encoding import Encoding, Points, Reading
 from oml.records.misfit import Misfit
 from oml.records.table import Records
 from oml.records.tally import Seen, Tally
-from oml.records.values import is_unicode, real_number
+from oml.records.values import Digits, is_unicode, real_number
 
 MOST_CATEGORIES = 64
 """In one column. Further ones count as unseen."""
@@ -50,7 +50,8 @@ class Encoder:
 
     def __init__(self, dim: int, names: Sequence[str] | None = None) -> None:
         self.encoding = Encoding.plain(dim, names)
-        self._limit = min(dim + MOST_ADDED, MAX_DIM)
+        self.limit = min(dim + MOST_ADDED, MAX_DIM)
+        """The most features that it may come to have."""
         self._chosen: tuple[str, ...] = ()
         self._tallies: dict[str, Tally] = {}
         self._events, self._stride = 0, 1
@@ -79,8 +80,8 @@ class Encoder:
         if not encoding.dim and (name := next(iter(encoding.categories), "")):
             encoding = changes.with_first_category(encoding, name, cells[name])
         if not encoding.dim:
-            text = "has only ids, times and gaps; for an id, send it bare and give --vectors"
-            raise Misfit("wrong_type", "", text)
+            text = "has only ids, times and gaps"
+            raise Misfit("wrong_type", "", text, f"{text}; send an id bare, and give --vectors")
         encoder = cls(encoding.dim)
         encoder.encoding, encoder._chosen = encoding, tuple(names or ())
         return encoder
@@ -100,17 +101,18 @@ class Encoder:
         """The most that `dim` can become."""
         encoding = self.encoding
         if may_change and encoding.features:
-            return self._limit
+            return self.limit
         texts = len(encoding.categories) + len(encoding.empty)
-        return min(self.dim + MOST_CATEGORIES * texts, self._limit)
+        return min(self.dim + MOST_CATEGORIES * texts, self.limit)
 
     def learn(
-        self, points: Points, starts: np.ndarray, may_change: bool = False
+        self, points: Points, starts: np.ndarray, may_change: bool = False, strict: bool = True
     ) -> tuple[list[Encoded], Misfits]:
         """Encode events in order, each with the features that it and those before it bring.
 
         An event has the points from its entry in `starts` to the next, x first. If columns
-        `may_change`, new ones join and absent ones count as missing.
+        `may_change`, new ones join and absent ones count as missing. Otherwise new ones are
+        misfits, or unless `strict` are ignored.
         """
         if self.encoding.features and self.encoding.may_lapse != may_change:
             self.encoding = replace(self.encoding, may_lapse=may_change)
@@ -121,10 +123,14 @@ class Encoder:
         while at < count:
             edges = starts[at : at + step + 1]
             some = points if edges[-1] - edges[0] == len(points) else points[edges[0] : edges[-1]]
-            done, found = self._learn_some(some, edges - edges[0], at, parts)
+            done, found = self._learn_some(some, edges - edges[0], strict, at, parts)
             misfits.update((at + event, misfit) for event, misfit in found.items())
             at, step = at + done, min(2 * step, _MOST_READ) if done == step else _FEWEST_READ
         return _joined(parts), misfits
+
+    def observe(self, x: np.ndarray) -> None:
+        """Take note of the points x of events whose rows have been checked elsewhere."""
+        self._sample(x, range(len(x)), fills=False)
 
     def copy(self) -> Self:
         """One to go back to."""
@@ -136,15 +142,15 @@ class Encoder:
     def state(self) -> dict[str, Any]:
         encoding = self.encoding
         state = {"version": len(STEPS) + 1, "dim": self.dim, "features": None}
-        if encoding.features is None:
+        if not (encoding.features or encoding.sample):
             return state
         return state | {
-            "features": list(encoding.features),
+            "features": encoding.features and list(encoding.features),
             "layout": encoding.layout(),
             "sample": encoding.sample_rows()[: len(encoding.sample)],
             "chosen": list(self._chosen),
             "tallies": [[name, tally.state()] for name, tally in self._tallies.items()],
-            "counts": [self._limit, self._events, self._stride],
+            "counts": [self.limit, self._events, self._stride],
         }
 
     @classmethod
@@ -161,17 +167,19 @@ class Encoder:
         Encoder.__init__(self, state["dim"], state["features"])
         if "layout" in state:
             sample = list(state["sample"])
-            self.encoding = Encoding.from_layout(state["features"], state["layout"], sample)
-            self._limit, self._events, self._stride = state["counts"]
+            self.encoding = replace(self.encoding, sample=sample)
+            if state["features"]:
+                self.encoding = Encoding.from_layout(state["features"], state["layout"], sample)
+            self.limit, self._events, self._stride = state["counts"]
             self._chosen = tuple(state["chosen"])
             self._tallies = {name: Tally.from_state(tally) for name, tally in state["tallies"]}
 
     def _learn_some(
-        self, points: Points, starts: np.ndarray, offset: int, parts: list[Encoded]
+        self, points: Points, starts: np.ndarray, strict: bool, offset: int, parts: list[Encoded]
     ) -> tuple[int, Misfits]:
         """Take events until the encoding changes. Returns how many were taken or refused."""
         encoding = self.encoding
-        reading = encoding.read(points, not encoding.may_lapse, note_novel=True)
+        reading = encoding.read(points, strict and not encoding.may_lapse, note_novel=True)
         misfits, novel = _by_event(reading, starts)
         refused = 0
         for event in sorted(misfits.keys() | novel.keys()):
@@ -211,9 +219,9 @@ class Encoder:
             for name in filter(encoding.is_open, cells):
                 chosen = name in self._chosen
                 encoding = changes.with_column(encoding, name, cells[name], chosen=chosen)
-                if max(encoding.dim, len(encoding.known) - MOST_ADDED) > self._limit:
-                    text = f"would add the feature {name!r:.80}, but no more than {MOST_ADDED} can"
-                    raise Misfit("too_wide", name, f"{text} join")
+                if max(encoding.dim, len(encoding.known) - MOST_ADDED) > self.limit:
+                    text = f"would add the feature {name!r:.80}, but the limit is {self.limit}"
+                    raise Misfit("too_wide", name, text)
         except Misfit as misfit:
             return 0, misfit
         if wrong := encoding.read(points, strict=False).misfits:
@@ -224,7 +232,10 @@ class Encoder:
     def _counted(self, cells: Cells, event: int) -> dict[str, Seen]:
         seen = {name: Seen.of(some, name, name in self._chosen) for name, some in cells.items()}
         for name, values in seen.items():
-            self._tally(name, event).add(event, values)
+            is_first = name not in self._tallies and not self.encoding.categories.get(name)
+            tally = self._tally(name, event)
+            tally.declared |= is_first and all(isinstance(cell, Digits) for cell in cells[name])
+            tally.add(event, values)
         return seen
 
     def _revised(self, seen: dict[str, Seen]) -> Encoding:
@@ -232,7 +243,7 @@ class Encoder:
         encoding = self.encoding
         for name, values in seen.items():
             tally, is_out = self._tallies[name], name in encoding.left_out
-            may_be_numbers = values.number is not None and encoding.dim < self._limit
+            may_be_numbers = values.number is not None and encoding.dim < self.limit
             if may_be_numbers and tally.looks_like_numbers(surely=values.typed and not is_out):
                 encoding = changes.with_numbers(encoding, name, values.number)
             elif is_out:
@@ -243,7 +254,7 @@ class Encoder:
             else:
                 for value in filter(tally.is_common, values.texts):
                     known = len(encoding.categories[name])
-                    if known < MOST_CATEGORIES and encoding.dim < self._limit and is_unicode(value):
+                    if known < MOST_CATEGORIES and encoding.dim < self.limit and is_unicode(value):
                         encoding = changes.with_category(encoding, name, value)
         return encoding
 
@@ -281,26 +292,32 @@ class Encoder:
         if not len(events):
             return
         if self.encoding.features:
-            first, self._events = self._events, self._events + len(events)
-            at, filled = -first % self._stride, 0
-            while at < len(events):  # evenly spaced points x are kept, for the medians
-                self.encoding.filled(rows[filled : starts[at]])
-                filled, sample = starts[at], [*self.encoding.sample, rows[starts[at]].copy()]
-                if len(sample) > 2 * _SAMPLE_SIZE:
-                    sample, self._stride = sample[::2], 2 * self._stride
-                self.encoding = replace(self.encoding, sample=sample)
-                at += self._stride - (first + at) % self._stride
-            self.encoding.filled(rows[filled:])
+            self._sample(rows, starts[:-1], fills=True)
         parts.append(Encoded(events + offset, rows))
+
+    def _sample(self, rows: np.ndarray, x: Sequence[int] | np.ndarray, fills: bool) -> None:
+        """Keep evenly spaced ones of the rows `x`, for the medians, and fill gaps meanwhile."""
+        first, self._events = self._events, self._events + len(x)
+        at, filled = -first % self._stride, 0
+        while at < len(x):
+            if fills:
+                self.encoding.filled(rows[filled : x[at]])
+            filled, sample = x[at], [*self.encoding.sample, rows[x[at]].copy()]
+            if len(sample) > 2 * _SAMPLE_SIZE:
+                sample, self._stride = sample[::2], 2 * self._stride
+            self.encoding = replace(self.encoding, sample=sample)
+            at += self._stride - (first + at) % self._stride
+        if fills:
+            self.encoding.filled(rows[filled:])
 
 
 class FixedEncoder(Encoder):
     """One that learns nothing, for events that are only scored."""
 
     def learn(
-        self, points: Points, starts: np.ndarray, may_change: bool = False
+        self, points: Points, starts: np.ndarray, may_change: bool = False, strict: bool = True
     ) -> tuple[list[Encoded], Misfits]:
-        rows, wrong = self.encoding.encode(points, strict=not may_change)
+        rows, wrong = self.encoding.encode(points, strict and not may_change)
         misfits, _ = _by_event(Reading(rows, wrong, []), starts)
         valid = np.isin(np.arange(len(starts) - 1), list(misfits), invert=True)
         taken = Encoded(np.flatnonzero(valid), rows[np.repeat(valid, np.diff(starts))])

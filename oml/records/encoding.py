@@ -138,10 +138,15 @@ class Encoding:
 
     @cached_property
     def fill(self) -> np.ndarray:
-        """What stands for each feature where it is missing."""
+        """What stands for each feature where it is missing.
+
+        Where columns may lapse, one that is 1 whenever it is there is taken for a one-hot feature
+        whose zeros are left out.
+        """
         ordered = np.sort(self.sample_rows(), axis=0)  # NaN sorts last
-        middle = np.maximum(np.isfinite(ordered).sum(axis=0) - 1, 0) // 2
-        return np.nan_to_num(ordered[middle, np.arange(self.dim)])
+        last, features = np.maximum(np.isfinite(ordered).sum(axis=0) - 1, 0), np.arange(self.dim)
+        is_one_hot = self.may_lapse & (ordered[0] == 1) & (ordered[last, features] == 1)
+        return np.where(is_one_hot, 0.0, np.nan_to_num(ordered[last // 2, features]))
 
     def sample_rows(self) -> np.ndarray:
         rows = np.full((max(len(self.sample), 1), self.dim), np.nan)
@@ -284,7 +289,7 @@ class Encoding:
                 rows[at[:, None], match.places] = block
         for column, given in match.others.items():
             known = self._categories.get(column)
-            if known is None and (not note_novel or self._is_id(column)):
+            if known is None and not (note_novel and self._may_join(column)):
                 continue
             for row, cell in zip(at.tolist(), records.cells(given), strict=True):
                 text = cell if type(cell) is str and known and cell in known else category_of(cell)
@@ -296,8 +301,10 @@ class Encoding:
                     novel.append((row, column, cell))
         return None
 
-    def _is_id(self, column: str) -> bool:
-        return column in self.left_out and looks_like_id(column)
+    def _may_join(self, column: str) -> bool:
+        if column in self.left_out:
+            return not looks_like_id(column)
+        return self.may_lapse or column in self.known
 
     def _is_novel(self, column: str, cell: Any, text: str) -> bool:
         if text.lower() in MISSING:

@@ -1,7 +1,8 @@
 """Points as Python's callers give them: arrays, dicts, and pandas, Polars or Arrow frames."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -11,7 +12,8 @@ from oml.records.misfit import Misfit
 from oml.records.table import Records
 
 
-class Given(NamedTuple):
+@dataclass(slots=True)
+class Given:
     """One argument of a call."""
 
     name: str
@@ -46,6 +48,9 @@ class Given(NamedTuple):
         array = as_numbers(values, name)
         return cls(name, array, array.ndim < 2)
 
+    def __len__(self) -> int:
+        return 1 if self.is_one else len(self.points)
+
     def rows(self, encoding: Encoding) -> np.ndarray:
         """For a query: one row, or rows. Columns that the model does not use are ignored."""
         points = self.points if encoding.features else self.as_array().points
@@ -73,7 +78,7 @@ class Given(NamedTuple):
         rows, misfits, _ = Encoding.plain(len(names), [*map(str, names)]).read(records, True)
         if misfits:
             raise self.refusal(min(misfits), misfits[min(misfits)])
-        return self._replace(points=rows[0] if self.is_one else rows)
+        return replace(self, points=rows[0] if self.is_one else rows)
 
     def refusal(self, row: int, misfit: Misfit) -> ValueError:
         return ValueError(f"{self.name}{'' if self.is_one else f'[{row}]'} {misfit}")
@@ -89,9 +94,8 @@ class Given(NamedTuple):
         return array
 
 
-def query_rows(encoding: Encoding, **values: Any) -> list[np.ndarray]:
+def query_rows(encoding: Encoding, given: list[Given]) -> list[np.ndarray]:
     """`Given.rows` of each argument. Without names in the model, frames follow the first one."""
-    given = [Given.of(each, name) for name, each in values.items()]
     if not encoding.features and isinstance(first := given[0].points, Records):
         given = [each.as_array(first.names) for each in given]
     return [each.rows(encoding) for each in given]

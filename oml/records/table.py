@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from oml.records.values import Category, category_of
+from oml.records.values import Category, Digits, category_of
 
 Names = tuple[Hashable, ...]
 
@@ -62,7 +62,7 @@ class Records(ABC):
             else:
                 gap = Category("") if kind == narwhals.String or kind.is_temporal() else None
                 cells = zip(column.to_list(), column.is_null().to_list(), strict=True)
-                columns[name] = [gap if is_null else cell for cell, is_null in cells]
+                columns[name] = _marked([gap if is_null else cell for cell, is_null in cells])
         return Records.of_columns(columns)
 
     @staticmethod
@@ -108,6 +108,13 @@ class Records(ABC):
     @abstractmethod
     def numbers(self, names: Names) -> np.ndarray | None:
         """Such columns side by side, if every cell is a number as it stands. Read-only."""
+
+
+def _marked(cells: list[Any]) -> list[Any]:
+    """Whole numbers that a frame holds as text were made so on purpose."""
+    if all(isinstance(cell, str) and (not cell or cell.isdecimal()) for cell in cells):
+        return [cell and Digits(cell) for cell in cells]
+    return cells
 
 
 class _Dicts(Records):

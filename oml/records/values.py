@@ -3,6 +3,7 @@
 import datetime
 import math
 import re
+from collections.abc import Iterable, Mapping
 from decimal import Decimal
 from functools import lru_cache
 from numbers import Real
@@ -24,6 +25,7 @@ _DATE = re.compile(
 )
 _ID_NAME = re.compile(r"(?i:(?:.*[\W_])?(?:uu|gu)?id)|.*[a-z](?:Id|ID)")
 _TIME_NAME = re.compile(r"(?i:time|date|epoch|created|(?:^|[\W_])(?:ts|at|dt)$)|[a-z]At$")
+_MOST_FRACTIONS = 10
 _YEAR_2000, _YEAR_2050 = 946_684_800, 2_524_608_000
 
 
@@ -32,6 +34,10 @@ class Category(str):
 
     An empty one is a gap in a column that is known to hold text.
     """
+
+
+class Digits(str):
+    """From a frame's column of text that holds whole numbers alone: codes, if it begins so."""
 
 
 def number_of(cell: Any) -> float | None:
@@ -125,6 +131,21 @@ def looks_like_id(column: str) -> bool:
     [True, True, True, True, False, False]
     """
     return bool(_ID_NAME.fullmatch(column))
+
+
+def looks_continuous(labels: Iterable[Any]) -> bool:
+    """Whether these different labels hold more fractions than classes would: half stars are five.
+
+    >>> looks_continuous(np.arange(10) / 2), looks_continuous(np.arange(50) / 7)
+    (False, True)
+    """
+    return sum(bool((real_number(label) or 0) % 1) for label in labels) > _MOST_FRACTIONS
+
+
+def mostly_different(labels: Mapping[Any, int]) -> bool:
+    """Whether many labels, given with their counts, are numbers that few points share."""
+    total = sum(labels.values())
+    return 3 * len(labels) > total >= 100 and None not in map(real_number, labels)
 
 
 def plain_name(name: str) -> str:

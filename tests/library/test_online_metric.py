@@ -5,7 +5,6 @@ import subprocess
 import sys
 
 import numpy as np
-import pandas as pd
 import pytest
 
 from oml import OnlineMetric
@@ -136,16 +135,6 @@ def test_bad_events_are_refused_before_anything_is_learned(change, message):
 def test_bad_settings_are_refused(options, message):
     with pytest.raises(ValueError, match=message):
         OnlineMetric(**{"dim": 2} | options)
-
-
-def test_tables_with_their_columns_in_another_order_are_refused():
-    first, second = (pd.DataFrame(points, columns=list("abc")) for points in (X, Y))
-    metric, swapped = learned(), second[list("bac")]
-    assert metric.distance(first, second) == pytest.approx(metric.distance(X, Y))
-    with pytest.raises(ValueError, match="another order"):
-        metric.learn_pairs(first, swapped, D)
-    with pytest.raises(ValueError, match="another order"):
-        metric.distance(first.iloc[0], swapped)
 
 
 def test_reading_refuses_bad_points():

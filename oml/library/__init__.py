@@ -1,0 +1,1 @@
+"""`OnlineMetric`: the service's encoder and learner, for a Python program."""
