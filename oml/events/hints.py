@@ -1,4 +1,8 @@
-"""What to tell a user whose fields make no event: those that were seen, and flags to try."""
+"""What to tell a user whose fields make no event: those that were seen, and flags to try.
+
+A flag for the feedback is suggested only where its name says which way it runs. A wrong guess
+would teach the opposite of what was meant, and nothing later could tell.
+"""
 
 import re
 import shlex
@@ -12,10 +16,24 @@ from oml.events.values import holds_vector
 
 _DEEPEST, _MOST_FIELDS = 4, 200
 _FEEDBACK = {
-    "d": ("d", "distance", "dist", "cost"),
-    "similar": ("similar", "match", "is_match", "same", "duplicate", "is_duplicate", "label"),
-    "score": ("score", "rating", "similarity", "relevance"),
+    "d": r"d|d_t|d2|"
+    r"(\w+_)?(dist(ance)?|dissimilarity|cost|delta|diff|km|miles|met(re|er)s)(_\w+)?",
+    "similar": r"(is_)?(similar|match|same|duplicate|relevant|click|clicked)|label",
+    "score": r"((cos|cosine|match|sim|similarity|relevance|star|user)_)?"
+    r"(score|rating|sim|similarity|relevance|grade|clicks)",
 }
+_IMPRESSION = {
+    "page": r"(page|search|request|impression|ranking|serp)(_?id)?",
+    "x": r"x|(user_|search_)?query(_?id|_text)?|qid",
+    "item": r"(item|doc|document|product|result|listing|object)(_?id)?|sku",
+    "position": r"position|pos|rank",
+    "clicked": r"(is_|was_)?click(ed)?",
+}
+_SHAPES = {
+    "ubi": ({"query_id", "query_response_hit_ids"}, {"action_name", "event_attributes"}),
+    "metarank": ({"event", "id", "items"}, {"event", "ranking", "item"}),
+}
+"""The fields by which a search or a click of each is known."""
 _FOR_TABLES = """Say which columns to use:
   pairs with a distance:   --x-columns A,B --y-columns C,D --d-column E
                            and --plain-distances, unless E is already squared
@@ -23,24 +41,27 @@ _FOR_TABLES = """Say which columns to use:
   points with a class:     --label-column E
   other feedback:          --field ROLE=COLUMN, for score, near, far, shown and clicked
 Columns called x_NAME, y_NAME and d (or similar, or score) need no flags."""
+_FOR_PAIRS = """A pair's feedback is one of these:
+  --d-column E        E is larger for points that are farther apart
+                      (add --plain-distances, unless E is already squared)
+  --field score=E     E is larger for points that are closer
+  --similar-column E  E is true for points that are close
+  --field similar=true, if every pair is a match"""
 
 
 def table_hint(names: Sequence[str]) -> str:
     names = [name.strip() for name in names[:_MOST_FIELDS] if name.strip()]
-    if triplet := _triplet(names):
-        return f"{_FOR_TABLES}\nFor this file, perhaps: {shlex.join(triplet)}"
+    if flags := _known_form(names):
+        return _perhaps(flags)
     x, y = _sides(names)
-    if not x or not (target := _target([name for name in names if name not in x + y])):
+    if not x:
         return _FOR_TABLES
-    role, name = target
     flags = ["--x-columns", ",".join(x), "--y-columns", ",".join(y)]
+    if not (target := _target([name for name in names if name not in x + y])):
+        return _FOR_PAIRS + _perhaps(flags, ", and one of those")
+    role, name = target
     flags += ["--field", f"score={name}"] if role == "score" else [f"--{role}-column", name]
-    flags += ["--plain-distances"] * (role == "d" and plain_name(name) != "d")
-    return (
-        f"{_FOR_TABLES}\nFor this file, perhaps: {shlex.join(flags)}"
-        if _safe(flags)
-        else _FOR_TABLES
-    )
+    return _perhaps(flags + ["--plain-distances"] * (role == "d" and plain_name(name) != "d"))
 
 
 def record_hint(record: dict[Any, Any], record_path: str | None) -> str:
@@ -53,6 +74,11 @@ def record_hint(record: dict[Any, Any], record_path: str | None) -> str:
             if flags and _safe(flags):
                 return f"{said} Perhaps: {shlex.join(flags)}"
     return f"{said} --field ROLE=PATH says which to use, and --record-path where they are."
+
+
+def _perhaps(flags: list[str], rest: str = "") -> str:
+    hint = f"For this file, perhaps: {shlex.join(flags)}{rest}" if _safe(flags) else _FOR_TABLES
+    return f"\n{hint}"
 
 
 def _safe(flags: list[str]) -> bool:
@@ -87,8 +113,8 @@ def _flags(record: dict[Any, Any]) -> list[str] | None:
     roles = set(map(plain_name, fields))
     if "x" in roles and roles & {*TARGETS, "near", "shown", "label"}:
         return []
-    if triplet := _triplet(list(fields)):
-        return triplet
+    if flags := _known_form(list(fields)):
+        return flags
     whole: dict[object, list[str]] = {}
     for name, value in fields.items():
         if holds_vector(value) or isinstance(value, dict):
@@ -98,17 +124,33 @@ def _flags(record: dict[Any, Any]) -> list[str] | None:
     rest = [n for n, value in fields.items() if n not in x + y and isinstance(value, int | float)]
     if not x or not (target := _target(rest)):
         return None
-    role = "similar" if isinstance(fields[target[1]], bool) else target[0]
-    chosen = {"x": ",".join(x), "y": ",".join(y), role: target[1]}
-    return [word for each in chosen.items() for word in ("--field", "=".join(each))]
+    role, name = target
+    if isinstance(fields[name], bool):
+        if role == "d":
+            return None
+        role = "similar"
+    return _field_flags({"x": ",".join(x), "y": ",".join(y), role: name})
 
 
-def _triplet(names: list[str]) -> list[str]:
-    plain = set(map(plain_name, names))
-    first = next((name for name in ("anchor", "query") if name in plain), None)
-    if not first or not {"positive", "negative"} <= plain:
-        return []
-    return f"--field x={first} --field near=positive --field far=negative".split()
+def _known_form(names: list[str]) -> list[str]:
+    """The flags for another tool's records, for triplets, or for a row for each result shown."""
+    for shape, kinds in _SHAPES.items():
+        if any(fields <= set(names) for fields in kinds):
+            return ["--shape", shape]
+    triplet = {"x": "anchor|query", "near": "pos|positives?", "far": "neg|negatives?"}
+    for form in (triplet, _IMPRESSION):
+        found = {role: _called(names, pattern) for role, pattern in form.items()}
+        if all(found.values()):
+            return _field_flags(found)
+    return []
+
+
+def _field_flags(paths: dict[str, str]) -> list[str]:
+    return [word for each in paths.items() for word in ("--field", "=".join(each))]
+
+
+def _called(names: list[str], pattern: str) -> str:
+    return next((name for name in names if re.fullmatch(pattern, plain_name(name[:100]))), "")
 
 
 def _sides(names: list[str]) -> tuple[list[str], list[str]]:
@@ -124,9 +166,10 @@ def _sides(names: list[str]) -> tuple[list[str], list[str]]:
 
 
 def _target(names: list[str]) -> tuple[str, str] | None:
-    for role, usual in _FEEDBACK.items():
-        if known := [name for name in names if plain_name(name) in usual]:
-            return role, known[0]
-    names = [name for name in names if not is_id(name)]
-    likely = [name for name in names if re.search(r"dist|^d_?.$|delta|diff", plain_name(name))]
-    return next((("d", name) for name in likely or reversed(names)), None)
+    """A name such as `inverse_distance` or `distance_score` could run either way."""
+    doubtful = re.compile(r"score|inv|neg|minus|per_|weight")
+    for role, pattern in _FEEDBACK.items():
+        sure = [name for name in names if role != "d" or not doubtful.search(name.lower())]
+        if name := _called(sure, pattern):
+            return role, name
+    return None
