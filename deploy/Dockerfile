@@ -4,7 +4,7 @@ WORKDIR /src
 COPY . .
 RUN python -m venv /opt/oml/venv \
  && /opt/oml/venv/bin/pip install --no-cache-dir --constraint constraints.txt \
-    '.[librdkafka,avro,protobuf,parquet,object-store]'
+    '.[librdkafka,avro,protobuf,object-store]'
 COPY deploy/image/oml /opt/oml/bin/oml
 RUN chmod 755 /opt/oml/bin/oml \
  && NUMBA_CACHE_DIR=/opt/oml/compiled python deploy/image/warm_up.py /opt/oml/bin/oml \

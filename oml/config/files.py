@@ -24,6 +24,8 @@ class FileSettings(Group):
         FILES, None, "Rows are points, and this column holds their class.")
     ignore_columns: Names = setting(
         FILES, (), "Columns that are not features.")
+    columns: Names = setting(
+        FILES, (), "The names of all columns, for a table that has no header.")
     delimiter: Text | None = setting(
         FILES, None, "What separates cells. Default: found from the header.")
     decimal: Literal[".", ","] | None = setting(

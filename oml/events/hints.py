@@ -34,14 +34,16 @@ _SHAPES = {
     "metarank": ({"event", "id", "items"}, {"event", "ranking", "item"}),
 }
 """The fields by which a search or a click of each is known."""
-_FOR_TABLES = """Say which columns to use:
+_FOR_TABLES = """
+Say which columns to use:
   pairs with a distance:   --x-columns A,B --y-columns C,D --d-column E
                            and --plain-distances, unless E is already squared
   similar and other pairs: --x-columns A,B --y-columns C,D --similar-column E
   points with a class:     --label-column E
   other feedback:          --field ROLE=COLUMN, for score, near, far, shown and clicked
 Columns called x_NAME, y_NAME and d (or similar, or score) need no flags."""
-_FOR_PAIRS = """A pair's feedback is one of these:
+_FOR_PAIRS = """
+A pair's feedback is one of these:
   --d-column E        E is larger for points that are farther apart
                       (add --plain-distances, unless E is already squared)
   --field score=E     E is larger for points that are closer
@@ -50,6 +52,7 @@ _FOR_PAIRS = """A pair's feedback is one of these:
 
 
 def table_hint(names: Sequence[str]) -> str:
+    """Lines to follow a message."""
     names = [name.strip() for name in names[:_MOST_FIELDS] if name.strip()]
     if flags := _known_form(names):
         return _perhaps(flags)
@@ -77,8 +80,7 @@ def record_hint(record: dict[Any, Any], record_path: str | None) -> str:
 
 
 def _perhaps(flags: list[str], rest: str = "") -> str:
-    hint = f"For this file, perhaps: {shlex.join(flags)}{rest}" if _safe(flags) else _FOR_TABLES
-    return f"\n{hint}"
+    return f"\nFor this file, perhaps: {shlex.join(flags)}{rest}" if _safe(flags) else _FOR_TABLES
 
 
 def _safe(flags: list[str]) -> bool:

@@ -3,7 +3,6 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from itertools import pairwise
 from typing import Any, Literal
 from unicodedata import normalize
@@ -11,16 +10,12 @@ from unicodedata import normalize
 import numpy as np
 
 from oml.events import values
-from oml.events.faults import Reject
 from oml.events.table import Column
-from oml.records.values import Category
+from oml.records.values import MISSING, NO_NUMBER, Category
 from oml.sources.files.numbers import readings
 
 Kind = Literal["number", "flag", "text"]
 
-MISSING = frozenset(["", "na", "n/a", "#n/a", "<na>", "nan", "null", "\\n", "?"])
-NO_NUMBER = MISSING | {"none", "-", "."}
-"""In a column of text, these three may be categories."""
 FLAGS = {"true": True, "false": False}
 
 _OBJECT = re.compile(r'\s*\{\s*"[^"]*"\s*:')
@@ -61,22 +56,28 @@ class FeatureKind:
         if self._flags > self._numbers:
             return "text" if words or self._numbers else "flag"
         words += self._flags
-        many = len(self._words) > _STRAY_WORDS and words > _STRAY_SHARE * (words + self._numbers)
+        many = self._has_many_words and words > _STRAY_SHARE * (words + self._numbers)
         return "text" if many or words > self._numbers else "number"
 
+    def read(self, cells: list[str]) -> list[Any]:
+        """A column of words. One with few may yet turn to numbers, so it is not declared text."""
+        known: dict[str, Any] = {}
+        is_flag, declared = self.kind == "flag", Category if self._has_many_words else str
+        for cell in set(cells):
+            text = normalize("NFC", cell.strip())
+            if text.lower() not in (NO_NUMBER if is_flag else MISSING):
+                known[cell] = FLAGS.get(text.lower(), text) if is_flag else declared(text)
+        return list(map(known.get, cells))
 
-def category(cell: str) -> str | None:
-    text = normalize("NFC", cell.strip())
-    return None if text.lower() in MISSING else Category(text)
+    @property
+    def _has_many_words(self) -> bool:
+        return len(self._words) > _STRAY_WORDS
 
 
-def flag(cell: str) -> bool | str | None:
-    text = cell.strip()
-    return None if text.lower() in NO_NUMBER else FLAGS.get(text.lower(), text)
-
-
-def verbatim(cells: Iterable[str]) -> list[Any]:
-    return [cell.strip() or None for cell in cells]
+def with_gaps(numbers: np.ndarray) -> Column:
+    if not np.isnan(numbers).any():
+        return numbers
+    return [None if number != number else number for number in numbers.tolist()]
 
 
 def unless_missing(cells: Iterable[str]) -> list[Any]:
@@ -109,29 +110,3 @@ def holds_vectors(cells: Iterable[str]) -> bool:
     texts = list(filter(None, unless_missing(cells)))
     vectors = [values.holds_vector(t) and t[-1] in "]})" and not readings(t) for t in texts]
     return 2 * sum(vectors) > len(texts)
-
-
-def vectors(cells: Sequence[str]) -> Column:
-    """One array if all are plain lists of one length. What is no vector is left as text."""
-    texts = [cell.strip() for cell in cells]
-    if all(len(text) > 2 and text[0] + text[-1] in ("[]", "{}", "()") for text in texts):
-        inner = [text[1:-1].replace("\n", " ") for text in texts]
-        if all(map(str.strip, inner)):
-            with suppress(ValueError):
-                return load_numbers(inner, "," if "," in inner[0] else None)
-    return list(map(_vector, texts))
-
-
-def _vector(text: str) -> Any:
-    with suppress(Reject):
-        if isinstance(point := values.point(text, "", np.dtype("<f4")), list):
-            return point
-    return None if text.lower() in MISSING else text
-
-
-def load_numbers(lines: list[str], delimiter: str | None, places: Any = None) -> np.ndarray:
-    """Raises `ValueError` unless all are finite numbers, written as Python would read them."""
-    found = np.loadtxt(lines, delimiter=delimiter, usecols=places, comments=None, ndmin=2)
-    if len(found) < len(lines) or not np.isfinite(found).all():
-        raise ValueError("blank or not finite")
-    return found

@@ -1,38 +1,60 @@
-"""From the rows of a table in text to the columns that are used."""
+"""From the cells of a table in text to the columns that are used."""
 
 import math
-import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from dataclasses import dataclass
 from itertools import takewhile
-from operator import itemgetter
-from typing import Any
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from oml.config.events import POINTS
-from oml.errors import InputError
-from oml.events.faults import Reject
 from oml.events.layout import Layout
 from oml.events.names import quote
 from oml.events.table import Column, Table
+from oml.records.values import NO_NUMBER
 from oml.sources.files import cells
-from oml.sources.files.batch import Batch
-from oml.sources.files.csv_records import Header
+from oml.sources.files.csv_header import Header
+from oml.sources.files.csv_numbers import Numbers, vectors_in
 from oml.sources.files.fingerprints import with_table
-from oml.sources.files.numbers import Numbers, Votes, count_votes, readings, winner
+from oml.sources.files.numbers import readings
 from oml.sources.files.reading import Reading
+from oml.sources.files.rows import Rows
 
-_VOTING_ROWS = 1000
+UNDECODED = "\uffff"
+"""Stands in a cell for a byte that the file's encoding does not have."""
 _SAMPLED_ROWS = 20
-_TOTAL = re.compile(r"\s*(?:(?:grand |sub-?)?totals?|sum|summe|gesamt):?\s*", re.IGNORECASE)
+_TOTAL = r"(?i)^\s*((grand |sub-?)?totals?|sum|summe|gesamt):?\s*$"
 
-Row = list[str]
+
+@dataclass(frozen=True)
+class Grid:
+    """The rows that could be split."""
+
+    cells: pa.Array
+    """Row after row."""
+    names: list[str]
+    at: np.ndarray
+    """Their places among all rows."""
+
+    def take(self, places: list[int]) -> pa.Array:
+        starts = np.arange(len(self.at))[:, None] * len(self.names)
+        return self.cells.take((starts + np.array(places, int)).ravel())
+
+    def column(self, place: int) -> list[str]:
+        return self.take([place]).to_numpy(zero_copy_only=False).tolist()
+
+    def head(self, count: int) -> list[list[str]]:
+        width = len(self.names)
+        found = self.cells[: count * width].to_pylist()
+        return [found[start : start + width] for start in range(0, len(found), width)]
 
 
 class CsvColumns:
-    def __init__(self, header: Header, rows: list[Row], reading: Reading) -> None:
-        self._header, self._reading = header, reading
-        sample = dict(zip(header.names, zip(*rows[:_SAMPLED_ROWS], strict=False), strict=False))
+    def __init__(self, header: Header, first: Grid, reading: Reading) -> None:
+        self._reading, self._first_name = reading, header.names[0]
+        sample = dict(zip(header.names, zip(*first.head(_SAMPLED_ROWS), strict=True), strict=True))
         self._vectors = {
             name
             for name, column in sample.items()
@@ -43,8 +65,6 @@ class CsvColumns:
         layout = self._layout = reading.settled_layout(header.names, self._vectors, rising)
         self._places = {name: at for at, name in enumerate(header.names)}
         self._targets = _names(layout, "d", "d_t", "score")
-        self._has_other_feedback = len(layout.roles.keys() - {"x", "y", "key"}) > 1
-        self._points = _names(layout, *POINTS) if layout.spread else []
         kinds = [cells.FeatureKind() for _ in layout.features or ()]
         self._kinds = {
             path[0]: kind
@@ -52,170 +72,102 @@ class CsvColumns:
             for path, kind in zip(layout.roles.get(role, ()), kinds, strict=False)
             if len(path) == 1
         }
-        self._numbers = Numbers(reading.settings.decimal, self._settle_decimal_mark)
-        self._sums = dict.fromkeys(self._points + self._targets, 0.0)
-        self._summed = self._line = 0
-        self._ahead: list[tuple[int, Row]] = []
-        """The rows of the batch that are still to be read, last first."""
-        inside = f"[^{re.escape(header.delimiter)}\\n]"
-        self._quoted_cell = re.compile(f'"(?<!{inside}")((?:(?!"){inside})*+)"(?!{inside})')
-        """A whole cell in quotes that it does not need."""
-        self._choose_numeric()
+        has_other_feedback = len(layout.roles.keys() - {"x", "y", "key"}) > 1
+        self._may_be_missing = {*self._kinds, *(self._targets if has_other_feedback else ())}
+        self._numbers = Numbers(reading.settings.decimal, header.delimiter)
+        points = _names(layout, *POINTS) if layout.spread else []
+        self._sums, self._summed = dict.fromkeys(points + self._targets, 0.0), 0
+        """Of each column that may hold numbers."""
 
-    def _choose_numeric(self) -> None:
-        texts = {name for name, feature in self._kinds.items() if feature.kind != "number"}
-        self._numeric = [name for name in self._points + self._targets if name not in texts]
-        self._numeric_places = [self._places[name] for name in self._numeric]
-        numeric = set(self._numeric)
-        self._others = [name for name in self._layout.used if name not in numeric]
-        self._is_plain = not texts and all(feature.settled for feature in self._kinds.values())
-
-    def from_lines(self, lines: list[str]) -> Table | None:
-        """What `from_rows` would give, if no line needs a closer look."""
-        delimiter, text = self._header.delimiter, "".join(lines)
-        if not (self._is_plain and self._points and self._numbers.reads_plainly(text)):
-            return None
-        if '"' in text:
-            text = self._quoted_cell.sub(itemgetter(1), text)
-            lines = text.removesuffix("\n").split("\n")
-        if '"' in text or delimiter in (" ", ".", self._numbers.mark):
-            return None
-        widths = {line.count(delimiter) + 1 for line in lines}
-        if widths != {len(self._header.names)} or any(map(_TOTAL.match, lines)):
-            return None
-        try:
-            text.encode()
-            pointed = self._numbers.with_points(lines)
-            numbers = cells.load_numbers(pointed, delimiter, self._numeric_places)
-        except ValueError:
-            return None
-        columns: dict[str, Column] = dict(zip(self._numeric, numbers.T, strict=True))
-        if self._others:
-            places = [self._places[name] for name in self._others]
-            found = np.loadtxt(lines, object, None, delimiter, usecols=places, ndmin=2)
-            columns |= zip(self._others, map(self._cells, self._others, found.T), strict=True)
-        self._add_to_sums(numbers)
-        return Table(self._layout, columns)
-
-    def from_rows(self, batch: Batch, rows: dict[int, Row]) -> Iterator[Batch]:
+    def read(self, rows: Rows, grid: Grid) -> Iterator[Rows]:
         """Gives the rows above an ambiguous number before it raises."""
         for name in [name for name, feature in self._kinds.items() if not feature.settled]:
-            self._kinds[name].see([row[self._places[name]] for row in rows.values()])
-        self._choose_numeric()
-        numbers = np.zeros((len(batch), len(self._numeric)))
-        self._ahead = list(rows.items())[::-1]
-        named_total, error, end = set(), None, len(batch)
-        while self._ahead and not error:
-            at, row = self._ahead.pop()
-            self._line = batch.offsets[at]
-            try:
-                found = self._read(row)
-                if _TOTAL.fullmatch(row[0]):
-                    self._check_total(row, found, numbers[:at])
-                    named_total.add(at)
-                numbers[at] = found
-            except Reject as reject:
-                batch.faults[at] = reject.args
-            except InputError as stop:
-                error, end = stop, at
-        self._add_to_sums(numbers)
-        good = {at: row for at, row in rows.items() if at < end and at not in batch.faults}
-        blank = {at for at in range(len(batch)) if at not in good and at not in batch.faults}
-        columns = dict(zip(self._numeric, map(_with_gaps, numbers.T), strict=True))
-        columns |= {name: self._other(name, good, len(batch)) for name in self._others}
-        batch = with_table(batch, Table(self._layout, columns, blank))
-        if named_total:
-            mixed = batch.mixed or [False] * len(batch)
-            batch.mixed = [each or at in named_total for at, each in enumerate(mixed)]
-        yield batch.part(0, end)
-        if error:
-            raise error
+            self._kinds[name].see(grid.column(self._places[name]))
+        texts = {name for name, feature in self._kinds.items() if feature.kind != "number"}
+        numeric = [name for name in self._sums if name not in texts]
+        written = grid.take([self._places[name] for name in numeric])
+        found, ambiguous = self._numbers.read(written)
+        numbers = np.zeros((len(rows), len(numeric)))
+        numbers[grid.at] = found.reshape(len(grid.at), len(numeric))
+        for cell, text in self._not_numbers(found, written, numeric):
+            row, name = int(grid.at[cell // len(numeric)]), numeric[cell % len(numeric)]
+            rows.faults.setdefault(row, self._fault(name, text))
+        numbers[list(rows.faults)] = 0
+        self._reject_totals(rows, grid, numeric, numbers)
 
-    def _read(self, row: Row) -> list[Any]:
-        """The numbers, with NaN for those that may be missing and are."""
-        try:
-            "".join([row[self._places[name]] for name in self._others]).encode()
-        except UnicodeError:
-            raise Reject("malformed", "the row is in another encoding; give --encoding") from None
-        texts = [row[place] for place in self._numeric_places]
-        found: list[Any] = self._numbers.read(texts)
-        if None not in found and math.isfinite(sum(found)):
-            return found
-        if _TOTAL.fullmatch(row[0]) and self._header.names[0] not in self._others:
-            raise self._totals(row)
-        return list(map(self._checked, self._numeric, texts, found))
-
-    def _checked(self, name: str, cell: str, number: float | None) -> float:
-        if number is not None and math.isfinite(number):
-            return number
-        is_missing, is_target = cell.strip().lower() in cells.NO_NUMBER, name in self._targets
-        if is_missing and (name in self._kinds or (is_target and self._has_other_feedback)):
-            return math.nan
-        if is_target and not cell.strip():
-            raise Reject("no_target", _holds(name, cell))
-        if number is not None:
-            raise Reject("not_finite", f"{_holds(name, cell)}, not a finite number")
-        given = f" with --decimal {self._numbers.given!r}" if self._numbers.given else ""
-        hint = " (--ignore-columns leaves a column out)" if name in self._kinds else ""
-        raise Reject("wrong_type", f"{_holds(name, cell)}, not a number{given}{hint}")
-
-    def _other(self, name: str, rows: dict[int, Row], count: int) -> Column:
-        found = self._cells(name, [row[self._places[name]] for row in rows.values()])
-        if isinstance(found, np.ndarray):
-            column = np.zeros((count, found.shape[1]))
-            column[list(rows)] = found
-            return column
-        by_row = dict(zip(rows, found, strict=True))
-        return [by_row.get(at) for at in range(count)]
-
-    def _cells(self, name: str, texts: Sequence[str]) -> Column:
-        if name in self._kinds:
-            read = cells.flag if self._kinds[name].kind == "flag" else cells.category
-            return list(map(read, texts))
-        if name in self._vectors and name in _names(self._layout, *POINTS) and len(texts):
-            return cells.vectors(texts)
-        if name in _names(self._layout, "similar", "shown", "clicked"):
-            return cells.unless_missing(texts)
-        return cells.verbatim(texts)
-
-    def _add_to_sums(self, numbers: np.ndarray) -> None:
-        self._summed += len(numbers)
-        with np.errstate(over="ignore", invalid="ignore"):
-            for name, total in zip(self._numeric, np.nansum(numbers, 0).tolist(), strict=True):
-                self._sums[name] += total
-
-    def _check_total(self, row: Row, found: list[float], above: np.ndarray) -> None:
-        """A key, label or category may be called Total. Then the sums decide."""
-        if self._header.names[0] in self._others:
-            if self._summed + len(above) < 2:  # It may just repeat the row above.
-                return
-            first = self._sums[self._numeric[0]] + np.nansum(above[:, 0]) if found else math.nan
-            if not (found and math.isclose(found[0], first, rel_tol=1e-3)):
-                return
-            sums = np.nansum(above, 0) + [self._sums[name] for name in self._numeric]
-            if not (sums.any() and (np.isclose(found, sums, rtol=1e-3) | np.isnan(found)).all()):
-                return
-        raise self._totals(row)
-
-    def _totals(self, row: Row) -> Reject:
-        holds = _holds(self._header.names[0], row[0])
-        unused = self._header.names[0] not in self._layout.used
-        hint = " (if it is a key, name its column with --key-field)" * unused
-        return Reject("malformed", f"{holds}, so this is a row of totals{hint}")
-
-    def _settle_decimal_mark(self, cell: str, votes: Votes) -> Votes:
-        for _, row in self._ahead[-_VOTING_ROWS:]:
-            votes = votes + count_votes(readings(row[place]) for place in self._numeric_places)
-        if self._header.delimiter == "," and "." in cell:
-            votes = votes + Votes(".")  # Where commas part the cells, points are the custom.
-        if winner(votes):
-            return votes
-        values = readings(cell)
+        columns = dict(zip(numeric, map(cells.with_gaps, numbers.T), strict=True))
+        for name in [name for name in self._layout.used if name not in columns]:
+            columns[name] = self._text_column(name, rows, grid)
+        blank = set(range(len(rows))).difference(grid.at.tolist(), rows.faults)
+        rows = with_table(rows, Table(self._layout, columns, blank))
+        if ambiguous is None:
+            yield rows
+            return
+        row, text = int(grid.at[ambiguous // len(numeric)]), written[ambiguous].as_py().strip()
+        yield rows.part(0, row)
         raise self._reading.error(
-            f"line {self._line}: {quote(cell.strip())} could be {values['.']:g} or "
-            f"{values[',']:g}, and the numbers around it do not settle which. "
+            f"line {rows.offsets[row]}: {quote(text)} could be {readings(text)['.']:g} or "
+            f"{readings(text)[',']:g}, and the numbers around it do not settle which. "
             "Give --decimal . for the first or --decimal , for the second."
         )
+
+    def _not_numbers(
+        self, found: np.ndarray, written: pa.Array, names: list[str]
+    ) -> Iterator[tuple[int, str]]:
+        """The place and text of each cell that is neither a finite number nor an allowed gap."""
+        if len(places := np.flatnonzero(~np.isfinite(found))):
+            texts = pc.utf8_trim_whitespace(written.take(places))
+            is_gap = np.asarray(pc.is_in(pc.utf8_lower(texts), pa.array(NO_NUMBER)))
+            may_be = np.array([name in self._may_be_missing for name in names])
+            wrong = ~(is_gap & may_be[places % len(names)])
+            yield from zip(places[wrong].tolist(), texts.filter(wrong).to_pylist(), strict=True)
+
+    def _fault(self, name: str, cell: str) -> tuple[str, str]:
+        if name in self._targets and not cell:
+            return "no_target", _holds(name, cell)
+        if not all(map(math.isfinite, readings(cell).values())):
+            return "not_finite", f"{_holds(name, cell)}, not a finite number"
+        given = f" with --decimal {self._numbers.given}" if self._numbers.given else ""
+        hint = " (--ignore-columns leaves a column out)" if name in self._kinds else ""
+        return "wrong_type", f"{_holds(name, cell)}, not a number{given}{hint}"
+
+    def _reject_totals(self, rows: Rows, grid: Grid, names: list[str], numbers: np.ndarray) -> None:
+        """A key, label or category may be called Total. Then the row must also hold the sums."""
+        first = self._first_name
+        is_text = first in self._layout.used and first not in names
+        hint = " (if it is a key, name it with --key-field)" * (first not in self._layout.used)
+        sums, done = np.array([self._sums[name] for name in names]), 0
+        with np.errstate(over="ignore", invalid="ignore"):
+            for row in grid.at[pc.match_substring_regex(grid.take([0]), _TOTAL)].tolist():
+                sums, done = sums + np.nansum(numbers[done:row], 0), row
+                adds_up = np.isclose(numbers[row], sums, rtol=1e-3) | np.isnan(numbers[row])
+                if not is_text or (self._summed + row > 1 and sums.any() and adds_up.all()):
+                    rows.faults[row] = "malformed", f"column {quote(first)} calls it totals{hint}"
+                    numbers[row] = 0
+            self._sums.update(zip(names, sums + np.nansum(numbers[done:], 0), strict=True))
+        self._summed += len(rows)
+
+    def _text_column(self, name: str, rows: Rows, grid: Grid) -> Column:
+        texts = grid.column(self._places[name])
+        if UNDECODED in "".join(texts):
+            for row in grid.at[[UNDECODED in text for text in texts]].tolist():
+                rows.faults[row] = "malformed", "the row is in another encoding; give --encoding"
+        if name in self._kinds:
+            found: Column = self._kinds[name].read(texts)
+        elif name in self._vectors and name in _names(self._layout, *POINTS):
+            found = vectors_in(texts)
+        elif name in _names(self._layout, "similar", "shown", "clicked"):
+            found = cells.unless_missing(texts)
+        else:
+            found = [text.strip() or None for text in texts]
+        if len(found) == len(rows):
+            return found
+        if isinstance(found, np.ndarray):
+            vectors = np.zeros((len(rows), found.shape[1]))
+            vectors[grid.at] = found
+            return vectors
+        by_row = dict(zip(grid.at.tolist(), found, strict=True))
+        return list(map(by_row.get, range(len(rows))))
 
 
 def _names(layout: Layout, *roles: str) -> list[str]:
@@ -223,12 +175,5 @@ def _names(layout: Layout, *roles: str) -> list[str]:
     return [path[0] for role in roles for path in layout.roles.get(role, ()) if len(path) == 1]
 
 
-def _with_gaps(column: np.ndarray) -> Column:
-    if not np.isnan(column).any():
-        return column
-    return [None if math.isnan(number) else number for number in column.tolist()]
-
-
 def _holds(name: str, cell: str) -> str:
-    content = f"holds {quote(cell.strip())}" if cell.strip() else "is empty"
-    return f"column {quote(name)} {content}"
+    return f"column {quote(name)} " + (f"holds {quote(cell)}" if cell else "is empty")

@@ -1,7 +1,7 @@
 """A table's rows as fingerprints of what is used: the points, the target and the key.
 
 They do not depend on the file's form, the order of its columns, or how its numbers are written.
-Snapshots hold them, so a change needs a new version in `positions`.
+Snapshots hold them, so a change needs a new version in `migrations.positions`.
 """
 
 from collections.abc import Iterable
@@ -19,23 +19,23 @@ from oml.events.layout import Path
 from oml.events.mapping import at_path
 from oml.events.table import Column, Table
 from oml.events.wire import ERRORS, JSON
-from oml.sources.files.batch import Batch, RowsAsJson, as_json
 from oml.sources.files.reading import RECORD
+from oml.sources.files.rows import JsonOfRows, Rows, as_json
 
 _POINT_ROLES = ("x", "y", "near", "far", "shown", "clicked")
 _number = Struct("<d").pack
 
 
-def with_table(batch: Batch, table: Table) -> Batch:
-    """The batch with its columns, and their fingerprints."""
-    unused = {*batch.faults, *table.blank}
+def with_table(rows: Rows, table: Table) -> Rows:
+    """The rows with their columns, and their fingerprints."""
+    unused = {*rows.faults, *table.blank}
     if RECORD in table.layout.roles:
-        rows = enumerate(RowsAsJson(table, range(len(batch))))
-        records = [batch.values[at] if at in unused else row for at, row in rows]
+        texts = enumerate(JsonOfRows(table, range(len(rows))))
+        records = [rows.values[at] if at in unused else row for at, row in texts]
         prints = [0 if at in unused else crc32(record) for at, record in enumerate(records)]
-        return replace(batch, values=records, prints=prints)
+        return replace(rows, values=records, prints=prints)
     table = _opened(table)
-    points = _point_columns(table)
+    points = point_columns(table)
     keys = _role(table, "key")
     ends = repeat(b"\n") if keys is None else (b"\n" + (values.key(key) or b"") for key in keys)
     prints = [
@@ -44,9 +44,7 @@ def with_table(batch: Batch, table: Table) -> Batch:
     ]
     for at in unused:
         prints[at] = 0
-    lists = [column for column in points if isinstance(column, list)]
-    mixed = [any(type(cell) is not float for cell in row) for row in zip(*lists, strict=True)]
-    return replace(batch, table=table, prints=prints, mixed=mixed)
+    return replace(rows, table=table, prints=prints)
 
 
 def _opened(table: Table) -> Table:
@@ -72,7 +70,7 @@ def _at(table: Table, path: Path) -> Column:
     return [at_path({path[0]: cell}, path) for cell in column] if path[1:] else column
 
 
-def _point_columns(table: Table) -> list[Column]:
+def point_columns(table: Table) -> list[Column]:
     roles, features = table.layout.roles, table.layout.features
     columns = []
     for role in _POINT_ROLES:

@@ -1,31 +1,34 @@
-"""Telling a file's form from its content, and reading it in batches."""
+"""Telling a file's form from its content, and reading its rows."""
 
+import re
 from collections.abc import Iterator
 
-from oml.sources.files import parquet
-from oml.sources.files.batch import Batch, Record
-from oml.sources.files.csv_records import find_header, rows
-from oml.sources.files.csv_table import CsvTable
+from oml.sources.files.csv_header import find_header, joined_lines
 from oml.sources.files.frames import unpack_frame
-from oml.sources.files.json_records import describe, elements, has_elements, json_batch
+from oml.sources.files.json_records import describe, elements, has_elements, json_rows
 from oml.sources.files.reading import Reading
+from oml.sources.files.rows import Line, Rows
 from oml.sources.files.stored import StoredFile
-from oml.sources.files.text import Text
+from oml.sources.files.text import PARQUET, Text
 
 
-def read_batches(file: StoredFile, reading: Reading) -> Iterator[Batch]:
-    """While a pipe is idle, the batches are empty."""
-    is_parquet = file.size is not None and parquet.MAGIC.match(next(file.blocks(), b""))
+def read_rows(file: StoredFile, reading: Reading) -> Iterator[Rows]:
+    """A bounded number at a time. While a pipe is idle, that is none."""
+    found = _text_rows(file, reading)
+    if file.size is not None and re.match(PARQUET, next(file.blocks(), b"")):
+        from oml.sources.files.parquet import parquet_rows  # only tables wait for pyarrow to load
+
+        found = parquet_rows(file, reading)
     described = reading.points
-    for batch in (parquet.parquet_batches if is_parquet else _text_batches)(file, reading):
-        described = described or bool(batch.table) or describe(batch, reading)
-        yield batch
+    for rows in found:
+        described = described or bool(rows.table) or describe(rows, reading)
+        yield rows
 
 
-def _text_batches(file: StoredFile, reading: Reading) -> Iterator[Batch]:
+def _text_rows(file: StoredFile, reading: Reading) -> Iterator[Rows]:
     table, unit = None, "line"
 
-    def records() -> Iterator[Record]:
+    def lines() -> Iterator[Line]:
         """All that may wait for a pipe."""
         nonlocal table, unit
         text = Text(file.blocks(), reading, piped=file.size is None)
@@ -34,18 +37,20 @@ def _text_batches(file: StoredFile, reading: Reading) -> Iterator[Batch]:
         else:
             header, found = find_header(text.lines(), reading)
         if header:
-            table, found = CsvTable(header, reading), rows(found, header, reading)
+            from oml.sources.files.csv_table import CsvTable
+
+            table, found = CsvTable(header, reading), joined_lines(found, header, reading)
         else:
             is_frame, found = unpack_frame(found, reading)
             unit = "row" if is_frame else unit
         yield from found
 
-    for group in file.groups(records()):
+    for group in file.groups(lines()):
         if not group:
-            yield Batch([], ())
+            yield Rows([], ())
         elif table:
-            yield from table.batches(group)
+            yield from table.read(group)
         else:
-            yield json_batch(group, reading, unit)
+            yield json_rows(group, reading, unit)
     if table:
         table.finish()

@@ -7,8 +7,8 @@ from itertools import chain
 from typing import Any
 
 from oml.events.faults import Fault
-from oml.sources.files.batch import Record
 from oml.sources.files.reading import Reading
+from oml.sources.files.rows import Line
 
 _START = re.compile(
     r'\s*\{\s*(?:"columns"\s*:\s*\[|"schema"\s*:\s*\{\s*"fields"|"\d+"\s*:\s*\{'
@@ -18,7 +18,7 @@ _START = re.compile(
 Row = dict[str, Any]
 
 
-def unpack_frame(records: Iterator[Record], reading: Reading) -> tuple[bool, Iterator[Record]]:
+def unpack_frame(records: Iterator[Line], reading: Reading) -> tuple[bool, Iterator[Line]]:
     """If the file's only record is such a table: True, and its rows. If not, the records."""
     filled = (record for record in records if record[1].strip())
     if (first := next(filled, None)) is None:

@@ -1,25 +1,23 @@
-"""A Parquet file, as batches of columns."""
+"""A Parquet file, as columns."""
 
-import math
-import re
 from collections.abc import Iterator
 from itertools import islice
 from typing import Any, BinaryIO
 
 import numpy as np
+import pyarrow as pa
+from pyarrow import parquet, types
 
 from oml.config.events import POINTS
 from oml.events.layout import Layout
 from oml.events.table import Column, Table
-from oml.extras import import_extra
 from oml.records.values import Category
-from oml.sources.files.batch import Batch, RowsAsJson, too_large
-from oml.sources.files.cells import holds_objects, holds_vectors, kind_of
+from oml.sources.files.cells import holds_objects, holds_vectors, kind_of, with_gaps
 from oml.sources.files.fingerprints import with_table
 from oml.sources.files.reading import Reading
+from oml.sources.files.rows import JsonOfRows, Rows, too_large
 from oml.sources.files.stored import StoredFile
 
-MAGIC = re.compile(rb"PAR1[\x00-\x1f]")
 _BATCH_ROWS = 8192
 _BATCH_BYTES = 1 << 22
 _BUFFER_BYTES = 1 << 16
@@ -28,10 +26,9 @@ _SAMPLED_ROWS = 200
 _SPARK = ["type", "size", "indices", "values"]
 
 
-def parquet_batches(stored: StoredFile, reading: Reading) -> Iterator[Batch]:
-    pa = import_extra("pyarrow", "parquet")
+def parquet_rows(stored: StoredFile, reading: Reading) -> Iterator[Rows]:
     try:
-        yield from _batches(_open(stored.file, reading), stored, reading)
+        yield from _all_rows(_open(stored.file, reading), stored, reading)
     except (pa.ArrowException, OSError, ValueError, TypeError, OverflowError) as error:
         raise reading.error(
             f"is a Parquet file that is damaged, not completely written, or nested over "
@@ -41,7 +38,6 @@ def parquet_batches(stored: StoredFile, reading: Reading) -> Iterator[Batch]:
 
 def _open(file: BinaryIO, reading: Reading) -> Any:
     """Text stays in its dictionary, so that one long value in every row takes room once."""
-    parquet = import_extra("pyarrow.parquet", "parquet")
     metadata = parquet.read_metadata(file)
     leaves = list(metadata.schema)
     if any(leaf.max_definition_level > _DEEPEST for leaf in leaves):
@@ -57,7 +53,7 @@ def _open(file: BinaryIO, reading: Reading) -> Any:
     )
 
 
-def _batches(file: Any, stored: StoredFile, reading: Reading) -> Iterator[Batch]:
+def _all_rows(file: Any, stored: StoredFile, reading: Reading) -> Iterator[Rows]:
     texts = _first_texts(file)
     whole = [each.name for each in file.schema_arrow if _is_point(each, texts, reading)]
     layout = reading.settled_layout(file.schema_arrow.names, whole)
@@ -73,7 +69,7 @@ def _batches(file: Any, stored: StoredFile, reading: Reading) -> Iterator[Batch]
         size = min(_BATCH_BYTES // row_bytes + 1, _BATCH_ROWS)
         for part in file.iter_batches(size, [group], layout.used, use_threads=False):
             part.validate(full=True)
-            yield _batch(part, layout, quoted, number, limit)
+            yield _rows(part, layout, quoted, number, limit)
             number += len(part)
             stored.done = (stored.size or 0) * (number - 1) // file.metadata.num_rows
     if number == 1:
@@ -122,7 +118,7 @@ def _row_bytes(group: Any, names: list[str]) -> int:
     return size // max(group.num_rows, 1) + 1
 
 
-def _batch(part: Any, layout: Layout, quoted: set[str], number: int, limit: int) -> Batch:
+def _rows(part: Any, layout: Layout, quoted: set[str], number: int, limit: int) -> Rows:
     def named(*roles: str) -> set[str]:
         return {path[0] for role in roles for path in layout.roles.get(role, ())}
 
@@ -143,11 +139,10 @@ def _batch(part: Any, layout: Layout, quoted: set[str], number: int, limit: int)
     table = Table(layout, columns)
     faults = dict.fromkeys(np.flatnonzero(long).tolist(), too_large(limit))
     offsets = range(number, number + len(part))
-    return with_table(Batch(RowsAsJson(table, range(len(part))), offsets, "row", faults), table)
+    return with_table(Rows(JsonOfRows(table, range(len(part))), offsets, "row", faults), table)
 
 
 def _is_number(kind: Any) -> bool:
-    types = import_extra("pyarrow", "parquet").types
     return types.is_floating(kind) or types.is_integer(kind) or types.is_decimal(kind)
 
 
@@ -178,10 +173,7 @@ def _floats(array: Any) -> np.ndarray:
 
 def _features(array: Any) -> Column:
     if _is_number(array.type):
-        numbers = _floats(array)
-        if not np.isnan(numbers).any():
-            return numbers
-        return [None if math.isnan(number) else number for number in numbers.tolist()]
+        return with_gaps(_floats(array))
     plain = (bool, dict, list, type(None))
     return [cell if isinstance(cell, plain) else Category(cell) for cell in _cells(array)]
 
@@ -200,7 +192,6 @@ def _matrix(array: Any) -> np.ndarray | None:
 
 
 def _cells(array: Any) -> list[Any]:
-    types = import_extra("pyarrow", "parquet").types
     if hasattr(array, "dictionary"):
         known = array.dictionary.to_pylist()
         return [None if at is None else known[at] for at in array.indices.to_pylist()]

@@ -19,9 +19,9 @@ from oml.events.layout import Layout, Mismatch, lay_out_points
 from oml.events.mapping import read_point
 from oml.events.table import Table
 from oml.extras import import_extra
-from oml.sources.files.batch import Batch
-from oml.sources.files.forms import read_batches
+from oml.sources.files.forms import read_rows
 from oml.sources.files.reading import Reading
+from oml.sources.files.rows import Rows
 from oml.sources.files.stored import StoredFile
 
 _FORMS = (
@@ -48,7 +48,7 @@ def read_points(path: str, settings: Settings) -> Iterator[Points]:
     reading = Reading(path, settings, points=True)
     reader = _Reader(reading)
     with closing(StoredFile(path, reading)) as file:
-        for batch in read_batches(file, reading):
+        for batch in read_rows(file, reading):
             if batch.faults:
                 at = min(batch.faults)
                 raise reading.error(f"{batch.unit} {batch.offsets[at]}: {batch.faults[at][1]}.")
@@ -65,7 +65,7 @@ class _Reader:
         self._reading = reading
         self._layout = lru_cache(64)(self._lay_out)
 
-    def points(self, batch: Batch, used: list[int]) -> Points:
+    def points(self, batch: Rows, used: list[int]) -> Points:
         origin, offsets = f"{self._reading.name} {batch.unit}", [batch.offsets[at] for at in used]
         if (table := batch.table) and (numbers := _numbers(table)) is not None:
             paths = table.layout.roles.get("id")
@@ -84,7 +84,7 @@ class _Reader:
         has_ids = "id" in table.layout.roles if table else any(name is not None for name in names)
         return Points(names if has_ids else None, points, None, origin, offsets)
 
-    def _json(self, batch: Batch, at: int) -> tuple[dict[str, Any], Layout]:
+    def _json(self, batch: Rows, at: int) -> tuple[dict[str, Any], Layout]:
         try:
             value = json.loads(batch.values[at])
         except (ValueError, RecursionError) as error:

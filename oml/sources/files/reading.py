@@ -11,11 +11,11 @@ from oml.events.hints import table_hint
 from oml.events.layout import Layout, Mismatch, lay_out, lay_out_points
 from oml.events.mapping import Mapping
 from oml.events.names import plain_name, quote, some
+from oml.migrations.positions import VERSION, ids_learned_in
 
 RECORD = "record"
 """The only role in a table that is read with `--record-path`: the column where that begins."""
 
-_ROW_NUMBERS_1 = ("id", "index", "unnamed:_0")
 _R_ROWS = re.compile(r"X(\.\d)?")
 
 log = logging.getLogger("oml.files")
@@ -28,10 +28,8 @@ class Reading:
         self.name = "Standard input" if path == "-" else repr(path)
         self.settings, self.points = settings, points
         self.mapping = Mapping.from_settings(settings, file=True)
-        self.has_dropped_ids = False
-        """Whether a column is left out that was a feature under version 1 of the positions."""
-        self.keeps_ids = False
-        """Whether to read such columns as features again."""
+        self.version = VERSION
+        """That of the saved position whose choice of columns is followed."""
         self._said: set[str] = set()
 
     def note(self, message: str, level: int = logging.INFO) -> None:
@@ -71,12 +69,11 @@ class Reading:
         if "Y" not in columns:  # R calls the row numbers that it reads back X, and then X.1.
             counters = [name for name in rising if name in columns and _R_ROWS.fullmatch(name)]
             layout = lay_out(names, fields, [*ignored, *counters], vectors=vectors, ids=ids)
-        never, used = {*map(plain_name, ignored), "", *_ROW_NUMBERS_1}, set(layout.used)
-        dropped = [name for name in names if name not in used and plain_name(name) not in never]
-        self.has_dropped_ids = bool(dropped)
-        if not self.keeps_ids:
+        if self.version == VERSION:
             return layout
-        fields = {**fields, "x": [name for name in names if name in columns or name in dropped]}
+        unused = {name: plain_name(name) for name in set(names) - set(layout.used)}
+        kept = ids_learned_in(self.version, unused, list(map(plain_name, ignored)))
+        fields = {**fields, "x": [name for name in names if name in columns or name in kept]}
         return lay_out(names, fields, ignored, vectors=vectors, ids=ids)
 
     def settled_layout(
@@ -92,5 +89,5 @@ class Reading:
 
 
 def no_layout(names: Sequence[str], mismatch: Mismatch) -> str:
-    hint = f" {table_hint(names)}" if mismatch.wants_hint else ""
+    hint = table_hint(names) if mismatch.wants_hint else ""
     return f"has the columns {some(names, 40)}. {mismatch}{hint}"

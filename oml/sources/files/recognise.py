@@ -1,16 +1,19 @@
-"""Deciding whether a file is new, goes on from a known one, or overlaps one and is refused."""
+"""Telling by its beginning whether a file is new, or goes on from one that was learned before.
+
+Records that come again further on say nothing: in a click log, popular queries give equal lines.
+"""
 
 from itertools import takewhile
 
 import numpy as np
 
 from oml.errors import InputError
-from oml.sources.files.batch import Batch
-from oml.sources.files.positions import VERSION, Known, Trail
+from oml.sources.files.positions import VERSION, KnownFile, Trail
 from oml.sources.files.reading import Reading
+from oml.sources.files.rows import Rows
 
-PIPE_RECORDS = 16
-"""A pipe that agrees with a known file for this many records is taken to be that file."""
+BEGINNING = 32
+"""Files that agree until they have had this many different records are the same file."""
 
 _REMEDY = (
     "Nothing was learned from it, so that no record counts twice. To learn only its new records, "
@@ -20,167 +23,135 @@ _REMEDY = (
 
 
 class Survey:
-    """Compares the batches of a file with the known files, before any is learned."""
+    """Compares the first rows of a file with the known files, before any is learned."""
 
-    def __init__(self, files: dict[str, Known], reading: Reading) -> None:
-        self._files = files
-        self._reading = reading
-        ends = {known.records for known in files.values()}
-        stops = ends | {end - 1 for end in ends}
-        versions = {VERSION, *(known.version for known in files.values())}
-        self._trails = {version: Trail(version, stops) for version in versions}
-        self._samples = np.array([p for known in files.values() for p in known.sample], "<u4")
-        self._last_seen: dict[tuple[int, int], int] = {}
-        self._open_rows = {(k.version, k.records) for k in files.values() if k.open_row}
-        self._texts: dict[tuple[int, int], bytes] = {}
+    def __init__(self, files: dict[str, KnownFile], reading: Reading) -> None:
+        self._files, self._reading = files, reading
+        stops = {known.records - back for known in files.values() for back in (0, 1)}
+        self._trails = {v: Trail(v, stops) for v in {known.version for known in files.values()}}
+        self._trails.setdefault(VERSION, Trail(VERSION))
+        self._different: set[int] = set()
+        self._beginning = 0
+        """How many records it took to have had BEGINNING different ones, or has taken so far."""
+        self._open_rows = {(k.version, k.records): b"" for k in files.values() if k.open_row}
+        """What stands where a known file ended in an open row."""
 
-    def add(self, batch: Batch) -> None:
-        for version, trail in self._trails.items():
-            before = trail.records
-            prints = trail.add(batch)
-            for index in np.flatnonzero(np.isin(prints, self._samples)).tolist():
-                self._last_seen[version, int(prints[index])] = before + index + 1
-            for each, record in self._open_rows:
-                if each == version and before < record <= trail.records:
-                    at = np.flatnonzero(batch.prints_in(version))[record - before - 1]
-                    self._texts[version, record] = batch.values[at]
+    def add(self, rows: Rows) -> None:
+        for fingerprint in filter(None, rows.prints):
+            if len(self._different) == BEGINNING:
+                break
+            self._different.add(fingerprint)
+            self._beginning += 1
+        for version, record in self._open_rows:
+            trail = self._trails[version]
+            counted = np.flatnonzero(trail.prints_of(rows))
+            if 0 <= (place := record - trail.records - 1) < len(counted):
+                self._open_rows[version, record] = rows.values[counted[place]]
+        for trail in self._trails.values():
+            trail.add(rows)
 
-    @property
-    def undecided(self) -> bool:
-        """Whether more of a pipe must be seen."""
-        seen = self._trails[VERSION].records
-        return seen < PIPE_RECORDS and any(map(self._may_be, self._files.values()))
+    def is_open(self) -> bool:
+        """Whether the file may yet turn out to hold all of a known one."""
+        return any(map(self._may_be, self._files.values()))
 
-    def verdict(self, *, whole: bool) -> str | None:
-        """The stream that the file goes on from, or None if it is new. Raises if it overlaps.
+    def has_begun_alike(self) -> bool:
+        return any(self._may_be(each) and self._begins_as(each) for each in self._files.values())
 
-        `whole` says that all of the file has been seen, rather than the start of a pipe.
-        """
-        files = self._files
-        matches = [
+    def match(self, *, on_trust: bool = False) -> str | None:
+        """The stream that the file goes on from. A pipe cannot be read twice, so it is trusted."""
+        found = [
             stream
-            for stream, known in files.items()
-            if self._continues(known) or (not whole and self._may_be(known))
+            for stream, known in reversed(self._files.items())
+            if self._continues(known) or (on_trust and self._may_be(known))
         ]
-        if not self._trails[VERSION].records:
-            return None
-        match = max(reversed(matches), key=lambda stream: files[stream].records, default=None)
-        if not self._reading.settings.as_new:
-            for stream in reversed(files):
-                if stream not in matches:
-                    self._check_overlap(files[stream], files.get(match or ""), whole)
-        return match
+        return max(found, key=lambda stream: self._files[stream].records, default=None)
 
-    def _continues(self, known: Known) -> bool:
+    def refuse_copies(self) -> None:
+        """For a file with no match, which must not begin as a known one does and then part."""
+        for known in reversed(self._files.values()):
+            shorter = min(known.records, self._trails[known.version].records)
+            if self._begins_as(known) or 2 * self._agreed(known) > shorter:
+                raise (_shorter if self._may_be(known) else _edited)(self._reading, known)
+
+    def _continues(self, known: KnownFile) -> bool:
         digests, row = self._trails[known.version].digests, known.open_row
         if digests.get(known.records) == known.digest:
             return True
-        if row is None or not row.begins(self._texts.get((known.version, known.records), b"")):
+        if row is None or not row.begins(self._open_rows[known.version, known.records]):
             return False
         return known.records == 1 or digests.get(known.records - 1) == row.before
 
-    def _may_be(self, known: Known) -> bool:
+    def _may_be(self, known: KnownFile) -> bool:
         """Whether what has been seen is shorter than `known`, and agrees where it can be told."""
         seen = self._trails[known.version].records
-        return seen < known.records and 2 * self._agreed(known) >= seen + bool(seen)
+        marks_passed = min(seen.bit_length(), len(known.marks))
+        return seen < known.records and self._agreed(known).bit_length() == marks_passed
 
-    def _agreed(self, known: Known) -> int:
-        """For how many records the file is sure to begin as `known` does."""
+    def _begins_as(self, known: KnownFile) -> bool:
+        return len(self._different) == BEGINNING and self._agreed(known) >= self._beginning
+
+    def _agreed(self, known: KnownFile) -> int:
+        """For how many records the file is sure to agree with `known`."""
         digests = self._trails[known.version].digests
         marks = ((1 << power, mark) for power, mark in enumerate(known.marks))
         agreed = takewhile(lambda mark: digests.get(mark[0]) == mark[1], marks)
         return max((records for records, _ in agreed), default=0)
 
-    def _check_overlap(self, other: Known, match: Known | None, whole: bool) -> None:
-        start = match.records if match else 0
-        version = (match or other).version
-        unread = self._trails[version].records - start
-        if unread <= 0:
-            return
-        agreed = 0 if match else self._agreed(other)
-        hits = sum(self._last_seen.get((version, each), 0) > start for each in other.sample)
-        if hits < 3 and 2 * hits <= len(other.sample):
-            hits = 0  # A few records may repeat by chance.
-        shared = max(agreed, hits * other.records / max(len(other.sample), 1))
-        if not shared:
-            return
-        if whole:
-            refuse = 2 * shared > min(other.records, unread)
-        else:
-            refuse = agreed >= PIPE_RECORDS or 2 * shared > other.records
-        if not refuse or (match and not match.finished):  # An interrupted run always goes on.
-            self._reading.warn(
-                f"some records are also in {other.name!r}, which was learned before; "
-                "they are learned again"
-            )
-        elif whole and not match and self._may_be(other):
-            raise shorter_copy(self._reading, other)
-        else:
-            raise edited(self._reading, other)
-
 
 class Skipper:
     """Passes over the part of a file that was learned before, and checks that it is that part."""
 
-    def __init__(self, known: Known, trail: Trail, reading: Reading) -> None:
-        self._known = known
-        self._trail = trail
-        self._reading = reading
+    def __init__(self, known: KnownFile, trail: Trail, reading: Reading) -> None:
+        self._known, self._trail, self._reading = known, trail, reading
         self._trailing = known.trailing
 
-    def split(self, batch: Batch) -> tuple[Batch, Batch]:
-        """The old and the new part of `batch`. The old part is added to the trail."""
-        known, trail = self._known, self._trail
-        prints = batch.prints_in(known.version)
-        counted = np.flatnonzero(prints)
-        wanted = known.records - trail.records
+    def skip(self, rows: Rows) -> int:
+        """How many of the rows are old. Those are added to the trail."""
+        trail, prints = self._trail, self._trail.prints_of(rows)
+        counted, wanted = np.flatnonzero(prints), self._known.records - trail.records
         if wanted > len(counted):
-            trail.add(batch)
-            return batch, batch.part(0, 0)
-        end = 0
-        if wanted > 0:
-            end = int(counted[wanted - 1]) + 1
-            trail.add(batch.part(0, end - 1))
-            before = trail.digest
-            last = batch.part(end - 1, end)
-            trail.add(last)
-            self._check(before, last)
+            trail.add(rows)
+            return len(rows)
+        end = int(counted[wanted - 1]) + 1 if wanted > 0 else 0
+        if end:
+            trail.add(rows.part(0, end - 1))
+            self._add_last(rows.part(end - 1, end))
         # A footer or half a line may since have given way to new records.
         stop = end
-        while self._trailing and stop < len(batch) and not prints[stop]:
+        while self._trailing and stop < len(rows) and not prints[stop]:
             self._trailing -= 1
             stop += 1
-        if stop < len(batch):
+        if stop < len(rows):
             self._trailing = 0
-        trail.add(batch.part(end, stop))
-        return batch.part(0, stop), batch.part(stop, len(batch))
+        trail.add(rows.part(end, stop))
+        return stop
 
     def finish(self) -> None:
         if self._trail.records < self._known.records:
-            raise shorter_copy(self._reading, self._known)
+            raise _shorter(self._reading, self._known)
 
-    def _check(self, before: str, last: Batch) -> None:
-        row = self._known.open_row
+    def _add_last(self, last: Rows) -> None:
+        row, before = self._known.open_row, self._trail.digest
+        self._trail.add(last)
         if self._trail.digest == self._known.digest:
             return
         if not (row and row.before == before and row.begins(last.values[0])):
-            raise edited(self._reading, self._known)
+            raise _edited(self._reading, self._known)
         self._reading.warn(
             f"line {last.offsets[0]} was learned while it was only partly written; "
             "it is not learned again"
         )
 
 
-def shorter_copy(reading: Reading, known: Known) -> InputError:
-    return InputError(
-        f"{reading.name} looks like a shorter copy of {known.name!r}, of which this state has "
-        f"read {known.records:,} records. {_REMEDY}"
+def _shorter(reading: Reading, known: KnownFile) -> InputError:
+    return reading.error(
+        f"looks like a shorter copy of {known.name!r}, of which this state has read "
+        f"{known.records:,} records. {_REMEDY}"
     )
 
 
-def edited(reading: Reading, known: Known) -> InputError:
-    return InputError(
-        f"{reading.name} repeats much of {known.name!r}, of which this state has read "
-        f"{known.records:,} records, but is not that file with more added: it may have been "
-        f"edited, sorted or merged. {_REMEDY}"
+def _edited(reading: Reading, known: KnownFile) -> InputError:
+    return reading.error(
+        f"begins as {known.name!r} does, of which this state has read {known.records:,} records, "
+        f"but is not that file with more added: it may have been edited. {_REMEDY}"
     )

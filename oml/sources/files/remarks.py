@@ -1,4 +1,4 @@
-"""What is worth saying about a table's classes, keys, categories and row numbers."""
+"""What is worth saying about a table's classes, keys, categories, scores and row numbers."""
 
 import re
 from collections import Counter, defaultdict
@@ -7,13 +7,13 @@ from unicodedata import normalize
 
 import numpy as np
 
-from oml.config.events import POINTS
+from oml.config.events import POINTS, TARGETS
 from oml.events import values
 from oml.events.names import quote, some
-from oml.events.table import Table
-from oml.records.values import Category
-from oml.sources.files.batch import Batch
+from oml.events.table import Column, Table
+from oml.records.values import real_number
 from oml.sources.files.reading import Reading
+from oml.sources.files.rows import Rows
 
 _COMPARED = 1000
 _MOST_WARNINGS = 10
@@ -29,20 +29,29 @@ class Remarks:
         self._counts: Counter[str] = Counter()
         self._warned: set[str] = set()
         self._spellings: defaultdict[str, dict[str, str]] = defaultdict(dict)
+        self._scores: set[float] = set()
+        self._scored = 0
         self._has_begun = False
 
-    def add(self, batch: Batch) -> None:
-        if not (table := batch.table):
+    def add(self, rows: Rows) -> None:
+        if not (table := rows.table):
             return
         roles = table.layout.roles
         if not self._has_begun and table.layout.spread:
             self._has_begun = True
             self._check_features(table)
+        if len(self._scores) < 2 and roles.keys() & {*TARGETS, "near", "shown"} == {"score"}:
+            self._add_scores(rows, table.columns[roles["score"][0][0]])
         for role in ("label", "key", *(POINTS if table.layout.features else ())):
             for name, *_ in roles.get(role, ()):
                 column = table.columns[name]
                 if isinstance(column, list) and len(self._spellings[name]) < _COMPARED:
                     self._add_column(role, name, column)
+
+    def _add_scores(self, rows: Rows, column: Column) -> None:
+        found = [real_number(cell) for cell, kept in zip(column, rows.prints, strict=True) if kept]
+        self._scores.update(score for score in found if score is not None)
+        self._scored += len(found)
 
     def _check_features(self, table: Table) -> None:
         texts = []
@@ -54,7 +63,7 @@ class Remarks:
                         f"column {quote(name)} is a feature, but looks like row numbers; "
                         "--ignore-columns leaves it out"
                     )
-            elif words := [cell for cell in column if isinstance(cell, Category)][:_FIRST_ROWS]:
+            elif words := [cell for cell in column if isinstance(cell, str)][:_FIRST_ROWS]:
                 texts.append(name)
                 if all(map(_QUANTITY.fullmatch, words)):
                     self._reading.warn(
@@ -81,7 +90,14 @@ class Remarks:
             kind = {"label": "classes", "key": "keys"}.get(role, "categories")
             self._reading.warn(f"in {quote(name)}, {quote(first)} and {quote(text)} are two {kind}")
 
-    def check_pairs(self) -> None:
+    def check_feedback(self) -> None:
+        """Raises if the whole table can teach nothing."""
+        if len(self._scores) == 1 < self._scored:
+            raise self._reading.error(
+                f"has the same score, {min(self._scores):g}, in every row, and scores teach only "
+                "where they differ. If each row is a match, give --field similar=true in place "
+                "of the score."
+            )
         classes = len(self._counts)
         if 0 < classes < _COMPARED and not 1 < classes < self._counts.total():
             raise self._reading.error(

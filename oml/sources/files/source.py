@@ -8,12 +8,12 @@ from pathlib import Path
 from oml.config.settings import Settings
 from oml.errors import InputError
 from oml.sources.base import Chunk, Position, Source
-from oml.sources.files.batch import Batch
-from oml.sources.files.forms import read_batches
-from oml.sources.files.positions import VERSION, Known, Trail, known_files, next_stream, thinned
+from oml.sources.files.forms import read_rows
+from oml.sources.files.positions import VERSION, KnownFile, Trail, known_files, next_stream
 from oml.sources.files.reading import Reading
 from oml.sources.files.recognise import Skipper, Survey
 from oml.sources.files.remarks import Remarks
+from oml.sources.files.rows import Rows
 from oml.sources.files.stored import StoredFile
 
 _HELD_BYTES = 1 << 23
@@ -21,6 +21,8 @@ _HELD_BYTES = 1 << 23
 
 Steps = Iterator[list[Chunk]]
 """Each step is a bounded amount of work, so that the loop stays responsive. Some give nothing."""
+Recognised = Generator[list[Chunk], None, tuple[str | None, Iterator[Rows]]]
+"""Steps that end with the known stream that the file goes on from, and its rows from the start."""
 
 
 class FileSource(Source):
@@ -45,7 +47,7 @@ class FileSource(Source):
             # The same command, run again after an interruption, must not start over.
             files = {name: known for name, known in files.items() if not (known.finished or piped)}
         self._steps = self._read(files, next_stream(positions))
-        return thinned(positions)
+        return dict(positions)
 
     def poll(self, timeout: float) -> list[Chunk]:
         if self.finished or self._steps is None:
@@ -65,67 +67,79 @@ class FileSource(Source):
     def close(self) -> None:
         self._file.close()
 
-    def _read(self, files: dict[str, Known], new_stream: str) -> Steps:
-        match, batches = yield from self._recognise(files)
-        stream = match or new_stream
-        trail = Trail(files[match].version if match else VERSION)
+    def _read(self, files: dict[str, KnownFile], new_stream: str) -> Steps:
+        match, all_rows = None, read_rows(self._file, self._reading)
+        if files:
+            recognise = self._recognise_pipe if self._file.size is None else self._recognise_file
+            match, all_rows = yield from recognise(files)
+        stream, trail = match or new_stream, Trail(files[match].version if match else VERSION)
         skipper = Skipper(files[match], trail, self._reading) if match else None
         remarks = Remarks(self._reading)
-        for batch in batches:
-            remarks.add(batch)
-            if skipper:
-                old, batch = skipper.split(batch)
+        for rows in all_rows:
+            remarks.add(rows)
+            if first := skipper.skip(rows) if skipper else 0:
+                old = rows.part(0, first)
                 blanks = len(old.table.blank) if old.table else old.values.count(b"")
-                self.already_read += len(old) - blanks
-            if not batch:
+                self.already_read += first - blanks
+            if first == len(rows):
                 yield []
-            step = self.max_records
-            for start in range(0, len(batch), step):
-                part = batch.part(start, start + step)
-                trail.add(part)
-                yield [self._chunk(stream, part, trail.position(self._name))]
+            for start in range(first, len(rows), step := self.max_records):
+                yield [self._chunk(stream, rows.part(start, start + step), trail)]
         if skipper:
             skipper.finish()
-        if not files:  # Otherwise the model may know points to pair these with.
-            remarks.check_pairs()
-        yield [self._chunk(stream, Batch([], ()), trail.position(self._name, finished=True))]
+        if files.keys() <= {stream}:  # Otherwise the model has more to compare these with.
+            remarks.check_feedback()
+        yield [Chunk(stream, self._name, [], (), trail.position(self._name, finished=True))]
 
-    def _recognise(
-        self, files: dict[str, Known]
-    ) -> Generator[list[Chunk], None, tuple[str | None, Iterator[Batch]]]:
-        """Returns the known stream that this file goes on from, and its batches from the start."""
-        reading = self._reading
-        if not files:
-            return None, read_batches(self._file, reading)
-        if self._file.size is not None:
-            match = yield from self._survey(files)
-            older = {stream: known for stream, known in files.items() if known.version == 1}
-            if not match and older and reading.has_dropped_ids:
-                reading.keeps_ids = True
-                match = yield from self._survey(older)
-                reading.keeps_ids = bool(match)
-            return match, read_batches(self._file, reading)
-        survey, batches = Survey(files, reading), read_batches(self._file, reading)
-        held: list[Batch] = []
-        size = 0
-        for batch in batches:
-            survey.add(batch)
-            held += [batch] if batch else []
-            size += sum(map(len, batch.values)) + 100 * len(batch)
-            if not survey.undecided or size > _HELD_BYTES:
-                return survey.verdict(whole=False), chain(held, batches)
+    def _recognise_file(self, files: dict[str, KnownFile]) -> Recognised:
+        reading, surveys = self._reading, []
+        for version in sorted({VERSION, *(known.version for known in files.values())})[::-1]:
+            reading.version = version
+            surveys.append(survey := Survey(files, reading))
+            with suppress(InputError):  # The next pass raises it, after the good part.
+                for rows in read_rows(self._file, reading):
+                    survey.add(rows)
+                    if not survey.is_open():
+                        break
+                    yield []
+            if match := survey.match():
+                return match, read_rows(self._file, reading)
+        reading.version = VERSION
+        for survey in () if reading.settings.as_new else surveys:
+            survey.refuse_copies()
+        return None, read_rows(self._file, reading)
+
+    def _recognise_pipe(self, files: dict[str, KnownFile]) -> Recognised:
+        survey, all_rows = Survey(files, self._reading), read_rows(self._file, self._reading)
+        held, size, has_ended = [], 0, True
+        for rows in all_rows:
+            survey.add(rows)
+            held += [rows] if rows else []
+            size += sum(map(len, rows.values)) + 100 * len(rows)
+            if not survey.is_open() or survey.has_begun_alike() or size > _HELD_BYTES:
+                has_ended = False
+                break
             yield []
-        return survey.verdict(whole=True), iter(held)
+        if not (match := survey.match(on_trust=not has_ended)):
+            survey.refuse_copies()
+        return match, chain(held, all_rows)
 
-    def _survey(self, files: dict[str, Known]) -> Generator[list[Chunk], None, str | None]:
-        survey = Survey(files, self._reading)
-        with suppress(InputError):  # The next pass raises it, after the good part.
-            for batch in read_batches(self._file, self._reading):
-                survey.add(batch)
-                yield []
-        return survey.verdict(whole=True)
+    def _chunk(self, stream: str, rows: Rows, trail: Trail) -> Chunk:
+        """Moves the trail on."""
+        before = trail.copy()
+        trail.add(rows)
 
-    def _chunk(self, stream: str, batch: Batch, position: Position | None) -> Chunk:
-        origin = f"{self._name} {batch.unit}"
-        values, offsets, faults = batch.values, batch.offsets, batch.faults
-        return Chunk(stream, origin, values, offsets, position, faults=faults, table=batch.table)
+        def position_after(count: int) -> Position | None:
+            (between := before.copy()).add(rows.part(0, count))
+            return between.position(self._name)
+
+        return Chunk(
+            stream,
+            f"{self._name} {rows.unit}",
+            rows.values,
+            rows.offsets,
+            trail.position(self._name),
+            faults=rows.faults,
+            table=rows.table,
+            position_after=position_after,
+        )

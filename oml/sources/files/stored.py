@@ -12,8 +12,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import BinaryIO
 
-from oml.sources.files.batch import Record
 from oml.sources.files.reading import Reading
+from oml.sources.files.rows import Line
 
 BLOCK_BYTES = 1 << 18
 _GROUP_RECORDS = 4096
@@ -60,10 +60,10 @@ class StoredFile:
         except OSError as error:
             raise self._reading.error(f"cannot be read: {error.strerror}.") from None
 
-    def groups(self, records: Iterator[Record]) -> Iterator[list[Record]]:
+    def groups(self, records: Iterator[Line]) -> Iterator[list[Line]]:
         """An idle pipe gives what has arrived, or an empty group. Errors follow the records."""
         arrivals = self._arrivals(records) if self.size is None else records
-        group: list[Record] = []
+        group: list[Line] = []
         size = 0
         try:
             for record in arrivals:
@@ -81,9 +81,9 @@ class StoredFile:
     def close(self) -> None:
         self.file.close()
 
-    def _arrivals(self, records: Iterator[Record]) -> Iterator[Record | None]:
+    def _arrivals(self, records: Iterator[Line]) -> Iterator[Line | None]:
         """Waits for the pipe in a thread, and gives None each time that `patience` runs out."""
-        ready: queue.Queue[Record | Exception] = queue.Queue(_WAITING_RECORDS)
+        ready: queue.Queue[Line | Exception] = queue.Queue(_WAITING_RECORDS)
 
         def feed() -> None:
             try:

@@ -12,11 +12,12 @@ from functools import partial
 from itertools import chain, count
 from typing import Any
 
-from oml.sources.files.batch import Record
 from oml.sources.files.reading import Reading
+from oml.sources.files.rows import Line
 
 Blocks = Iterator[bytes]
 
+PARQUET = rb"PAR1[\x00-\x1f]"
 _PIECE = 1 << 16
 _NOT_ASCII = re.compile(rb"[\x80-\xff]+")
 _FOREIGN = {
@@ -37,7 +38,7 @@ class Text:
             blocks = iter(partial(gzip.GzipFile(fileobj=_Stream(blocks)).read1, _PIECE), b"")
         with self._explained():
             head, self._blocks = _peek(blocks, partial(_is_sample, piped=piped))
-        if re.match(rb"PAR1[\x00-\x1f]", head):
+        if re.match(PARQUET, head):
             raise reading.error("is Parquet, which is read from a file: not a pipe, nor gzip.")
         for magic, kind in _FOREIGN.items():
             if re.match(magic, head):
@@ -49,7 +50,7 @@ class Text:
             self._blocks = _as_utf8(self._blocks, reading)
         self.head = head[:_PIECE].decode(self._encoding, "replace").lstrip("\ufeff")
 
-    def lines(self) -> Iterator[Record]:
+    def lines(self) -> Iterator[Line]:
         """Of a line over the size limit, only enough is kept to show that it is."""
         text = io.TextIOWrapper(_Stream(self._blocks), self._encoding, "surrogateescape")
         longest = self._reading.settings.max_message_bytes + 2

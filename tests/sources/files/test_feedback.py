@@ -4,10 +4,13 @@ import logging
 import re
 
 import numpy as np
+import pyarrow as pa
 import pytest
 
-from oml.records.values import Category
-from oml.sources.files.csv_columns import CsvColumns
+from oml.records.values import Category, number_of
+from oml.sources.files.csv_numbers import Numbers
+from oml.sources.files.csv_table import CsvTable
+from oml.sources.files.numbers import readings
 from tests.sources.files.reader import chunks
 
 
@@ -186,11 +189,36 @@ def test_plain_lines_give_exactly_what_a_closer_look_gives(
     for cell in 3 * (ODD + QUOTED) + ["Total"] * 8:
         rows[rng.integers(300, 1500)][rng.integers(4)] = cell
     text = "\n".join(map(delimiter.join, [header.split(","), *rows]))
-    plain, from_lines = [], CsvColumns.from_lines
+    plain, at_once = [], CsvTable._split_at_once
     monkeypatch.setattr(
-        CsvColumns, "from_lines", lambda *args: plain.append(from_lines(*args)) or plain[-1]
+        CsvTable, "_split_at_once", lambda *args: plain.append(at_once(*args)) or plain[-1]
     )
     fast = replay(text, key_field="k")
-    assert sum(table is not None for table in plain) > 50
-    monkeypatch.setattr(CsvColumns, "from_lines", lambda *args: None)
+    assert quote == '"' or sum(grid is not None for grid in plain) > 50
+    monkeypatch.setattr(CsvTable, "_split_at_once", lambda *args: None)
     assert fast == replay(text, key_field="k")
+
+
+@pytest.mark.parametrize("mark", ".,")
+def test_arrow_reads_a_number_as_the_grammar_does(mark):
+    rng = np.random.default_rng(0)
+    cells = ["".join(rng.choice(list("0112379.,-+e "), rng.integers(7))) for _ in range(1500)]
+    for cell in cells + ODD:
+        [found], _ = Numbers(mark, ";").read(pa.array([cell]))
+        np.testing.assert_equal(found, readings(cell).get(mark, np.nan), cell)
+
+
+def test_scores_that_are_all_equal_are_an_error_that_names_the_remedy(replay):
+    text, sides = "query-id\tcorpus-id\tscore\nq\ta\t1\nr\tb\t1\n", ("x=query-id", "y=corpus-id")
+    first = replay(text, field=sides)
+    assert "same score, 1, in every row" in first.error and "similar=true" in first.error
+    assert replay(text, first.positions, field=sides).error == first.error
+    matches = replay(text, first.positions, field=(*sides, "similar=true"))
+    assert [each["similar"] for each in matches.events] == [True, True]
+    assert replay(text + "r\tc\t0\n", field=sides).error is None
+
+
+def test_a_word_that_fills_the_first_rows_does_not_declare_a_column_text(tmp_path):
+    ages = ["unknown"] * 300 + ["41"]
+    (path := tmp_path / "a").write_text("age,label\n" + "".join(f"{a},{len(a)}\n" for a in ages))
+    assert number_of(chunks(path)[0].table.columns["age"][-1]) == 41

@@ -1,7 +1,6 @@
 import datetime
 import decimal
 import json
-import sys
 
 import numpy as np
 import pyarrow as pa
@@ -9,7 +8,6 @@ import pyarrow.parquet as pq
 import pytest
 
 from oml.config.settings import Settings
-from oml.errors import SettingsError
 from oml.records.values import Category
 from oml.sources.chunk import WHOLE
 from oml.sources.files import FileSource, parquet
@@ -171,17 +169,14 @@ def test_a_file_that_cannot_be_used_says_why(save):
     assert "not completely written" in read(path).error
 
 
-def test_damage_anywhere_gives_rows_or_a_message(save):
+def test_damage_anywhere_gives_the_right_rows_or_a_message(save):
     path = save([{**each, "k": "shop"} for each in events(range(20))], write_page_checksum=True)
-    whole, rng = path.read_bytes(), np.random.default_rng(0)
+    whole, rng, noticed = path.read_bytes(), np.random.default_rng(0), 0
     for at in rng.integers(len(whole), size=150):
         path.write_bytes(whole[:at] + bytes([whole[at] ^ 1 << at % 8]) + whole[at + 1 :])
         result = read(path, key_field="k")
-        assert result.error or result.faults or result.events
-
-
-def test_without_pyarrow_the_message_says_how_to_install_it(save, monkeypatch):
-    path = save(events([1]))
-    monkeypatch.setitem(sys.modules, "pyarrow", None)
-    with pytest.raises(SettingsError, match=r"pip install .*parquet"):
-        read(path)
+        assert result.events == events(offset - 1 for offset in result.offsets), at
+        assert result.keys == [b"shop"] * len(result.events), at
+        assert result.error or len(result.events) + len(result.faults) == 20, at
+        noticed += bool(result.error)
+    assert noticed > 50

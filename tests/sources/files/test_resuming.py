@@ -1,10 +1,14 @@
 import gzip
+from contextlib import closing
 
+import numpy as np
 import pytest
 
+from oml.config.settings import Settings
 from oml.errors import StateError
-from oml.sources.files import positions as saved
-from tests.sources.files.reader import as_array, as_lines, as_table, events
+from oml.sources.chunk import WHOLE
+from oml.sources.files import FileSource
+from tests.sources.files.reader import as_array, as_lines, as_table, chunks, events
 
 forms = pytest.mark.parametrize("form", [as_lines, as_array, as_table])
 pytestmark = pytest.mark.usefixtures("small_blocks")
@@ -46,11 +50,10 @@ def test_a_copy_saved_another_way_is_not_learned_again(replay, original, copy):
 
 @forms
 @pytest.mark.parametrize("shared", [0, 1, 20])
-def test_another_file_at_the_same_path_is_new(replay, form, shared, caplog):
+def test_another_file_at_the_same_path_is_new(replay, form, shared):
     other = [*range(shared), *range(500, 600)]
     second = replay(form(other), replay(form(range(100))).positions)
     assert second.events == events(other)
-    assert ("learned again" in caplog.text) == bool(shared)
     assert replay(form(range(101)), second.positions).events == events([100])
 
 
@@ -60,15 +63,14 @@ def test_another_file_at_the_same_path_is_new(replay, form, shared, caplog):
     [
         (range(70), "shorter copy"),
         (range(3), "shorter copy"),
-        ([999, *range(1, 100)], "edited"),
         ([*range(50), *range(51, 120)], "edited"),
         ([*range(99), 999], "edited"),
-        (range(99, -1, -1), "edited"),
-        (range(30, 130), "edited"),
     ],
-    ids=["shorter", "head", "first", "deleted", "last", "sorted", "window"],
+    ids=["shorter", "head", "deleted", "last"],
 )
-def test_a_file_that_overlaps_is_refused_until_it_is_called_new(replay, form, numbers, cause):
+def test_a_file_that_begins_alike_and_differs_is_refused_until_it_is_called_new(
+    replay, form, numbers, cause
+):
     positions = replay(form(range(100))).positions
     refused = replay(form(numbers), positions)
     assert (refused.values, refused.positions) == ([], positions)
@@ -80,9 +82,37 @@ def test_a_file_that_overlaps_is_refused_until_it_is_called_new(replay, form, nu
     assert (after.values, after.error) == ([], None)
 
 
-def test_two_known_files_joined_are_refused(replay):
-    positions = replay(as_lines(range(50, 100)), replay(as_lines(range(50))).positions).positions
-    assert "merged" in replay(as_lines(range(100)), positions).error
+@forms
+@pytest.mark.parametrize("order", [list, sorted], ids=["by time", "by query"])
+@pytest.mark.parametrize("source", ["replay", "piped"])
+def test_a_second_day_of_the_same_popular_pages_is_learned(request, form, order, source):
+    read, rng = request.getfixturevalue(source), np.random.default_rng(0)
+    first, second = (order(np.minimum(rng.zipf(1.5, 400), 60).tolist()) for _ in range(2))
+    both = read(form(second), read(form(first)).positions)
+    assert (both.events, both.error) == (events(second), None)
+    assert read(form(first), both.positions).values == []
+    assert read(form([*second, 7]), both.positions).events == events([7])
+
+
+def test_a_new_file_is_told_from_the_known_ones_without_reading_it_through(replay, tmp_path):
+    positions = replay(as_lines(range(1000))).positions
+    (path := tmp_path / "new").write_text(as_lines(range(1, 1000)))
+    with closing(FileSource(str(path), Settings())) as source:
+        source.resume(WHOLE, positions)
+        assert source.poll(0)[0].offsets[0] == 1
+
+
+@forms
+def test_a_chunk_can_be_cut_after_any_record(replay, form, tmp_path):
+    (path := tmp_path / "whole").write_text(text := form(range(30)).rstrip())
+    done = 0
+    for chunk in chunks(path)[:-1]:
+        assert chunk.position_after(len(chunk.values)) == chunk.position
+        for count in range(1, len(chunk.values)):
+            rest = replay(text, {chunk.stream: chunk.position_after(count)})
+            assert rest.events == events(range(done + count, 30))
+        done += len(chunk.values)
+    assert done == 30
 
 
 @pytest.mark.parametrize("as_new", [True, False])
@@ -133,14 +163,12 @@ def test_a_gzip_file_cut_short_is_completed_by_a_whole_copy(replay):
     assert first.events + replay(whole, first.positions).events == events(range(500))
 
 
-def test_no_file_is_forgotten(replay, monkeypatch):
-    monkeypatch.setattr(saved, "_DETAILED_FILES", 3)
+def test_no_file_is_forgotten(replay):
     positions = {"kafka:events:0": {"offset": 5}}
     for start in range(0, 1200, 100):
         positions = replay(as_lines(range(start, start + 40)), positions).positions
     assert len(positions) == 13
     assert positions["kafka:events:0"] == {"offset": 5}
-    assert (positions["file:2"]["sample"], len(positions["file:12"]["sample"])) == ([], 32)
     assert replay(as_lines(range(100, 141)), positions).events == events([140])
 
 
@@ -164,7 +192,7 @@ def test_positions_saved_by_the_first_version_still_resume(replay):
     for text, position in FIRST_VERSION.items():
         result = replay(text, {"file:1": position})
         assert (result.values, result.faults, result.error) == ([], [], None)
-        assert result.positions == {"file:1": position}
+        assert result.positions["file:1"] | {"sample": position["sample"]} == position
 
 
 def test_rows_that_the_first_version_rejected_do_not_hide_its_file(replay):

@@ -1,6 +1,8 @@
 import gzip
 import io
 import json
+import subprocess
+import sys
 import tracemalloc
 
 import pytest
@@ -138,5 +140,14 @@ def test_any_bytes_give_records_or_an_input_error_and_are_learned_once(
     assert {fault[1] for fault in result.faults} <= REASONS
     json.dumps([fault[2] for fault in result.faults], ensure_ascii=False).encode()
     again = replay(content, result.positions, **options)
-    no_pairs = "gives no pairs" in (result.error or "")  # Said only of a state's first file.
-    assert (again.values, again.error) == ([], None if no_pairs else result.error)
+    assert (again.values, again.error) == ([], result.error)
+
+
+def test_json_is_read_without_loading_pyarrow(tmp_path):
+    (path := tmp_path / "events").write_text(as_lines(range(3)))
+    program = f"""
+import sys, oml.cli.replay, oml.cli.inspect
+from tests.sources.files.reader import read
+print(len(read({str(path)!r}).values), "pyarrow" in sys.modules)
+"""
+    assert subprocess.check_output([sys.executable, "-c", program]) == b"3 False\n"

@@ -246,3 +246,23 @@ def test_a_table_that_cannot_be_used_says_why(replay, text, options, message):
 def test_wrong_options_name_their_flag(options):
     with pytest.raises(SettingsError, match="--" + next(iter(options)).replace("_", "-")):
         Settings(**options).check_file_flags()
+
+
+@pytest.mark.parametrize(
+    ("delimiter", "flag"), [(" ", " "), ("  ", None), ("\t", None), (",", None), (":", ":")]
+)
+def test_a_flag_names_the_columns_of_a_table_with_no_header(replay, delimiter, flag):
+    text = "q1 0 doc7 2\nq1 0 doc9 0\n".replace(" ", delimiter)
+    result = replay(text, columns=("x_id", "iteration", "y_id", "score"), delimiter=flag)
+    assert result.events == [
+        {"x": "q1", "y": "doc7", "score": 2},
+        {"x": "q1", "y": "doc9", "score": 0},
+    ]
+    assert result.offsets == [1, 2]
+
+
+def test_columns_and_cells_must_be_as_many(replay):
+    assert "--columns" in replay("q1 0 doc7 2\n").error
+    assert "--columns" in replay("q1 0 doc7 2\n", delimiter=" ").error
+    error = replay("q1 0 doc7 2\n", columns=("x", "y", "score")).error
+    assert "4 cells in its first line, and --columns names 3" in error

@@ -1,4 +1,4 @@
-"""The header, rows and cells of a table in text."""
+"""Finding the header of a table in text, and where each row ends."""
 
 import csv
 import re
@@ -9,12 +9,12 @@ from itertools import chain, islice
 
 from oml.events.layout import Mismatch
 from oml.events.names import quote
-from oml.sources.files.batch import Record
 from oml.sources.files.cells import kind_of
 from oml.sources.files.numbers import readings
 from oml.sources.files.reading import Reading, no_layout
+from oml.sources.files.rows import Line
 
-_SEARCHED_LINES = 200
+SEARCHED_LINES = 200
 _SEP_LINE = re.compile(r'"?sep=([^"])"?[,;\s]*', re.IGNORECASE)
 _FIRST_JSON = r'\s*(\{|"\{(\\[nrt]| )*\\"|\[[-+.,\deE\s]+\]\s*$)'
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x19]")
@@ -28,7 +28,7 @@ class Header:
     used: int
     """How many of the columns play a role."""
     line: int = 1
-    above: Sequence[Record] = ()
+    above: Sequence[Line] = ()
     """The lines that are taken for titles, until `check_titles` has seen the rows."""
 
 
@@ -39,16 +39,14 @@ def split_cells(text: str, delimiter: str, *, strict: bool = True) -> list[str]:
     return next(_reader([text.strip(" \n")], delimiter=delimiter, strict=strict))
 
 
-def find_header(
-    lines: Iterator[Record], reading: Reading
-) -> tuple[Header | None, Iterator[Record]]:
+def find_header(lines: Iterator[Line], reading: Reading) -> tuple[Header | None, Iterator[Line]]:
     """The first line that names events' columns, and those below it. For JSON: None, and all."""
     limit = reading.settings.max_message_bytes
     csv.field_size_limit(max(csv.field_size_limit(), min(2 * limit, 2**31 - 1)))
     delimiters = reading.settings.delimiters
-    above: list[Record] = []
+    above: list[Line] = []
     best: tuple[int, list[str], Mismatch] | None = None
-    for number, text in islice((line for line in lines if line[1].strip()), _SEARCHED_LINES):
+    for number, text in islice((line for line in lines if line[1].strip()), SEARCHED_LINES):
         # A broken first line, as `tail -c` leaves, must not hide the events below it.
         if re.match(r'\s*(\{\s*|"\{\\)"' if above else _FIRST_JSON, text):
             return None, chain(above, [(number, text)], lines)
@@ -59,6 +57,8 @@ def find_header(
             continue
         if (declared := _SEP_LINE.fullmatch(text)) and not reading.settings.delimiter:
             delimiters = declared[1]
+        if reading.settings.columns:
+            return _named_by_flag(text, delimiters, reading), chain(above, lines)
         for delimiter in sorted(delimiters, key=text.count, reverse=True):
             cells = split_cells(text.removeprefix("# "), delimiter, strict=False)
             try:
@@ -73,6 +73,20 @@ def find_header(
     raise reading.error(_diagnose(above, best, limit))
 
 
+def _named_by_flag(first: str, delimiters: str, reading: Reading) -> Header:
+    names = list(reading.settings.columns)
+    counts = {each: len(split_cells(first, each, strict=False)) for each in [*delimiters, " "]}
+    if reading.settings.delimiter:
+        counts = {delimiters: counts[delimiters]}
+    delimiter = min(counts, key=lambda each: (counts[each] < 2, abs(counts[each] - len(names))))
+    if counts[delimiter] != len(names):
+        raise reading.error(
+            f"has {counts[delimiter]} cells in its first line, and --columns names {len(names)}. "
+            "Give every column a name, and check --delimiter."
+        )
+    return Header(names, delimiter, len(names))
+
+
 def _header(cells: list[str], delimiter: str, reading: Reading) -> Header:
     names = [cell.strip() for cell in cells]
     while names and not names[-1]:
@@ -85,11 +99,11 @@ def _header(cells: list[str], delimiter: str, reading: Reading) -> Header:
     return Header(names, delimiter, len(reading.lay_out(names).used))
 
 
-def rows(lines: Iterator[Record], header: Header, reading: Reading) -> Iterator[Record]:
+def joined_lines(lines: Iterator[Line], header: Header, reading: Reading) -> Iterator[Line]:
     """Joins the lines of a row whose quoted cells hold line breaks."""
     limit = reading.settings.max_message_bytes
 
-    def taken(first: Record, parts: list[str]) -> Iterator[str]:
+    def taken(first: Line, parts: list[str]) -> Iterator[str]:
         size = 0
         for _, text in chain([first], lines):
             if (size := size + len(text)) > limit + 1:
@@ -131,7 +145,7 @@ def check_titles(header: Header, rows: list[list[str]], reading: Reading) -> Non
     """What stands above the header must not look like the `rows` below it."""
     if not header.above:
         return
-    below = [set(map(kind_of, column)) for column in zip(*rows[:_SEARCHED_LINES], strict=False)]
+    below = [set(map(kind_of, column)) for column in zip(*rows[:SEARCHED_LINES], strict=False)]
 
     def is_like_a_row(text: str) -> bool:
         kinds = list(map(kind_of, split_cells(text, header.delimiter, strict=False)))
@@ -163,7 +177,7 @@ def _names(cells: list[str]) -> int:
     return sum(1 for cell in cells if cell.strip() and not readings(cell))
 
 
-def _diagnose(lines: list[Record], best: tuple[int, list[str], Mismatch] | None, limit: int) -> str:
+def _diagnose(lines: list[Line], best: tuple[int, list[str], Mismatch] | None, limit: int) -> str:
     if not lines:
         return "is empty."
     if any(_CONTROL.search(text) for _, text in lines):
@@ -174,12 +188,13 @@ def _diagnose(lines: list[Record], best: tuple[int, list[str], Mismatch] | None,
     if best is None or len(best[1]) < 2 or first.lstrip().startswith(("[", "<")):
         return (
             f"is not JSON events or a table that oml can read. It begins {quote(first)}. If it is "
-            "a table, it needs a row of column names, and --delimiter unless that is , ; | or tab."
+            "a table, it needs a row of column names or --columns, and --delimiter unless that is "
+            ", ; | or tab."
         )
     number, cells, mismatch = best
     if any(map(readings, cells)) and 2 * _names(cells) <= len(cells):
         return (
-            f"has no row of column names. It begins {quote(first)}. Add one, such as "
-            "x0,x1,y0,y1,d for pairs or a,b,c,label for labelled points."
+            f"has no row of column names. It begins {quote(first)}. Name them with --columns, "
+            "such as x0,x1,y0,y1,d for pairs or a,b,c,label for labelled points."
         )
     return f"line {number} {no_layout([cell.strip() for cell in cells], mismatch)}"
