@@ -119,6 +119,18 @@ class Metric:
         squares = None if prepared is None else self._expanded(query, candidates, prepared)
         if squares is None:
             squares = self.squares(candidates, query)
+        return self.moved(squares, query, candidates, ids, query_id, prepared)
+
+    def moved(
+        self,
+        squares: np.ndarray,
+        query: np.ndarray,
+        candidates: np.ndarray,
+        ids: np.ndarray | None,
+        query_id: int,
+        prepared: np.ndarray | None,
+    ) -> np.ndarray:
+        """`scores`, from what they are without ids."""
         if self.terms is None or ids is None:
             return squares
         prints = vector_prints(candidates) if prepared is None else prepared[:, 2].astype(np.uint64)

@@ -20,7 +20,12 @@ def ranked(
     With the mask `known`, `rows` and `ids` are only those of the candidates that it marks, and the
     others keep their positions.
     """
-    order = np.argsort(metric.scores(query, rows, ids, query_id), kind="stable")
+    return in_order(metric.scores(query, rows, ids, query_id), known)
+
+
+def in_order(scores: np.ndarray, known: np.ndarray | None = None) -> np.ndarray:
+    """`ranked`, from the scores."""
+    order = np.argsort(scores, kind="stable")
     if known is None:
         return order
     whole = np.arange(len(known))
