@@ -115,7 +115,9 @@ def test_what_it_reports_is_what_it_served():
     assert scores[0] == pytest.approx(served)
 
 
-@pytest.mark.parametrize("kinds", [["d"], ["d", "d", "similar", "triplet"], [*KINDS, "clicks"]])
+@pytest.mark.parametrize(
+    "kinds", [["d"], ["d", "d", "similar", "triplet"], ["clicks"] * 5 + ["label"]]
+)
 def test_batches_and_restarts_leave_no_trace(kinds):
     stream = shuffled(*(rings(kind, 1500 // len(kinds), seed) for seed, kind in enumerate(kinds)))
     options = ModelOptions(kernel="rbf", refit=False)
