@@ -17,25 +17,28 @@ from typing import Any
 
 import fastavro
 import msgspec
-import numpy as np
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
 from oml.config.settings import Settings
 from oml.events.avro import Avro
-from oml.events.decode import Decoded, Decoder
-from oml.events.encode import record_of
+from oml.events.batch import Batch
+from oml.events.clicks import Clicks
+from oml.events.decode import Decoder
 from oml.events.faults import REASONS
 from oml.events.mapping import Mapping
 from oml.events.patterns import Patterns
 from oml.events.protobuf import Protobuf
 from oml.events.registry import Registry
-from oml.events.wire import JSON, Wire
+from oml.events.serialize import records_of
+from oml.events.wire import Wire
 
 SLOW_SECONDS = 5.0
 PAIR = {"x": [1.5, -2.25], "y": [0.125, 4e-7], "d": 9.5}
 NAMED = {"x": {"a": 1.5, "b": 2}, "y": {"b": -0.5, "a": 10}}
 TRIP = {"from": {"lat": 1.5, "lon": 2.5}, "to": {"lat": 3, "lon": 4}, "cost": 5.5, "city": "a"}
 TRIP_FIELDS = {"x": ["from.lat", "from.lon"], "y": ["to.lat", "to.lon"], "d": ["cost"]}
+PAGE = {"page": "p1", "x": "q", "shown": ["a", "b"], "time": "2030-01-31T14:00:00Z"}
+CLICK = {"page": 1, "click": "a", "time": 1896098403000}
 STREAMS: list[tuple[Mapping, list[Any]]] = [
     (Mapping(), [PAIR, PAIR | {"note": "a\\b", "n": 7, "tags": [True, None]}, [PAIR, PAIR]]),
     (Mapping(), [NAMED | {"similar": True}, NAMED | {"similar": 0, "d": None}, NAMED | {"d": 1}]),
@@ -45,6 +48,9 @@ STREAMS: list[tuple[Mapping, list[Any]]] = [
     (Mapping(), [{"x": "q", "shown": ["a", 2], "clicked": [1]}, {"x": "[1 2]", "label": "a"}]),
     (Mapping(), [PAIR | {"x": {"type": 1, "size": None, "values": [3, 4]}}]),
     (Mapping(TRIP_FIELDS | {"key": ["city"]}, "after"), [{"op": "c", "after": TRIP}]),
+    (Mapping(), [PAGE, PAGE | {"clicked": [0], "teams": ["base", "learned"]}, CLICK]),
+    (Mapping(ids=True), [PAGE | {"shown": [{"id": 1}, [2.5]]}, {"x": 7, "near": [1, 2], "far": 3}]),
+    (Mapping(), [{"a": 1, "b": "c", "label": 2}, {"page": 1, "x": "q", "item": 2, "position": 3}]),
     (Mapping({"key": ["k"]}), [PAIR | {"k": 7}, PAIR | {"k": "b"}]),
 ]
 PIECES = [
@@ -84,17 +90,31 @@ class _Schemas(Registry):
         return self._avro if number == 1 else self._protobuf
 
 
+class CountedPatterns(Patterns):
+    """Counts the messages that take the fast path."""
+
+    count = 0
+
+    def read(self, *given: Any) -> list[Batch]:
+        parts = super().read(*given)
+        self.count += sum(map(len, parts))
+        return parts
+
+
 class _NoPatterns(Patterns):
-    def read(self, *_: Any) -> list[Any]:
+    def read(self, *_: Any) -> list[Batch]:
         return []
 
 
-def careful_decoder(mapping: Mapping, registry: Registry | None = None) -> Decoder:
-    """One that takes no short cut with JSON."""
-    decoder = Decoder(mapping, 1 << 20, registry)
-    decoder._patterns = _NoPatterns(mapping)
-    decoder._pairs = {wire: pair for wire, pair in decoder._pairs.items() if wire is not JSON}
+def decoder_with(patterns: Patterns, registry: Registry | None = None) -> Decoder:
+    decoder = Decoder(patterns._mapping, 1 << 20, registry)
+    decoder._patterns = patterns
     return decoder
+
+
+def careful_decoder(mapping: Mapping, registry: Registry | None = None) -> Decoder:
+    """One that follows no patterns."""
+    return decoder_with(_NoPatterns(mapping), registry)
 
 
 def damaged(value: bytes, random: Random) -> list[bytes]:
@@ -111,21 +131,16 @@ def damaged(value: bytes, random: Random) -> list[bytes]:
     return [value[:at] + random.choice(PIECES) + value[at + random.choice((0, 1, 1, 3)) :]]
 
 
-def results(decoded: Decoded, count: int) -> list[list[str]]:
+def results(batch: Batch, count: int) -> list[list[str]]:
     """For each message, what became of its records."""
-    events = dict(decoded.events)
-    if decoded.block:
-        rows, at, keys = decoded.block
-        events |= dict(zip(at.tolist(), rows.events(keys), strict=True))
-    assert not events.keys() & decoded.faults.keys()
-    assert {fault.reason for fault in decoded.faults.values()} <= set(REASONS)
-    found = {item: fault.reason for item, fault in decoded.faults.items()}
-    for item, event in events.items():
-        record = json.dumps(record_of(event), sort_keys=True, default=np.ndarray.tolist)
-        found[item] = f"{record} {event.key!r}".replace("-0.0", "0.0")
+    batch = Clicks().settle(batch, "positions")
+    faults, keys = batch.faults(), batch.column("key")
+    assert {fault.reason for fault in faults.values()} <= set(REASONS)
     each: list[list[str]] = [[] for _ in range(count)]
-    for item in sorted(found):
-        each[decoded.messages[item]].append(found[item])
+    for at, record in enumerate(records_of(batch)):
+        text = json.dumps(faults[at].reason if at in faults else record, default=str)
+        text = json.dumps(json.loads(text, parse_int=float), sort_keys=True)
+        each[batch.record[at]].append(f"{text} {keys[at]!r}".replace("-0.0", "0.0"))
     return each
 
 
@@ -146,14 +161,14 @@ class Fuzzer:
             value = random.choice(good if random.random() < 0.8 else others)
             values += damaged(value, random) if random.random() < 0.7 else [value]
         started = time.process_time()
-        decoded = Decoder(mapping, 1 << 20, self._registry).messages(values)
+        decoded = decoder_with(patterns := CountedPatterns(mapping), self._registry).decode(values)
         assert time.process_time() - started < SLOW_SECONDS or not self.messages, "slow"
         careful = careful_decoder(mapping, self._registry)
         for value, found in zip(values, results(decoded, len(values)), strict=True):
-            (alone,) = results(careful.messages([value]), 1)
+            (alone,) = results(careful.decode([value]), 1)
             assert found == alone, f"{value[:300]!r} gives {found}, but alone {alone}"
         self.messages += len(values)
-        self.fast += len(decoded.block.at) if decoded.block else 0
+        self.fast += patterns.count
 
 
 def main() -> int:

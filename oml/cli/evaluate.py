@@ -7,14 +7,16 @@ from contextlib import closing
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
+import numpy as np
+
 from oml.config.settings import Settings
 from oml.core.feedback import Feedback
 from oml.core.ranking import evaluate
 from oml.errors import InputError
+from oml.events.clicks import Clicks
 from oml.events.decode import Decoder
 from oml.events.faults import Fault
 from oml.events.keys import DEFAULT_MODEL
-from oml.events.shares import Share, by_key, whole
 from oml.export.load import saved_view
 from oml.features.assemble import Assembler
 from oml.records.encoder import FixedEncoder
@@ -63,19 +65,22 @@ class _HeldOut:
         decoder = Decoder.from_settings(settings, file=True)
         assembler = Assembler(settings, None, vectors)
         encoder = FixedEncoder.like(self.encoding)
+        clicks = Clicks()
         source.resume(WHOLE, {})
         while not source.finished:
             for chunk in source.poll(0.1):
-                decoded = decoder.chunk(chunk.values, chunk.table, chunk.faults)
-                share = whole(decoded)
+                batch = decoder.decode(chunk.values, chunk.table, chunk.faults)
+                batch = clicks.settle(batch, settings.clicked_as)
                 if self.model != DEFAULT_MODEL and "key" in decoder.mapping.fields:
-                    share = dict(by_key(decoded, None)).get(self.model.encode(), Share())
-                faults = {item: decoded.faults[item] for item in share.broken}
-                for feedback in assembler.runs(share.runs(), encoder, faults):
+                    batch = batch[batch.column("key") == np.array(self.model.encode(), object)]
+                batch, _ = assembler.prepare(batch)
+                faults = batch.faults()
+                for feedback in assembler.feedback(batch, encoder, faults):
                     self.events += len(feedback)
                     yield feedback
-                for item in sorted(faults):
-                    self._reject(chunk, int(decoded.messages[item]), faults[item])
+                for event in sorted(faults):
+                    self._reject(chunk, int(batch.record[event]), faults[event])
+        clicks.finish()
 
     def _reject(self, chunk: Chunk, record: int, fault: Fault) -> None:
         self.rejected[fault.reason] += 1

@@ -8,8 +8,11 @@ from contextlib import closing
 from oml.cli.files import open_file, progress_of
 from oml.config.settings import Settings
 from oml.errors import InputError, TransientError
-from oml.events.encode import Encoded, Format, encode, encode_row, join
+from oml.events.batch import Batch
+from oml.events.clicks import Clicks
+from oml.events.decode import Decoder
 from oml.events.mapping import Mapping
+from oml.events.serialize import Format, join, serialize
 from oml.kafka.client import Clients
 from oml.kafka.cluster import Cluster
 from oml.kafka.sender import Sender
@@ -20,6 +23,9 @@ log = logging.getLogger(__name__)
 
 _LIST_SHARE = 0.85  # of the limit for one message; the rest is for its key and framing
 _FAULTS_LOGGED = 10
+
+_Record = tuple[int, bytes | None, bytes | None]
+"""One that is to be sent: its index, its message if it is an event, and its key."""
 
 
 def produce_file(
@@ -32,6 +38,7 @@ def produce_file(
         with closing(Cluster(clients)) as cluster:
             cluster.create_if_missing(topic, partitions)
     mapping = Mapping.from_settings(settings, file=True)
+    decoder, clicks = Decoder(mapping, settings.max_message_bytes), Clicks()
     events = confirmed = broken = 0
     with (
         closing(source),
@@ -46,7 +53,9 @@ def produce_file(
                         if (broken := broken + 1) <= _FAULTS_LOGGED:
                             log.warning("%s %d: %s", chunk.origin, chunk.offsets[index], why)
                     sender.too_large += [_place(chunk, i) for i in chunk.faults if _cut(chunk, i)]
-                    records = list(_records(chunk, mapping, form))
+                    batch = decoder.decode(chunk.values, chunk.table, chunk.faults, chunk.keys)
+                    batch = clicks.settle(batch, settings.clicked_as)
+                    records = list(_records(chunk, batch, mapping, form))
                     for key, value, first in _messages(chunk, records, form, per_message, room):
                         sender.send(value, key, _place(chunk, first))
                     events += len(records) + sum(_cut(chunk, i) for i in chunk.faults)
@@ -75,27 +84,21 @@ def produce_file(
         raise InputError(f"{path!r} holds no events.")
 
 
-def _records(chunk: Chunk, mapping: Mapping, form: Format) -> Iterator[tuple[int, Encoded]]:
-    """Those that are to be sent, each with its index."""
-    for index in range(len(chunk.values)):
-        if index in chunk.faults:
-            encoded = Encoded(b"" if _cut(chunk, index) else None)
-        elif chunk.table:
-            encoded = encode_row(chunk.table, index, form)
-        else:
-            value = chunk.values[index]
-            encoded = encode(value, form, mapping) if value else Encoded(b"")
-        if encoded.value != b"":
-            yield index, encoded
+def _records(chunk: Chunk, batch: Batch, mapping: Mapping, form: Format) -> Iterator[_Record]:
+    messages = serialize(batch, form, mapping, None if chunk.table else chunk.values)
+    keys = dict(zip(batch.record.tolist(), batch.column("key"), strict=True))
+    for index, message in enumerate(messages):
+        if message != b"" and not _cut(chunk, index):
+            yield index, message, keys[index]
 
 
 def _messages(
-    chunk: Chunk, records: list[tuple[int, Encoded]], form: Format, most: int, room: float
+    chunk: Chunk, records: list[_Record], form: Format, most: int, room: float
 ) -> Iterator[tuple[bytes | None, bytes, int]]:
     """Key, value and first record of each message. Each key's events keep their order."""
     by_key = defaultdict(list)
-    for index, (event, key) in records:
-        by_key[key or (chunk.keys[index] if chunk.keys else None)].append((index, event))
+    for index, event, key in records:
+        by_key[key].append((index, event))
     for key, own in by_key.items():
         events: list[bytes] = []
         first = size = 0

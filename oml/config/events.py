@@ -19,7 +19,10 @@ from oml.errors import SettingsError
 
 POINTS = ("x", "y", "near", "far")
 TARGETS = ("d", "d_t", "similar", "score")
-ROLES = (*POINTS, "d", "similar", "score", "shown", "clicked", "label", "key")
+ROLES = (
+    *(*POINTS, "d", "similar", "score", "shown", "clicked", "label", "key"),
+    *("page", "click", "time", "teams", "item", "position"),
+)
 _ROLES = ", ".join(ROLES)
 
 
@@ -40,6 +43,8 @@ class EventSettings(Group):
         EVENTS, None, "Where in a message the record is, such as payload.after.")
     field: Names = setting(
         EVENTS, (), f"The fields for a role, such as x=from.lat,from.lon. Roles: {_ROLES}.")
+    clicked_as: Literal["positions", "positions-from-1", "ids", "mask"] | None = setting(
+        EVENTS, None, "What clicked holds. Default: what the pages show, with positions from 0.")
     vector_type: Literal["float16", "float32", "float64"] | None = setting(
         EVENTS, None, "The numbers in a vector of raw bytes. Default: float32.")
     allow_feature_changes: bool = setting(

@@ -1,79 +1,33 @@
-"""From messages, or a table's rows, to events. Whether one fits its model is not asked here."""
+"""From messages, or a table's rows, to a batch. Whether events fit a model is not asked here."""
 
-from collections import defaultdict
 from collections.abc import Mapping as AnyMapping
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import replace
+from itertools import chain, repeat
+from operator import contains, itemgetter
 from typing import Any, Self
 
-import msgspec
 import numpy as np
 
 from oml.clock import SYSTEM, Clock
 from oml.config.settings import Settings
-from oml.core.kinds import DISSIMILAR, EXACT, SIMILAR
-from oml.events import values
-from oml.events.event import Event, Rows
+from oml.events.batch import Batch
+from oml.events.columns import Faults
 from oml.events.faults import Fault, Reject
-from oml.events.mapping import Mapping, read_event
-from oml.events.patterns import Block, Patterns
+from oml.events.groups import groups_of, objects, starts_of
+from oml.events.mapping import Mapping
+from oml.events.patterns import Patterns
 from oml.events.registry import Registry, is_framed
 from oml.events.table import Table
-from oml.events.wire import ERRORS, JSON, MAX_NESTING, PACKED, Wire
+from oml.events.wire import ERRORS, HEADER, JSON, MAX_NESTING, PACKED, Wire
 
 MAX_EVENTS_PER_MESSAGE = 10_000
+_PIECE_BYTES = 1 << 18
+"""So much is held as Python objects at once, which take many times the room."""
 
 Known = AnyMapping[int, tuple[str, str]]
 """Reason and explanation, by index, for what the source itself found broken."""
-
-
-@dataclass(slots=True)
-class Decoded:
-    """What a run of messages held. Its records are numbered in order, and called items."""
-
-    messages: np.ndarray
-    """For each item, the index of its message."""
-    block: Block | None = None
-    """The items that went straight into arrays."""
-    events: dict[int, Event] = field(default_factory=dict)
-    faults: dict[int, Fault] = field(default_factory=dict)
-    parts: dict[int, bytes] = field(default_factory=dict)
-    """The own bytes of items that share a message: sending one again repeats no neighbour."""
-    skipped: int = 0
-    """Tombstones, blank lines, empty lists and deletions."""
-
-    def element(self, item: int) -> int:
-        """An item's place within its message."""
-        return item - int(self.messages.searchsorted(self.messages[item]))
-
-    def add(self, item: int, found: Event | Fault | None) -> None:
-        if isinstance(found, Event):
-            self.events[item] = found
-        elif found is None:
-            self.skipped += 1
-        else:
-            self.faults[item] = found
-
-
-class _TextPair(msgspec.Struct, gc=False):
-    """The commonest event, which msgspec checks as it decodes."""
-
-    x: list[float] | dict[str, float]
-    y: list[float] | dict[str, float]
-    d: float | None = None
-    d_t: None = None
-    similar: bool | None = None
-
-
-class _PackedPair(_TextPair, gc=False):
-    x: list[float] | dict[str, float] | bytes  # type: ignore[assignment]
-    y: list[float] | dict[str, float] | bytes  # type: ignore[assignment]
-
-
-_PAIRS: dict[Wire, Any] = {
-    JSON: msgspec.json.Decoder(_TextPair).decode,
-    PACKED: msgspec.msgpack.Decoder(_PackedPair).decode,
-}
 
 
 class Decoder:
@@ -82,121 +36,125 @@ class Decoder:
     def __init__(self, mapping: Mapping, max_bytes: int, registry: Registry | None = None) -> None:
         self.mapping, self._max_bytes, self._registry = mapping, max_bytes, registry
         self._patterns = Patterns(mapping)
-        self._pairs = _PAIRS if mapping.is_plain else {}
 
     @classmethod
     def from_settings(cls, settings: Settings, *, file: bool, clock: Clock = SYSTEM) -> Self:
         registry = Registry(settings, clock) if settings.schema_registry else None
         return cls(Mapping.from_settings(settings, file=file), settings.max_message_bytes, registry)
 
-    def chunk(self, given: Sequence[bytes | None], table: Table | None, known: Known) -> Decoded:
-        return self.table(table, len(given), known) if table else self.messages(given, known)
+    def decode(
+        self,
+        values: Sequence[bytes | None],
+        table: Table | None = None,
+        known: Known | None = None,
+        keys: Sequence[bytes | None] | None = None,
+        times: np.ndarray | None = None,
+    ) -> Batch:
+        """One or more events for each message, or for each row if they are also a `table`.
 
-    def messages(self, given: Sequence[bytes | None], known: Known | None = None) -> Decoded:
-        messages, sizes = _measured(given)
+        The messages' `keys` and `times` count where no field gives them.
+        """
         faults = {index: Fault(*fault) for index, fault in (known or {}).items()}
+        parts = self._rows(table, faults) if table else self._messages(values, faults)
+        batch = Batch.merge([*parts, Batch.of_faults(dict(sorted(faults.items())))])
+        if keys and "key" not in self.mapping.fields:
+            batch.key = objects(keys)[batch.record]
+        if times is not None:
+            own = batch.time
+            batch.time = (
+                times[batch.record]
+                if own is None
+                else np.where(own == own, own, times[batch.record])
+            )
+        return batch
+
+    def _rows(self, table: Table, faults: Faults) -> list[Batch]:
+        left = np.ones(table.size, bool)
+        left[[*faults, *table.blank]] = False
+        parts = [Batch.skipped(sorted(set(table.blank) - faults.keys()))]
+        if len(at := np.flatnonzero(left)):
+            parts.append(replace(self.mapping.read_table(table.rows(at)), record=at))
+        return parts
+
+    def _messages(self, given: Sequence[bytes | None], faults: Faults) -> list[Batch]:
+        messages, sizes = _measured(given)
         for index in np.flatnonzero(sizes > self._max_bytes).tolist():
             detail = f"{sizes[index]} bytes; --max-message-bytes is {self._max_bytes}"
             faults.setdefault(index, Fault("too_large", detail))
-        left = sizes > 0
-        counts = left.astype(np.int64)
-        left[list(faults)], counts[list(faults)] = False, 1
-        blocks = self._patterns.read(messages, sizes, left)
-        rest = {index: messages[index] for index in np.flatnonzero(left).tolist()}
+        left, empty = sizes > 0, sizes == 0
+        left[list(faults)] = empty[list(faults)] = False
+        parts = [Batch.skipped(np.flatnonzero(empty)), *self._patterns.read(messages, sizes, left)]
+        at = np.flatnonzero(left)
+        rest = list(map(messages.__getitem__, at.tolist()))
         if self._registry:
-            self._registry.look_up(rest.values())
-        lists: dict[int, list[bytes]] = {}
-        for index, value in rest.items():
-            if isinstance(parts := self._split(value), Fault):
-                faults[index] = parts
-            elif parts is not None:
-                lists[index], counts[index] = parts, len(parts)
+            self._registry.look_up(rest)
+        for deserializer, rows in self._deserializers(rest):
+            values, whole = list(map(rest.__getitem__, rows.tolist())), np.ones(len(rows), bool)
+            lists: dict[int, list[bytes]] = {}
+            for row in _may_be_lists(deserializer, values):
+                if (found := _split(deserializer, values[row])) is not None:
+                    whole[row] = False
+                    (faults if isinstance(found, Fault) else lists)[int(at[rows[row]])] = found  # type: ignore[assignment]
+            for part in self._read(deserializer, values, sizes[at[rows]], whole):
+                parts.append(replace(part, record=at[rows[part.record]]))
+            parts += self._lists(deserializer, lists)
+        return parts
 
-        first = counts.cumsum() - counts
-        decoded = Decoded(np.arange(len(counts)).repeat(counts), skipped=int((counts == 0).sum()))
-        blocks = [block._replace(at=first[block.at]) for block in blocks]
-        decoded.faults = {int(first[index]): fault for index, fault in faults.items()}
-        for index, item in zip(rest, first[left].tolist(), strict=True):
-            if index in lists:
-                decoded.parts.update(enumerate(lists[index], item))
-            elif index not in faults:
-                decoded.add(item, self.careful(rest[index], self._wire(rest[index])))
-        blocks += self._parts(decoded, messages)
-        _gather(blocks, decoded)
-        return decoded
+    def _deserializers(self, values: list[bytes]) -> list[tuple[Wire, np.ndarray]]:
+        """The first byte tells a message's format, and in a registry's framing the next four."""
+        found = []
+        for head, rows in groups_of(map(itemgetter(0), values)):
+            if self._registry and not head:
+                headers = groups_of(
+                    map(itemgetter(slice(HEADER)), map(values.__getitem__, rows.tolist()))
+                )
+                found += [(self._deserializer(header), rows[some]) for header, some in headers]
+            else:
+                found.append((self._deserializer(bytes([head])), rows))
+        return found
 
-    def table(self, table: Table, size: int, known: Known) -> Decoded:
-        decoded = Decoded(np.arange(size), skipped=len(set(table.blank) - known.keys()))
-        decoded.faults = {row: Fault(*fault) for row, fault in known.items()}
-        left = np.ones(size, bool)
-        left[[*known, *table.blank]] = False
-        if found := table.rows(np.flatnonzero(left)):
-            rows, at = found
-            left[at] = False
-            _gather([Block(rows, at, table.keys(at))], decoded)
-        for row in np.flatnonzero(left).tolist():
-            decoded.add(row, read_event(table.record(row), table.layout, self.mapping.raw))
-        return decoded
-
-    def careful(self, value: bytes, wire: Wire) -> Event | Fault | None:
-        """One record by itself."""
-        if wire in self._pairs and (event := self._plain_pair(value, wire)):
-            return event
-        try:
-            record = wire.record(value)
-        except Reject as reject:
-            return Fault(*reject.args)
-        except ERRORS as error:
-            return _fault(error, wire, value)
-        return self.mapping.event(record)
-
-    def _plain_pair(self, value: bytes, wire: Wire) -> Event | None:
-        try:
-            pair = self._pairs[wire](value)
-            x, y, raw = pair.x, pair.y, self.mapping.raw
-            if type(x) is bytes or type(y) is bytes:
-                x, y = values.point(x, "x", raw), values.point(y, "y", raw)
-        except (Reject, *ERRORS):
-            return None
-        if pair.d is not None:
-            return Event(x, (y,), EXACT, pair.d) if pair.d == pair.d else None
-        if pair.similar is None:
-            return None
-        return Event(x, (y,), SIMILAR if pair.similar else DISSIMILAR)
-
-    def _wire(self, value: bytes) -> Wire:
+    def _deserializer(self, value: bytes) -> Wire:
         if self._registry and is_framed(value):
             return self._registry.wire(value)
         return PACKED if value[0] in PACKED.first_bytes else JSON
 
-    def _split(self, value: bytes) -> list[bytes] | Fault | None:
-        wire = self._wire(value)
-        try:
-            parts = wire.split(value)
-        except ERRORS as error:
-            return _fault(error, wire, value)
-        if parts and len(parts) > MAX_EVENTS_PER_MESSAGE:
-            detail = f"a list of {len(parts)} events; the limit is {MAX_EVENTS_PER_MESSAGE}"
-            return Fault("too_large", detail)
+    def _lists(self, deserializer: Wire, lists: dict[int, list[bytes]]) -> list[Batch]:
+        """The records of the messages that hold none or several."""
+        if not lists:
+            return []
+        owners, counts = np.array(list(lists)), np.array(list(map(len, lists.values())))
+        values, sizes = _measured(list(chain.from_iterable(lists.values())))
+        left = np.ones(len(values), bool)
+        parts = self._patterns.read(values, sizes, left) if deserializer is JSON else []
+        parts += self._read(deserializer, values, sizes, left)
+        record = owners.repeat(counts)
+        element = np.arange(len(values)) - starts_of(counts)[:-1].repeat(counts)
+        parts = [replace(p, record=record[p.record], element=element[p.record]) for p in parts]
+        return [*parts, Batch.skipped(owners[counts == 0])]
+
+    def _read(
+        self, deserializer: Wire, values: Sequence[bytes], sizes: np.ndarray, wanted: np.ndarray
+    ) -> list[Batch]:
+        """The wanted values, each of which is one record."""
+        at, parts = np.flatnonzero(wanted), []
+        cuts = np.flatnonzero(np.diff(sizes[at].cumsum() // _PIECE_BYTES)) + 1
+        for rows in np.split(at, cuts) if len(at) else ():
+            records, faults = _records(deserializer, list(map(values.__getitem__, rows.tolist())))
+            good = np.delete(rows, list(faults))
+            parts.append(replace(self.mapping.read(records), record=good))
+            if faults:
+                parts.append(replace(Batch.of_faults(faults), record=rows[list(faults)]))
         return parts
 
-    def _parts(self, decoded: Decoded, messages: Sequence[bytes]) -> list[Block]:
-        """The records of the messages that held several."""
-        if not decoded.parts:
-            return []
-        items, left = np.array(list(decoded.parts)), np.ones(len(decoded.parts), bool)
-        parts, sizes = _measured(list(decoded.parts.values()))
-        blocks = self._patterns.read(parts, sizes, left)
-        owners = decoded.messages[items[left]].tolist()
-        wires = {index: self._wire(messages[index]) for index in set(owners)}
-        for item, index in zip(items[left].tolist(), owners, strict=True):
-            decoded.add(item, self.careful(decoded.parts[item], wires[index]))
-        return [block._replace(at=items[block.at]) for block in blocks]
+
+def own_bytes(value: bytes) -> list[bytes]:
+    """Those of each event in a list, so that sending one again repeats no neighbour."""
+    return (PACKED if value[0] in PACKED.first_bytes else JSON).split(value) or []
 
 
 def warm_up() -> None:
     """Load or compile the fast path now, so that the first event does not wait for it."""
-    Decoder(Mapping(), 100).messages([b'{"x": [1], "y": [2], "d": 3}'])
+    Decoder(Mapping(), 100).decode([b'{"x": [1], "y": [2], "d": 3}'])
 
 
 def _measured(given: Sequence[Any]) -> tuple[Sequence[bytes], np.ndarray]:
@@ -206,40 +164,46 @@ def _measured(given: Sequence[Any]) -> tuple[Sequence[bytes], np.ndarray]:
         return _measured([value or b"" for value in given])
 
 
-def _gather(blocks: list[Block], decoded: Decoded) -> None:
-    """The rows of the commonest form make one block, and the others become events."""
-    forms = defaultdict(list)
-    for block in blocks:
-        if len(block.at):
-            forms[block.rows.others.shape[1:], block.rows.names, block.keys is None].append(block)
-    for alike in sorted(forms.values(), key=lambda some: -sum(len(block.at) for block in some)):
-        block = _joined(alike)
-        if decoded.block is None:
-            decoded.block = block
-        else:
-            decoded.events.update(
-                zip(block.at.tolist(), block.rows.events(block.keys), strict=True)
-            )
+def _may_be_lists(deserializer: Wire, values: list[bytes]) -> Sequence[int]:
+    """Of messages that begin alike, those that may hold other than one record."""
+    if deserializer is JSON and values[0].startswith(b"{"):
+        return np.flatnonzero(list(map(contains, values, repeat(b"\n")))).tolist()
+    is_one = values[0][0] in PACKED.maps or deserializer not in (JSON, PACKED)
+    return () if is_one else range(len(values))
 
 
-def _joined(blocks: list[Block]) -> Block:
-    if len(blocks) == 1:
-        return blocks[0]
-    at = np.concatenate([block.at for block in blocks])
-    arrays = ((b.rows.x, b.rows.others, b.rows.kind, b.rows.value) for b in blocks)
-    x, others, kind, value = map(np.concatenate, zip(*arrays, strict=True))
-    rows = Rows(x, others, kind, value, blocks[0].rows.names)
-    keys = blocks[0].keys and [key for block in blocks for key in block.keys or ()]
-    if (at[1:] > at[:-1]).all():
-        return Block(rows, at, keys)
-    order = at.argsort()
-    return Block(rows[order], at[order], keys and [keys[index] for index in order.tolist()])
+def _split(deserializer: Wire, value: bytes) -> list[bytes] | Fault | None:
+    try:
+        parts = deserializer.split(value)
+    except ERRORS as error:
+        return _fault(error, deserializer, value)
+    if parts and len(parts) > MAX_EVENTS_PER_MESSAGE:
+        detail = f"a list of {len(parts)} events; the limit is {MAX_EVENTS_PER_MESSAGE}"
+        return Fault("too_large", detail)
+    return parts
 
 
-def _fault(error: Exception, wire: Wire, value: bytes) -> Fault:
+def _records(deserializer: Wire, values: list[bytes]) -> tuple[list[Any], Faults]:
+    """Those that can be read, and by index what is wrong with the others."""
+    records: list[Any] = []
+    faults, left = Faults(), iter(values)
+    while True:
+        with suppress(Reject, *ERRORS):
+            records.extend(deserializer.records(left))  # keeps those before an error
+            return records, faults
+        at = len(records) + len(faults)
+        try:
+            records.append(deserializer.record(values[at]))
+        except Reject as reject:
+            faults[at] = Fault(*reject.args)
+        except ERRORS as error:
+            faults[at] = _fault(error, deserializer, values[at])
+
+
+def _fault(error: Exception, deserializer: Wire, value: bytes) -> Fault:
     if isinstance(error, RecursionError):
         return Fault("too_deep", f"nested too deeply; stay within {MAX_NESTING} levels")
-    if wire is JSON and is_framed(value):
+    if deserializer is JSON and is_framed(value):
         detail = "it begins like Avro, Protobuf or JSON Schema; those need --schema-registry URL"
         return Fault("malformed", detail)
-    return Fault("malformed", f"not valid {wire.name}: {str(error)[:200]}")
+    return Fault("malformed", f"not valid {deserializer.name}: {str(error)[:200]}")

@@ -30,8 +30,7 @@ REASONS = (
 class Fault:
     reason: str
     detail: str
-    key: bytes | None = None
-    """Set if a field holds the key, and it could be read."""
+    """It goes into the log, so it may name fields and limits, but never quotes a value."""
 
 
 class Reject(Exception):

@@ -28,4 +28,4 @@ def model_name(key: bytes | None, key_format: str = "text") -> str | Fault:
     except UnicodeDecodeError:
         pass
     remedy = f"--key-format {number} reads a number" if number else "see --field key=NAME"
-    return Fault("bad_key", f"the key {key!r} is not UTF-8 text; {remedy}")
+    return Fault("bad_key", f"the key is not UTF-8 text; {remedy}")

@@ -11,12 +11,25 @@ from oml.events.names import is_id, opposites, plain_name, quote, shared, some
 
 __all__ = ["Layout", "Mismatch", "Path", "lay_out", "lay_out_points"]
 
-_RANKINGS = (("near", "far"), ("shown", "clicked"))
+_SEARCH = ("shown", "clicked", "page", "click", "item", "position")
+_RANKINGS = (("near", "far"), _SEARCH)
+_NEEDS = {
+    "shown": "clicked",
+    "item": "page",
+    "click": "page",
+    "clicked": "shown",
+    "near": "far",
+    "far": "near",
+    **dict.fromkeys(TARGETS, "y"),
+}
+"""What each role is no feedback without."""
+
+Roles = dict[str, tuple[Path, ...]]
 
 
 @dataclass(frozen=True, slots=True)
 class Layout:
-    roles: dict[str, tuple[Path, ...]]
+    roles: Roles
     """`similar` has no path where every pair is a match."""
     features: tuple[str, ...] | None
     """The names of spread features; None if they are numbered."""
@@ -68,21 +81,26 @@ def lay_out(
     wanted = _wanted(fields)
     if table and not fields.keys() - {"key"} and free.has("label") and free.has_coordinates():
         wanted -= {"score", "near", "far"}  # beside a label, these are features
-    for role in ("d", "d_t", "similar", "score", "shown", "clicked"):
-        if role in wanted and role not in fields and (found := free.whole(role)):
-            roles[role] = ((found,),)
+    _find(free, roles, [role for role in (*TARGETS, "shown", "clicked") if role in wanted], fields)
     sides = [role for role in POINTS if role in roles or (role in wanted and free.has(role))]
     points = ["y"] if roles.keys() & TARGETS and "y" in sides else []
     if {"near", "far"} <= set(sides) and (not points or "near" in roles or free.alike("y", "near")):
         points += ["near", "far"]
-    if not {"shown", "clicked"} <= roles.keys():
-        _drop(roles, "shown", "clicked")
+    seen = {*roles, *sides}
+    if "page" in wanted and (
+        "shown" in roles or fields.keys() & _SEARCH or not (points or free.has("label"))
+    ):
+        _find(free, roles, ["page", "click", "item", "position", "time", "teams"], fields)
+        seen |= roles.keys() & {"click"}
+    _keep_searches(roles)
     if "y" not in points:
         _drop(roles, "y", *TARGETS)
     if "near" not in points:
         _drop(roles, "near", "far")
-    if not points and "shown" not in roles:
-        return _labelled(free, roles, fields)
+    if not points and not roles.keys() & {"shown", "item"}:
+        if "click" in roles:
+            return Layout(roles, None, False, False, free.names)
+        return _labelled(free, roles, fields, seen)
     return _with_points(free, roles, ["x", *points], fields)
 
 
@@ -117,16 +135,39 @@ def _wanted(fields: Mapping[str, Sequence[str]]) -> set[str]:
     return {"y", *TARGETS, *_RANKINGS[0], *_RANKINGS[1]}
 
 
-def _drop(roles: dict[str, tuple[Path, ...]], *unused: str) -> None:
+def _find(free: Fields, roles: Roles, sought: list[str], fields: Collection[str]) -> None:
+    """Give the roles that no flag names to the fields that are called after them."""
+    for role in sought:
+        if role not in fields and (found := free.whole(role)):
+            roles[role] = ((found,),)
+
+
+def _keep_searches(roles: Roles) -> None:
+    """Drop the roles of pages, clicks and impressions that lack what goes with them."""
+    if "page" not in roles:
+        _drop(roles, "click", "item", *(() if "clicked" in roles else ("shown",)))
+    if "shown" in roles or not roles.keys() & {"clicked", "position"}:
+        _drop(roles, "item")
+    if not roles.keys() & {"shown", "item"}:
+        _drop(roles, "clicked", "teams")
+    if not roles.keys() & {"click", "item"}:
+        _drop(roles, "position")
+        if "shown" not in roles or "clicked" in roles:
+            _drop(roles, "page", "time")
+
+
+def _drop(roles: Roles, *unused: str) -> None:
     for role in unused:
         roles.pop(role, None)
 
 
-def _with_points(
-    free: Fields, roles: dict[str, tuple[Path, ...]], points: list[str], fields: Collection[str]
-) -> Layout:
+def _with_points(free: Fields, roles: Roles, points: list[str], fields: Collection[str]) -> Layout:
     if lost := [role for role in points if role in fields and role not in roles]:
         raise Mismatch(f"The field that --field names for {lost[0]} is missing.")
+    if "x" not in roles and not free.has("x"):
+        raise Mismatch(
+            _lacks("x", points[1] if points[1:] else "item" if "item" in roles else "shown", fields)
+        )
     if sought := [role for role in points if role not in roles]:
         found, features = free.points(sought)
         roles |= found
@@ -147,15 +188,20 @@ def _with_points(
 
 
 def _labelled(
-    free: Fields, roles: dict[str, tuple[Path, ...]], fields: Mapping[str, Sequence[str]]
+    free: Fields, roles: Roles, fields: Mapping[str, Sequence[str]], seen: set[str]
 ) -> Layout:
     if "label" not in fields:
         free.restore()
-        named = fields.keys() - {"x", "key"}
+        named = fields.keys() - {"x", "key", "time", "teams"}
         is_pair = "y" in fields or free.has_pair()
         if named - {"y"} or (label := free.take("label")) is None:
             if "y" in fields or (free.has("x") and free.has("y")):
                 raise Mismatch("There is no d, similar or score beside the points.", "no_target")
+            for role, needed in _NEEDS.items():
+                if role in seen and needed not in seen:
+                    raise Mismatch(_lacks(needed, role, fields))
+            if lost := [role for role in fields if role not in seen and role != "key"]:
+                raise Mismatch(f"The field that --field names for {lost[0]} is missing.")
             raise Mismatch("It is not clear which of them hold the points and the feedback.")
         x, y = opposites(free.left())
         if not is_pair and "x" in fields:
@@ -167,8 +213,17 @@ def _labelled(
             raise Mismatch(_pairs_or_points(label, x, y, free.table), "no_target", hint=False)
         roles["label"] = ((label,),)
     if "label" not in roles or ("x" in fields and "x" not in roles):
-        raise Mismatch("A field that --field names is missing.")
+        raise Mismatch(
+            f"The field that --field names for {'x' if 'label' in roles else 'label'} is missing."
+        )
     return _one_point(free, roles)
+
+
+def _lacks(role: str, beside: str, fields: Collection[str]) -> str:
+    if role in fields:
+        return f"The field that --field names for {role} is missing."
+    joined = ", or --field page=NAME if clicks come as records of their own" * (role == "clicked")
+    return f"There is {beside}, but no {role}. Give --field {role}=NAME{joined}."
 
 
 def _pairs_or_points(label: str, x: list[str], y: list[str], table: bool) -> str:
@@ -184,7 +239,7 @@ def _pairs_or_points(label: str, x: list[str], y: list[str], table: bool) -> str
     )
 
 
-def _one_point(free: Fields, roles: dict[str, tuple[Path, ...]]) -> Layout:
+def _one_point(free: Fields, roles: Roles) -> Layout:
     if "x" not in roles:
         roles = {"x": tuple((name,) for name in free.one_point())} | roles
         if all(re.fullmatch(r"x_?\d+", plain_name(path[0])) for path in roles["x"]):

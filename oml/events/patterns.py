@@ -1,50 +1,61 @@
 """The fast path: JSON messages straight into arrays, with no Python object for any number.
 
 A producer writes the same text around other values, message after message. A pattern is that
-text, taken from a message that the careful path accepted, with what the mapping made of each
-value. Messages that follow it have their numbers parsed together, by simdjson. All others are left
-to the careful path, so which patterns are known changes the speed and nothing else.
+text, taken from a message that the mapping accepted, with what it made of each value. Messages
+that follow it have their numbers parsed together, by simdjson where it is installed. All others
+are left to the mapping, so which patterns are known changes the speed and nothing else.
 """
 
 import re
-from collections.abc import Sequence
+import struct
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from importlib.util import find_spec
 from itertools import accumulate, compress, pairwise
-from typing import Any, NamedTuple
+from typing import Any
 
+import msgspec
 import numpy as np
-import simdjson
 
-from oml.core.kinds import CLICKS, EXACT, LABEL, SCORE, TRIPLET
+from oml.core.kinds import DISSIMILAR, EXACT, SCORE, SIMILAR, TRIPLET
 from oml.events import values
-from oml.events.event import Event, Rows
+from oml.events.batch import Batch
 from oml.events.faults import Fault, Reject
+from oml.events.groups import factorize, objects
 from oml.events.layout import Layout
-from oml.events.mapping import Mapping, Record, at_path, role_value
+from oml.events.mapping import Mapping, Record
+from oml.events.points import Points
 from oml.events.scan import ANY, END, KEY, WIDTH, scan
+from oml.events.table import at_path
 from oml.events.wire import ERRORS, JSON
+from oml.records.table import Records
 
 _TOKEN = re.compile(rb'"(?:[^"\\]|\\.)*+"(\s*:)?|[^\s,:\[\]{}"]+')
 _DIGITS = re.compile(rb"-?\d[\d.eE+-]*")
 _NUMBER = 1
-_REFUSED = ValueError, TypeError, RuntimeError
-"""What simdjson raises."""
+_REFUSED = *ERRORS, RuntimeError
+"""What the parsers raise."""
+_SIDES = dict.fromkeys((EXACT, SIMILAR, DISSIMILAR, SCORE), ("x", "y")) | {
+    TRIPLET: ("x", "near", "far")
+}
 _MOST_PATTERNS = 8
 _LONGEST_SAMPLE = 1 << 19
-_MISSES_PER_TRY = 200
-"""Making a pattern costs as much as ten careful messages, and may not help."""
+_MISSES_PER_TRY = 2000
+"""Making a pattern costs as much as a hundred other messages, and may not help."""
 _PIECE_BYTES = 1 << 15
 """So much is parsed at once: it stays in the processor's cache."""
 _PADDING = bytes(WIDTH)
-_floats: Any = simdjson.Array.as_buffer
 
 
-class Block(NamedTuple):
-    """Rows, with the place and perhaps the key of each."""
+def _number_parser() -> Callable[[bytes], Any]:
+    """From a JSON list of numbers to their bytes as float64."""
+    if not find_spec("simdjson"):
+        decode = msgspec.json.Decoder(list[float]).decode
+        return lambda text: struct.pack(f"{len(found := decode(text))}d", *found)
+    import simdjson
 
-    rows: Rows
-    at: np.ndarray
-    keys: list[bytes | None] | None = None
+    parse: Any = simdjson.Parser().parse
+    return lambda text: parse(text).as_buffer(of_type="d")
 
 
 @dataclass(slots=True, eq=False)
@@ -52,18 +63,19 @@ class _Pattern:
     fixed: np.ndarray
     fixed_ends: np.ndarray
     slots: np.ndarray
-    x: slice | np.ndarray
-    """The places among a message's numbers. A slice saves a copy."""
-    others: slice | np.ndarray
+    points: list[slice | np.ndarray]
+    """The places of x and the others among a message's numbers. A slice saves a copy."""
     value: int | None
     kind: int
     names: tuple[str, ...] | None
 
-    def rows(self, table: np.ndarray) -> Rows:
-        count, x = len(table), table[:, self.x]
-        others = table[:, self.others].reshape(count, -1, x.shape[1])
-        value = np.zeros(count) if self.value is None else table[:, self.value]
-        return Rows(x, others, np.full(count, self.kind, np.int8), value, self.names)
+    def batch(self, table: np.ndarray, records: np.ndarray) -> Batch:
+        blocks: list[Any] = [table[:, places] for places in self.points]
+        if self.names:
+            blocks = [Records.of_matrix(block, self.names) for block in blocks]
+        x, *others = map(Points.of, blocks)
+        value = np.zeros(len(table)) if self.value is None else table[:, self.value].copy()
+        return Batch.of_points(self.kind, x, others, value=value, record=records)
 
 
 class Patterns:
@@ -71,44 +83,44 @@ class Patterns:
         self._mapping = mapping
         self._known: list[_Pattern] = []
         self._tries: float = _MOST_PATTERNS
-        self._parser = simdjson.Parser()
+        self._parse = _number_parser()
 
-    def read(self, messages: Sequence[bytes], sizes: np.ndarray, left: np.ndarray) -> list[Block]:
+    def read(self, messages: Sequence[bytes], sizes: np.ndarray, left: np.ndarray) -> list[Batch]:
         """The messages that are `left` and follow a pattern, which are then left no more."""
-        blocks = [self._follow(pattern, messages, sizes, left) for pattern in self._known]
+        parts = [self._follow(pattern, messages, sizes, left) for pattern in self._known]
         missed = np.flatnonzero(left)
         self._tries = min(self._tries + len(missed) / _MISSES_PER_TRY, _MOST_PATTERNS)
         while len(missed) and self._tries >= 1:
             self._tries -= 1
             first = slice(missed[0], missed[0] + 1)
             new = _pattern_of(messages[first][0], self._mapping)
-            # simdjson refuses some of what the careful path takes, such as 65 bits
+            # simdjson refuses some of what the mapping takes, such as 65 bits
             if new and self._follow(new, messages[first], sizes[first], np.ones(1, bool)):
                 self._known = [*self._known[1 - _MOST_PATTERNS :], new]
-                blocks.append(self._follow(new, messages, sizes, left))
+                parts.append(self._follow(new, messages, sizes, left))
             missed = missed[1:][left[missed[1:]]]
-        return [block for block in blocks if block]
+        return [part for part in parts if part]
 
     def _follow(
         self, pattern: _Pattern, messages: Sequence[bytes], sizes: np.ndarray, left: np.ndarray
-    ) -> Block | None:
+    ) -> Batch | None:
         if not len(at := np.flatnonzero(left)):
             return None
         if len(at) < len(left):
             messages, sizes = list(map(messages.__getitem__, at.tolist())), sizes[at]
         table, found = self._numbers(pattern, messages, sizes)
-        follows, keys = found[:, 0] >= 0, None
+        follows = found[:, 0] >= 0
         if not len(at := at[follows]):
             return None
         left[at] = False
+        batch = pattern.batch(table.reshape(len(at), -1), at)
         if KEY in pattern.slots:
-            spans = zip(
-                compress(messages, follows.tolist()), *found[follows].T.tolist(), strict=True
+            spans = map(slice, *found[follows].T.tolist())
+            codes, tokens = factorize(
+                map(bytes.__getitem__, compress(messages, follows.tolist()), spans)
             )
-            tokens = [message[start:end] for message, start, end in spans]
-            key_of = {token: values.key(JSON.record(token)) for token in set(tokens)}
-            keys = list(map(key_of.__getitem__, tokens))
-        return Block(pattern.rows(table.reshape(len(at), -1)), at, keys)
+            batch.key = objects(values.key(JSON.record(token)) for token in tokens)[codes]
+        return batch
 
     def _numbers(
         self, pattern: _Pattern, messages: Sequence[bytes], sizes: np.ndarray
@@ -118,7 +130,7 @@ class Patterns:
         pieces = list(pairwise([0, *cuts.tolist(), len(sizes)]))[::-1]
         room = 2 * _PIECE_BYTES + int(sizes.max()) + WIDTH
         numbers, others = np.empty(room, np.uint8), np.empty(room, np.uint8)
-        found, parts, parse = np.empty((len(sizes), 2), np.int64), [], self._parser.parse
+        found, parts = np.empty((len(sizes), 2), np.int64), []
         shape = pattern.fixed, pattern.fixed_ends, pattern.slots
         while pieces:
             first, end = pieces.pop()
@@ -126,9 +138,9 @@ class Patterns:
             size, other_size = scan(text, first, end, sizes, *shape, numbers, others, found)
             try:
                 if other_size:
-                    parse(others[:other_size].tobytes())
+                    msgspec.json.decode(others[:other_size].data)
                 if size:
-                    parts.append(_floats(parse(numbers[:size].tobytes()), of_type="d"))
+                    parts.append(self._parse(numbers[:size].tobytes()))
             except _REFUSED:
                 found[first], middle = -1, (first + end) // 2
                 pieces += [(middle, end), (first, middle)] * (middle > first)
@@ -141,8 +153,9 @@ def _pattern_of(sample: bytes, mapping: Mapping) -> _Pattern | None:
         return None
     try:
         message = JSON.record(sample)
-        event = mapping.event(message)
-        if not isinstance(event, Event) or event.kind in (CLICKS, LABEL):
+        event = mapping.read([message])
+        kind, (x,) = int(event.kind[0]), event.x.tolist()
+        if kind not in _SIDES or len(event.others) != len(_SIDES[kind]) - 1:
             return None
         tokens = [token for token in _TOKEN.finditer(sample) if not token[1]]
         between = _between(sample, [token.span() for token in tokens])
@@ -156,28 +169,26 @@ def _pattern_of(sample: bytes, mapping: Mapping) -> _Pattern | None:
     if probe is None or isinstance(layout, Fault):
         return None
     texts = [token[0] for token in tokens]
-    if (order := _numbers_used(event, probe, layout, texts)) is None:
+    if (order := _numbers_used(kind, x, probe, layout, texts)) is None:
         return None
-    slots = dict.fromkeys(_unused(event, probe, layout, texts), ANY) | dict.fromkeys(order, _NUMBER)
+    slots = dict.fromkeys(_unused(kind, probe, layout, texts), ANY) | dict.fromkeys(order, _NUMBER)
     if "key" in layout.roles:
-        key = role_value(probe, layout, "key")
+        key = at_path(probe, layout.roles["key"][0])
         if not isinstance(key, int) or slots.get(key) != ANY:
             return None
         slots[key] = KEY
     spans, sizes = _spans(sample, tokens, slots)
     fixed = _between(sample, spans)
     places = np.unique(order, return_inverse=True)[1]
-    has_value = event.kind in (EXACT, SCORE)
-    dim = (len(order) - has_value) // (1 + len(event.others))
+    has_value = kind in (EXACT, SCORE)
     return _Pattern(
         fixed=np.frombuffer(b"".join(fixed), np.uint8),
         fixed_ends=np.array(list(accumulate(map(len, fixed)))),
         slots=np.array([*sizes, END]),
-        x=_sliced(places[:dim]),
-        others=_sliced(places[dim : len(order) - has_value]),
+        points=list(map(_sliced, places[: len(order) - has_value].reshape(-1, len(x)))),
         value=int(places[-1]) if has_value else None,
-        kind=event.kind,
-        names=tuple(event.x) if isinstance(event.x, dict) else None,
+        kind=kind,
+        names=tuple(x) if isinstance(x, dict) else None,
     )
 
 
@@ -212,14 +223,13 @@ def _between(text: bytes, spans: list[tuple[int, int]]) -> list[bytes]:
 
 
 def _numbers_used(
-    event: Event, probe: Record, layout: Layout, texts: list[bytes]
+    kind: int, x: Any, probe: Record, layout: Layout, texts: list[bytes]
 ) -> list[int] | None:
     """The indices of x, of the other points and of the value, if all of them are numbers."""
-    x: Any = event.x
     order: list[Any] = []
     if not isinstance(x, list | dict) or not x:
         return None
-    for role in ("x", "near", "far") if event.kind == TRIPLET else ("x", "y"):
+    for role in _SIDES[kind]:
         cells: Any = [at_path(probe, path) for path in layout.roles[role]]
         if not layout.spread:
             cells = cells[0]
@@ -235,18 +245,18 @@ def _numbers_used(
     # In a named feature, text in quotes may be a category.
     if not all(is_number(index, b"" if isinstance(x, dict) else b'"') for index in order):
         return None
-    if event.kind not in (EXACT, SCORE):
+    if kind not in (EXACT, SCORE):
         return order
-    roles = ("d", "d_t") if event.kind == EXACT else ("score",)
-    given = [role_value(probe, layout, role) for role in roles]
+    roles = ("d", "d_t") if kind == EXACT else ("score",)
+    given = [at_path(probe, path) for role in roles for path in layout.roles.get(role, ())]
     given = [index for index in given if isinstance(index, int) and texts[index] != b"null"]
     return order + given if len(given) == 1 and is_number(given[0], b'"') else None
 
 
-def _unused(event: Event, probe: Record, layout: Layout, texts: list[bytes]) -> set[int]:
+def _unused(kind: int, probe: Record, layout: Layout, texts: list[bytes]) -> set[int]:
     """The values that may change freely. Those that decide the kind stay as they are."""
     deciding = {"x", "y", "near", "far", "d", "d_t"}
-    deciding |= set() if event.kind == EXACT else {"similar"}
+    deciding |= set() if kind == EXACT else {"similar"}
     cells = [at_path(probe, path) for role in deciding for path in layout.roles.get(role, ())]
     unused = {at for at, text in enumerate(texts) if not text.endswith((b"NaN", b"Infinity"))}
     while cells:

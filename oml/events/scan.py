@@ -1,8 +1,8 @@
 """The compiled comparison of messages with a pattern, which is fixed text with slots between.
 
-It parses nothing. It finds where each slot ends and copies its text out, for simdjson to read and
-to judge. A slot's text holds no bracket outside a string and a known number of commas, so once
-simdjson accepts it, it is as many values as the pattern has there, whatever its neighbours hold.
+It parses nothing. It finds where each slot ends and copies its text out, for a JSON parser to read
+and to judge. A slot's text holds no bracket outside a string and a known number of commas, so once
+the parser accepts it, it is as many values as the pattern has there, whatever its neighbours hold.
 """
 
 from typing import Any

@@ -1,21 +1,22 @@
-"""Rows that a source has cut into columns itself, and their way to arrays."""
+"""Records in columns, with their cells as they came: a file's rows, or messages of one layout."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from itertools import repeat
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
 
-from oml.core.feedback import label_code
-from oml.core.kinds import EXACT, LABEL, TRIPLET
-from oml.events import values
-from oml.events.event import Rows
-from oml.events.faults import Reject
-from oml.events.layout import Layout
-from oml.events.mapping import read_label, read_target
+from oml.events.layout import Layout, Path
+from oml.events.names import plain_name
 
 Column = np.ndarray | list[Any]
-"""Floats with none missing, in one axis or as a vector for each row; or else any cells."""
+"""Floats with NaN for a gap, or a vector for each row; or else any cells."""
+
+ABSENT: Any = object()
+EACH = "*"
+"""In a path, it goes through a list."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,57 +27,79 @@ class Table:
     blank: Collection[int] = ()
     """Rows to skip."""
 
+    @property
+    def size(self) -> int:
+        return len(next(iter(self.columns.values())))
+
+    def rows(self, at: np.ndarray) -> "Table":
+        """Some of them, in order."""
+        if len(at) == self.size:
+            return self
+        return Table(self.layout, {name: pick(column, at) for name, column in self.columns.items()})
+
     def record(self, row: int) -> dict[str, Any]:
         cells = ((name, column[row]) for name, column in self.columns.items())
         return {name: cell.item() if isinstance(cell, np.generic) else cell for name, cell in cells}
 
-    def rows(self, wanted: np.ndarray) -> tuple[Rows, np.ndarray] | None:
-        """Those of the wanted rows that need no closer look, and their places."""
-        roles = self.layout.roles
-        sides = [role for role in ("x", "y", "near", "far") if role in roles]
-        if "shown" in roles or len(sides) == 4 or any(p[1:] for r in roles for p in roles[r]):
-            return None
-        points = [found for role in sides if (found := self._points(role)) is not None]
-        if len(points) < len(sides) or len({each.shape for each in points}) > 1:
-            return None
-        kind, value = np.full(len(points[0]), TRIPLET, np.int8), np.zeros(len(points[0]))
-        if "near" not in roles:
-            wanted = self._targets(wanted, kind, value)
-        stacked = np.stack(points, axis=1, dtype=np.float64)
-        rows = Rows(stacked[:, 0], stacked[:, 1:], kind, value, self.layout.features)
-        return rows[wanted], wanted
+    def at(self, path: Path, default: Any = None) -> Column:
+        """What each record has at a path."""
+        if (column := self.columns.get(path[0])) is None:
+            return [default] * self.size
+        if not path[1:]:
+            return column
+        cells = as_list(column)
+        for number, step in enumerate(path[1:], 1):
+            if set(map(type, cells)) != {dict} or not all(
+                map(dict.__contains__, cells, repeat(step))
+            ):
+                return [_within(cell, path[number:], default) for cell in cells]
+            cells = list(map(itemgetter(step), cells))
+        return cells
 
-    def keys(self, at: np.ndarray) -> list[bytes | None] | None:
-        if "key" not in self.layout.roles:
-            return None
-        column = self.columns[self.layout.roles["key"][0][0]]
-        return [values.key(column[row]) for row in at.tolist()]
+    def role(self, role: str) -> Column:
+        """What stands in a role's first field: None if there is none, True if it needs none."""
+        paths = self.layout.roles.get(role)
+        return self.at(paths[0]) if paths else [None if paths is None else True] * self.size
 
-    def _points(self, role: str) -> np.ndarray | None:
-        columns = [self.columns[name] for name, *_ in self.layout.roles[role]]
-        axes = 1 if self.layout.spread else 2
-        if not all(isinstance(each, np.ndarray) and each.ndim == axes for each in columns):
-            return None
-        return np.column_stack(columns)
 
-    def _targets(self, wanted: np.ndarray, kind: np.ndarray, value: np.ndarray) -> np.ndarray:
-        """Fills in the kinds and values, and returns the rows that have one."""
-        roles = self.layout.roles
-        d = self.columns[roles["d"][0][0]] if "d" in roles and "d_t" not in roles else None
-        if isinstance(d, np.ndarray) and d.ndim == 1 and not np.isnan(d).any():
-            kind[:], value[:] = EXACT, d
-            return wanted
-        names = [p[0] for role in roles if role not in ("x", "y") for p in roles[role]]
-        targets = Table(self.layout, {name: self.columns[name] for name in names})
-        good = []
-        for row in wanted.tolist():
-            record = targets.record(row)
-            try:
-                if "y" in roles:
-                    kind[row], value[row] = read_target(record, self.layout)
-                else:
-                    kind[row], value[row] = LABEL, label_code(read_label(record, self.layout))
-            except Reject:
-                continue
-            good.append(row)
-        return np.array(good, np.int64)
+def pick(column: Column, at: np.ndarray) -> Column:
+    if isinstance(column, np.ndarray):
+        return column[at]
+    return list(map(column.__getitem__, at.tolist()))
+
+
+def as_list(column: Column) -> list[Any]:
+    if not isinstance(column, np.ndarray):
+        return column
+    if column.ndim == 1 and column.dtype.kind == "f":
+        column = np.where(np.isnan(column), np.array(None), column)
+    return column.tolist()
+
+
+def field_of(record: Any, name: str) -> Any:
+    """A field by any spelling of its name, or a list's element by its number; else `ABSENT`."""
+    if isinstance(record, list):
+        return record[int(name)] if name.isdecimal() and int(name) < len(record) else ABSENT
+    if not isinstance(record, dict):
+        return ABSENT
+    if name in record:
+        return record[name]
+    wanted = plain_name(name)
+    alike = (each for each in record if isinstance(each, str) and plain_name(each) == wanted)
+    return record.get(next(alike, ABSENT), ABSENT)
+
+
+def at_path(record: Mapping[Any, Any], path: Path, default: Any = None) -> Any:
+    """
+    >>> at_path({"hits": [{"_id": "a"}, {"_id": "b"}]}, ("hits", "*", "_id"))
+    ['a', 'b']
+    """
+    return _within(record.get(path[0], ABSENT), path[1:], default)
+
+
+def _within(value: Any, path: Path, default: Any) -> Any:
+    for number, step in enumerate(path, 1):
+        if step == EACH and isinstance(value, list):
+            return [_within(each, path[number:], None) for each in value]
+        value = field_of(value, step)
+    return default if value is ABSENT else value

@@ -3,6 +3,7 @@
 import math
 import re
 from contextlib import suppress
+from datetime import UTC, datetime
 from decimal import Decimal
 from typing import Any
 from unicodedata import normalize
@@ -10,10 +11,13 @@ from unicodedata import normalize
 import msgspec
 import numpy as np
 
-from oml.events.event import Named, Point
 from oml.events.faults import Reject
-from oml.events.names import quote
+from oml.events.names import is_id, quote
 from oml.events.wire import ERRORS
+
+Named = dict[str, float | str | bool | None]
+Point = list[float] | np.ndarray | Named | str | int
+"""A vector, named features, or an id. An array has one axis and any float type."""
 
 _TRUTH = {
     **dict.fromkeys(("true", "t", "yes", "y", "1", "+1"), True),
@@ -22,13 +26,22 @@ _TRUTH = {
 _NO_LABEL = ("", "na", "nan", "n/a", "#n/a", "null")
 _WHOLE = re.compile(r"(-?\d+)[.,]0")
 _PRINTED = re.compile(r"\s*(?:\w+\()?[\[{(]([^\[\]{}()]*)[\]})](?:[^\[\]{}()]*\))?\s*")
-_VECTOR_START = re.compile(r"\s*(?:\w+\()?[\[{(]\s*(?:np\.[fiu]\w+\()?[-+.\d]")
+VECTOR_START = re.compile(r"\s*(?:\w+\()?[\[{(]\s*(?:np\.[fiu]\w+\()?[-+.\d]")
 _NUMPY_SCALAR = re.compile(r"""\bnp\.\w{1,10}\(('[^']{0,999}'|[^()]{1,40})\)""")
 _ITEM = r"""("(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'|[^%s]*+)"""
 _WITH_COMMAS = re.compile(r"(?:^|,)\s*+" + _ITEM % "," + r"\s*+(?=,|$)")
 _WITH_SPACES = re.compile(r"(?=\S)" + _ITEM % r"\s" + r"(?!\S)")
 _SPARSE = re.compile(r"\(\d+, ?\[[\d, ]*\], ?\[[^\]]*\]\)")
-_NUMBERS = (int, float, Decimal, np.number)
+_LIST_START = re.compile(r"\s*(?:\w+\()?[\[{(]")
+NUMBERS = (int, float, Decimal, np.number)
+_CALLED = (
+    (str, "text"),
+    (bool, "true or false"),
+    (NUMBERS, "a number"),
+    (dict, "an object"),
+    ((list, np.ndarray), "a list"),
+    (bytes, "bytes"),
+)
 
 
 def is_missing(value: Any) -> bool:
@@ -39,16 +52,16 @@ def is_missing(value: Any) -> bool:
 
 def holds_vector(value: Any) -> bool:
     if isinstance(value, list):
-        return bool(value) and isinstance(value[0], _NUMBERS)
+        return bool(value) and isinstance(value[0], NUMBERS)
     if isinstance(value, str):
-        return bool(_VECTOR_START.match(value))
+        return bool(VECTOR_START.match(value))
     return _is_spark(value) if isinstance(value, dict) else isinstance(value, np.ndarray)
 
 
 def number(value: Any, name: str) -> float:
     if type(value) is float:
         return value
-    if isinstance(value, _NUMBERS) and not isinstance(value, bool):
+    if isinstance(value, NUMBERS) and not isinstance(value, bool):
         try:
             return float(value)
         except OverflowError:
@@ -81,7 +94,7 @@ def _text(value: Any) -> str | None:
     """A plain value, without the `.0` that a column of floats gives a whole number."""
     if isinstance(value, bool):
         return str(value).lower()
-    if not isinstance(value, (str, *_NUMBERS)):
+    if not isinstance(value, (str, *NUMBERS)):
         return None
     text = str(value).strip()
     return match[1] if (match := _WHOLE.fullmatch(text)) else text
@@ -91,7 +104,7 @@ def _valid(text: str) -> str:
     try:
         text.encode()
     except UnicodeEncodeError:
-        raise Reject("malformed", f"{quote(text)} is not valid Unicode") from None
+        raise Reject("malformed", "its text is not valid Unicode") from None
     return text
 
 
@@ -110,13 +123,13 @@ def point(value: Any, name: str, raw: np.dtype, *, bare_numbers: bool = False) -
         return _point_in_text(value, name, raw, bare_numbers)
     if bare_numbers:
         return [number(value, name)]
-    if isinstance(value, _NUMBERS) and (text := _text(value) or "").lstrip("-").isdecimal():
+    if isinstance(value, NUMBERS) and (text := _text(value) or "").lstrip("-").isdecimal():
         return int(text)
     raise wrong(name, value, "a vector, named features or an id")
 
 
 def _point_in_text(text: str, name: str, raw: np.dtype, bare_numbers: bool) -> Point:
-    if _VECTOR_START.match(text) and (items := _printed(text)) is not None:
+    if VECTOR_START.match(text) and (items := _printed(text)) is not None:
         if "..." in items:
             raise Reject("wrong_length", f"{name} was cut short with '...' when it was printed")
         if any(item.lower() in _NO_LABEL for item in items):  # as no id would have it
@@ -178,8 +191,8 @@ def named(values: dict[Any, Any], name: str) -> Named:
 
 
 def _is_spark(value: dict[Any, Any]) -> bool:
-    is_list = isinstance(value.get("values"), list | np.ndarray)
-    return is_list and value.keys() <= {"type", "size", "indices", "values"}
+    is_dense = isinstance(value.get("values"), list | np.ndarray)
+    return is_dense and value.keys() <= {"type", "size", "indices", "values"}
 
 
 def _spark(value: dict[str, Any], name: str) -> list[float]:
@@ -206,30 +219,69 @@ def items(value: Any, name: str) -> list[Any]:
     return value
 
 
-def places(value: Any, count: int, name: str) -> list[int]:
-    """Places in a list of `count`. One may stand alone."""
+def is_empty(value: Any) -> bool:
+    """Formats with a schema send an empty list for one that is absent."""
+    return not value if isinstance(value, list) else is_missing(value)
+
+
+def is_list(value: Any) -> bool:
+    return isinstance(value, list | np.ndarray) or (
+        isinstance(value, str) and bool(_LIST_START.match(value))
+    )
+
+
+def one_or_more(value: Any, name: str) -> list[Any]:
+    """A list, or one value that stands alone, or nothing."""
     if is_missing(value):
         return []
-    alone = isinstance(value, _NUMBERS) or (isinstance(value, str) and value.strip()[0].isdigit())
-    found = []
-    for each in [value] if alone else items(value, name):
-        try:
-            at = number(each, name)
-        except Reject:
-            raise wrong(name, each, "a place in the list, counted from 0") from None
-        if not (0 <= at < count and at.is_integer()):
-            detail = f"{name} holds {at:g}, but the places are 0 to {count - 1}"
-            raise Reject("out_of_range", detail)
-        found.append(int(at))
-    return found
+    return items(value, name) if is_list(value) else [value]
+
+
+def id_of(value: Any, name: str) -> str:
+    """Text or a whole number; or an object with such a field, as search engines list results."""
+    value = inner_id(value)
+    if is_missing(value):
+        raise Reject("missing_field", f"{name} is empty")
+    if isinstance(value, str):
+        return _valid(value)
+    if isinstance(value, NUMBERS) and (text := _text(value) or "").lstrip("-").isdecimal():
+        return text
+    raise wrong(name, value, "an id")
+
+
+def inner_id(value: Any) -> Any:
+    """An object's id, if it has one; else the value as it is."""
+    if not isinstance(value, dict):
+        return value
+    names = [name for name in value if isinstance(name, str) and is_id(name)]
+    names = [name for name in names if name.lower() in ("id", "_id")][:1] or names
+    return value[names[0]] if len(names) == 1 else value
+
+
+def seconds(value: Any) -> float:
+    """A time as Unix seconds, or NaN if it is missing. One with no zone is in UTC.
+
+    >>> {seconds(each) for each in ("2030-01-31T14:00:00Z", 1896098400, "1896098400000")}
+    {1896098400.0}
+    """
+    if is_missing(value):
+        return math.nan
+    with suppress(Reject):
+        return float(in_seconds(np.array(number(value, "time"))))
+    with suppress(ValueError, OverflowError):
+        moment = datetime.fromisoformat(value.strip()) if isinstance(value, str) else value
+        if isinstance(moment, datetime):
+            return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+    raise wrong("time", value, "a time in ISO 8601, or in Unix seconds or milliseconds")
+
+
+def in_seconds(times: np.ndarray) -> np.ndarray:
+    """Unix times in seconds, or in milli-, micro- or nanoseconds: any between 1973 and 5138."""
+    return times / 1000.0 ** np.searchsorted([1e11, 1e14, 1e17], times)
 
 
 def wrong(name: str, value: Any, wanted: str) -> Reject:
     if is_missing(value):
         return Reject("wrong_type", f"{name} is empty, not {wanted}")
-    kinds: dict[type, str] = {dict: "an object", list: "a list", bytes: "bytes"}
-    if isinstance(value, str):
-        shown = quote(value)
-    else:
-        shown = kinds.get(type(value)) or (_text(value) or type(value).__name__)[:60]
-    return Reject("wrong_type", f"{name} holds {shown}, not {wanted}")
+    held = next((said for kind, said in _CALLED if isinstance(value, kind)), "something else")
+    return Reject("wrong_type", f"{name} holds {held}, not {wanted}")

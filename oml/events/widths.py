@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from oml.events.event import Event
+from oml.events.batch import Batch
 from oml.events.faults import Fault
 
 _FEWEST_NUMBERS = 8
@@ -10,13 +10,16 @@ _WIDE_SPREAD = 4.0
 """Of the binary exponents. Numbers read at the wrong width scatter far more than data does."""
 
 
-def is_raw(event: Event) -> bool:
-    return isinstance(event.x, np.ndarray) and isinstance(event.x.base, bytes)
+def raw_bytes(batch: Batch) -> bytes:
+    """Those of its points that came as raw float32, which no other form gives."""
+    blocks = (values for points in (batch.x, batch.others) for _, values in points.groups())
+    has_ids = batch.x.ids().any() or batch.others.ids().any()
+    raw = (each for each in blocks if isinstance(each, np.ndarray) and each.dtype == np.float32)
+    return b"" if has_ids else b"".join(each.tobytes() for each in raw)
 
 
-def misread(event: Event) -> Fault | None:
-    """For an event that was read as float32, whether another width makes much more sense."""
-    data = b"".join(p.tobytes() for p in (event.x, *event.others) if isinstance(p, np.ndarray))
+def misread(data: bytes) -> Fault | None:
+    """For an event's `raw_bytes`, whether another width makes much more sense."""
     words = np.frombuffer(data, "<u4")
     if len(words) < _FEWEST_NUMBERS:
         return None

@@ -2,6 +2,7 @@
 
 import codecs
 import json
+from collections.abc import Iterable, Iterator
 from typing import Any, Protocol
 
 import msgspec
@@ -32,6 +33,10 @@ class Wire(Protocol):
 
     def record(self, value: bytes) -> Any:
         """One record, as dictionaries, lists and plain values."""
+
+    def records(self, values: Iterable[bytes]) -> Iterator[Any]:
+        """`record` of each, but it may raise where that does not."""
+        return map(self.record, values)
 
 
 class Json(Wire):
@@ -67,31 +72,41 @@ class Json(Wire):
             # NaN, or text that is not Unicode, spoils only the field that holds it
             return json.loads(value.decode("utf-8-sig", "surrogateescape"), parse_int=_integer)
 
+    def records(self, values: Iterable[bytes]) -> Iterator[Any]:
+        return map(msgspec.json.decode, values)
+
 
 def _integer(digits: str) -> float:
     return int(digits) if len(digits) < 100 else float(digits)
 
 
+_checked_lengths = msgspec.msgpack.Decoder(msgspec.Raw).decode
+"""Raises before any room is made for lengths that a message only claims."""
+
+
 class MessagePack(Wire):
     name = "MessagePack"
     _lists = frozenset([*range(0x90, 0xA0), 0xDC, 0xDD])
-    _maps = frozenset([*range(0x80, 0x90), 0xDE, 0xDF])
-    first_bytes = _lists | _maps
+    maps = frozenset([*range(0x80, 0x90), 0xDE, 0xDF])
+    first_bytes = _lists | maps
 
     def split(self, value: bytes) -> list[bytes] | None:
         if value[0] not in self._lists:
             return None
-        self._check_lengths(value)
+        _checked_lengths(value)
         parts = list(map(bytes, msgspec.msgpack.decode(value, type=list[msgspec.Raw])))
-        return parts if not parts or any(part[0] in self._maps for part in parts) else None
+        return parts if not parts or any(part[0] in self.maps for part in parts) else None
 
     def record(self, value: bytes) -> Any:
-        self._check_lengths(value)
+        _checked_lengths(value)
         try:
             return msgspec.msgpack.decode(value)
         except ERRORS:  # text that is not Unicode spoils only the field that holds it
             fields = msgspec.msgpack.decode(value, type=dict[Any, msgspec.Raw])
         return {name: self._field(raw) for name, raw in fields.items()}
+
+    def records(self, values: Iterable[bytes]) -> Iterator[Any]:
+        return map(msgspec.msgpack.decode, map(_checked_lengths, values))
 
     @staticmethod
     def _field(raw: msgspec.Raw) -> Any:
@@ -99,11 +114,6 @@ class MessagePack(Wire):
             return msgspec.msgpack.decode(raw)
         except ERRORS:
             return raw
-
-    @staticmethod
-    def _check_lengths(value: bytes) -> None:
-        """Before any room is made for what they claim."""
-        msgspec.msgpack.decode(value, type=msgspec.Raw)
 
 
 JSON, PACKED = Json(), MessagePack()

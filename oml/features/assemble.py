@@ -1,34 +1,33 @@
-"""From events to the arrays that a model learns, leaving out each event that it cannot."""
+"""From a batch to the arrays that a model learns, leaving out each event that it cannot."""
 
 import logging
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import groupby
-from typing import Any
+import math
+from collections.abc import Iterator
+from itertools import pairwise
 
 import numpy as np
 
 from oml.config.settings import Settings
 from oml.core.feedback import Feedback
-from oml.core.limits import MAX_DIM
-from oml.events.event import Event, Rows
+from oml.core.kinds import CLICKS, EXACT, LABEL, TRIPLET
+from oml.core.limits import MAX_DIM, MAX_TARGET
+from oml.events.batch import Batch
+from oml.events.columns import Faults
 from oml.events.faults import Fault
-from oml.events.shares import Run
-from oml.features import checks
-from oml.features.arrays import feedback_of, feedback_of_rows, name_of, rows_of
-from oml.features.ids import Ids
+from oml.events.points import Points
+from oml.features.lookup import look_up
 from oml.features.vectors import Vectors
-from oml.records.encoder import Encoder
+from oml.records.encoder import MOST_ADDED, Encoder
 from oml.records.encoding import Encoding
-from oml.records.misfit import Misfit
+from oml.records.misfit import Misfit, out_of_range
 from oml.records.table import Records
 
 log = logging.getLogger(__name__)
 
-_RUN_NUMBERS, _RUN_EVENTS = 1 << 18, 2048
-"""These bound the arrays of one run, even where short ids stand for wide vectors."""
+_PIECE_NUMBERS = 1 << 21
+"""This bounds the arrays of one piece of feedback, even where short ids stand for wide vectors."""
 _MOST_NOTES = 1000
-
-Faults = dict[int, Fault]
+_NO_ORDER = "is an array, but this model's features have names; --features gives an order"
 
 
 class Assembler:
@@ -37,147 +36,167 @@ class Assembler:
     def __init__(
         self, settings: Settings, start: Encoding | None = None, vectors: Vectors | None = None
     ) -> None:
-        self._settings, self._start = settings, start
-        self._plain, self._may_change = settings.plain_distances, settings.allow_feature_changes
-        self._ids = Ids(vectors)
+        self._settings, self._start, self._vectors = settings, start, vectors
         self._noted: set[str] = set()
 
-    def first(self, event: Event) -> Encoder | Fault:
-        """The encoder of a model that would begin with this event, if the event is valid."""
-        (found,) = self._ids.resolve([event])
-        if isinstance(found, Fault):
-            return found
-        if isinstance(encoder := self._encoder_for(found), Fault):
+    def prepare(self, batch: Batch) -> tuple[Batch, int]:
+        """What is the same for every model: check the targets, and `look_up` the ids."""
+        most_d = math.sqrt(MAX_TARGET) if self._settings.plain_distances else MAX_TARGET
+        value, is_d = batch.value, batch.kind == EXACT
+        is_good = np.where(is_d, (value >= 0) & (value <= most_d), np.abs(value) <= MAX_TARGET)
+        faults = {
+            at: _target_fault(value[at], *(("d", most_d) if is_d[at] else ("score", MAX_TARGET)))
+            for at in np.flatnonzero(~is_good).tolist()
+        }
+        batch, left_out = look_up(batch, self._vectors)
+        return batch.rejected(faults), left_out
+
+    def first(self, event: Batch) -> Encoder | Fault:
+        """The encoder of a model that would begin with this prepared event, if that is valid."""
+        if isinstance(encoder := self._encoder_for(event), Fault):
             return encoder
-        if isinstance(tried := self._one(found, Encoder.like(encoder.encoding)), Fault):
-            return tried
+        faults: Faults = {}
+        if not list(self._piece(event, Encoder.like(encoder.encoding), faults)):
+            return faults[0]
         self._note_changes(Encoding(0), encoder.encoding)
         return encoder
 
-    def runs(self, runs: Iterable[Run], encoder: Encoder, faults: Faults) -> Iterator[Feedback]:
-        """`events` or `rows` on each run, with its faults filed under the run's own numbers."""
-        for run, items in runs:
+    def feedback(self, batch: Batch, encoder: Encoder, faults: Faults) -> Iterator[Feedback]:
+        """The valid events of a prepared batch, in order, a piece of one width at a time.
+
+        `faults` gets, by index, what is wrong with those that do not fit the model.
+        """
+        at = np.flatnonzero(batch.is_feedback)
+        batch, before = batch if len(at) == len(batch) else batch[at], encoder.encoding
+        width = encoder.dim + MOST_ADDED * (not before.is_plain or before.may_lapse)
+        cuts = []
+        if (len(batch) + len(batch.others)) * width > _PIECE_NUMBERS:
+            numbers = (batch.starts[1:] + np.arange(len(batch))) * width
+            cuts = (np.flatnonzero(np.diff(numbers // _PIECE_NUMBERS)) + 1).tolist()
+        for start, end in pairwise([0, *cuts, len(batch)]) if len(batch) else ():
             found: Faults = {}
-            if isinstance(run, Rows):
-                yield from self.rows(run, encoder, found)
-            else:
-                yield from self.events(run, encoder, found)
-            for index, fault in found.items():
-                faults[int(items[index])] = fault
-
-    def events(
-        self, events: Sequence[Event], encoder: Encoder, faults: Faults
-    ) -> Iterator[Feedback]:
-        """The valid events in order. `faults` gets, by index, what is wrong with the others."""
-        points = 1 + max((len(event.others) for event in events), default=0)
-        step = min(max(_RUN_NUMBERS // (points * encoder.dim), 1), _RUN_EVENTS)
-        for start in range(0, len(events), step):
-            some = self._ids.resolve(events[start : start + step])
-            found: Faults = {}
-            rows = rows_of(some)
-            yield from self.rows(rows, encoder, found) if rows else self._each(some, encoder, found)
-            faults.update((start + index, fault) for index, fault in found.items())
-
-    def rows(self, rows: Rows, encoder: Encoder, faults: Faults) -> Iterable[Feedback]:
-        """`events`, for arrays. Where they fit the model as they are, nothing is copied."""
-        encoding = encoder.encoding
-        fitting = self._in_order(rows, encoding)
-        if fitting is None:
-            return self._each(rows.events(), encoder, faults)
-        if (wrong := checks.rows_out_of_range(fitting, self._plain)) is not None:
-            if rows.names and (np.isnan(rows.x).any() or np.isnan(rows.others).any()):
-                return self._each(rows.events(), encoder, faults)  # these are missing values
-            found: Faults = {}
-            list(self._each(rows[wrong].events(), encoder, found))
-            faults.update(zip(np.flatnonzero(wrong).tolist(), found.values(), strict=True))
-            fitting = fitting[~wrong]
-        if encoding.features:
-            encoder.learn(fitting.x, np.arange(len(fitting) + 1), self._may_change)
-        return (feedback_of_rows(fitting, self._plain),) if len(fitting) else ()
-
-    def _in_order(self, rows: Rows, encoding: Encoding) -> Rows | None:
-        """The rows with their columns as the model has them, if that is all it takes."""
-        if rows.x.shape[1] != encoding.dim or not encoding.is_plain:
-            return None
-        if rows.names is None:
-            return rows if self._takes_arrays(encoding) else None
-        if encoding.may_lapse != self._may_change:
-            return None
-        if rows.names == encoding.features:
-            return rows
-        if encoding.known != set(rows.names):
-            return None
-        order = np.argsort([encoding.numbers[name] for name in rows.names])
-        x, others = rows.x.take(order, -1), rows.others.take(order, -1)
-        return Rows(x, others, rows.kind, rows.value, encoding.features)
-
-    def _each(
-        self, events: Iterable[Event | Fault], encoder: Encoder, faults: Faults
-    ) -> Iterator[Feedback]:
-        """One by one. A run ends where a feature joins."""
-        before, taken = encoder.encoding, []
-        for index, event in enumerate(events):
-            if isinstance(event, Fault):
-                faults[index] = event
-            elif isinstance(found := self._one(event, encoder), Fault):
-                faults[index] = found
-            else:
-                taken.append((event, found))
+            yield from self._piece(batch[start:end] if cuts else batch, encoder, found)
+            faults.update((int(at[start + event]), fault) for event, fault in found.items())
         self._note_changes(before, encoder.encoding)
-        for _, run in groupby(taken, lambda each: each[1].shape[1]):
-            yield feedback_of(list(run), self._plain)
 
-    def _one(self, event: Event, encoder: Encoder) -> np.ndarray | Fault:
-        """A row for each of its points. Only a valid event changes the encoder."""
-        points: list[Any] = [event.x, *event.others]
-        encoding, at = encoder.encoding, 0
-        try:
-            for at, point in enumerate(points):
-                if not isinstance(point, dict) or not encoding.features:
-                    row = checks.row_of(point, encoding, self._takes_arrays(encoding))
-                    names = encoding.features
-                    points[at] = dict(zip(names, row.tolist(), strict=True)) if names else row
-        except Misfit as misfit:
-            return Fault(misfit.reason, misfit.detail(name_of(event, at)))
-        if fault := checks.value_fault(event, self._plain):
-            return fault
-        if encoding.features is None:
-            return np.array(points)
-        starts = np.array([0, len(points)])
-        runs, misfits = encoder.learn(Records.of_dicts(points), starts, self._may_change)
-        for at, why in misfits.values():
-            return Fault(why.reason, why.detail(name_of(event, at)))
-        return runs[0].rows
+    def _piece(self, batch: Batch, encoder: Encoder, faults: Faults) -> Iterator[Feedback]:
+        encoding = encoder.encoding
+        x, x_misfits = self._vectors_of(batch.x, encoding)
+        others, misfits = self._vectors_of(batch.others, encoding)
+        at = np.arange(len(batch))
+        if x_misfits or misfits:
+            for event, misfit in x_misfits.items():
+                faults[event] = Fault(misfit.reason, misfit.detail("x"))
+            owners, places = batch.owners, batch.places
+            for row, misfit in sorted(misfits.items()):
+                name = batch.point_name(event := int(owners[row]), places[row] + 1)
+                faults.setdefault(event, Fault(misfit.reason, misfit.detail(name)))
+            at = np.delete(at, list(faults))
+            if encoding.features is None:
+                x, others = x[at], others[np.isin(owners, at)]
+            batch = batch[at]
+        if len(batch) and encoding.features is None:
+            yield self._feedback(batch, x, others)
+        elif len(batch):
+            yield from self._of_records(batch, encoder, at, faults)
 
-    def _takes_arrays(self, encoding: Encoding) -> bool:
-        """Not where the order of the names is an accident of the first event."""
-        return encoding.features is None or (bool(self._settings.features) and encoding.is_plain)
+    def _vectors_of(
+        self, points: Points, encoding: Encoding
+    ) -> tuple[np.ndarray, dict[int, Misfit]]:
+        """A row for each point if the model has no names, and the vectors that do not fit it.
 
-    def _encoder_for(self, event: Event) -> Encoder | Fault:
+        Where it has names, records are left to its encoder.
+        """
+        named, parts = encoding.features is not None, []
+        misfits: dict[int, Misfit] = {}
+        # Arrays are no use where the order of the names is an accident of the first event.
+        has_order = not named or (self._settings.features and encoding.is_plain)
+        if named and all(isinstance(block, Records) for block in points.blocks):
+            return np.empty((0, encoding.dim)), {}
+        for at, block in points.groups():
+            if isinstance(block, Records):
+                wrong = {} if named else encoding.read(block, strict=True).misfits
+            elif not has_order:
+                wrong = dict.fromkeys(range(len(at)), Misfit("wrong_type", "", _NO_ORDER))
+            elif block.shape[1] != encoding.dim:
+                wrong = encoding.read(block, strict=True).misfits
+            else:
+                with np.errstate(invalid="ignore"):  # a signalling NaN is rejected like any other
+                    parts.append((at, block.astype(np.result_type(block, np.float32), copy=False)))
+                    wrong = out_of_range(parts[-1][1], encoding.features, gaps=False)
+            misfits |= {int(at[row]): misfit for row, misfit in wrong.items()}
+        if parts and len(parts[0][0]) == len(points):
+            return parts[0][1], misfits
+        rows = np.zeros((len(points), encoding.dim))
+        with np.errstate(invalid="ignore"):
+            for at, block in parts:
+                rows[at] = block
+        return rows, misfits
+
+    def _of_records(
+        self, batch: Batch, encoder: Encoder, at: np.ndarray, faults: Faults
+    ) -> Iterator[Feedback]:
+        """The encoder takes each event's points in turn, and may find new features in them."""
+        starts, names = batch.starts + np.arange(len(batch) + 1), encoder.encoding.features or ()
+        places = np.concatenate([starts[:-1], np.delete(np.arange(starts[-1]), starts[:-1])])
+        groups = list(Points.concat([batch.x, batch.others]).groups())
+        blocks = [b if isinstance(b, Records) else Records.of_matrix(b, names) for _, b in groups]
+        order = places[np.concatenate([rows for rows, _ in groups])].argsort(kind="stable")
+        records = Records.concat(blocks)[order] if len(batch.others) or groups[1:] else blocks[0]
+        runs, misfits = encoder.learn(records, starts, self._settings.allow_feature_changes)
+        for event, (point, misfit) in misfits.items():
+            name = batch.point_name(event, point)
+            faults[int(at[event])] = Fault(misfit.reason, misfit.detail(name))
+        for events, rows in runs:
+            run = batch if len(events) == len(batch) else batch[events]
+            firsts = run.starts[:-1] + np.arange(len(run))
+            yield self._feedback(run, rows[firsts], np.delete(rows, firsts, axis=0))
+
+    def _feedback(self, batch: Batch, x: np.ndarray, others: np.ndarray) -> Feedback:
+        kind, value = batch.kind, batch.value
+        if self._settings.plain_distances:
+            value = np.where(kind == EXACT, value * value, value)
+        if x.dtype != others.dtype or batch.x.id is None:
+            x, others = x.astype(np.float64, copy=False), others.astype(np.float64, copy=False)
+        ids = {"x_id": batch.x.id, "other_id": batch.others.id, "other_name": batch.others.name}
+        if not ((kind == TRIPLET) | (kind == CLICKS) | (kind == LABEL)).any():
+            return Feedback(x, others, kind, value, **ids)
+        if (position := batch.position) is not None:
+            position = np.where(position < 0, batch.places, position).astype(np.int16)
+        ragged = batch.starts, batch.column("chosen")
+        return Feedback(x, others, kind, value, *ragged, position=position, team=batch.team, **ids)
+
+    def _encoder_for(self, event: Batch) -> Encoder | Fault:
         start = self._start
-        x: Any = event.x
-        names = start and start.features
-        if start and names and (self._settings.prior or not isinstance(x, dict)):
+        ((_, x),) = event.x.groups()
+        is_named = isinstance(x, Records)
+        names, width = start and start.features, len(x.names if is_named else x[0])
+        if start and names and (self._settings.prior or not is_named):
             return Encoder.like(start)
-        if len(x) > MAX_DIM:
-            return Fault("too_wide", f"x has {len(x)} features; the limit is {MAX_DIM}")
+        if width > MAX_DIM:
+            return Fault("too_wide", f"x has {width} features; the limit is {MAX_DIM}")
         dim = start.dim if start and not names else None
-        if not len(x) or dim not in (None, len(x)):
-            return Fault("wrong_length", f"x has {len(x)} features, not {dim or 'at least 1'}")
-        if not isinstance(x, dict):
-            return Encoder(len(x))
-        records = [point for point in (x, *event.others) if isinstance(point, dict)]
+        if not width or dim not in (None, width):
+            return Fault("wrong_length", f"x has {width} features, not {dim or 'at least 1'}")
+        if not is_named:
+            return Encoder(width)
+        others = [block for _, block in event.others.groups() if isinstance(block, Records)]
         try:  # the settings may fix the names, or how many there are
-            return Encoder.first(Records.of_dicts(records), names or (list(x) if dim else None))
+            return Encoder.first(Records.concat([x, *others]), names or (x.names if dim else None))
         except Misfit as misfit:
             return Fault(misfit.reason, misfit.detail("x"))
 
     def _note_changes(self, before: Encoding, after: Encoding) -> None:
         """Say it once, however many models meet it."""
         for text in after.news(before):
-            self._note(text)
+            if text not in self._noted and len(self._noted) < _MOST_NOTES:
+                self._noted.add(text)
+                log.warning("%s", text)
 
-    def _note(self, text: str) -> None:
-        if text not in self._noted and len(self._noted) < _MOST_NOTES:
-            self._noted.add(text)
-            log.warning("%s", text)
+
+def _target_fault(value: float, name: str, most: float) -> Fault:
+    if not math.isfinite(value):
+        return Fault("not_finite", f"{name} holds NaN or infinity")
+    if name == "d" and value < 0:
+        return Fault("negative_target", "d is below 0; if higher means closer, call it score")
+    return Fault("out_of_range", f"{name} is beyond the limit of {most:g}")

@@ -15,7 +15,6 @@ from oml.core.online.scores import BASELINE, PREDICTED, TARGET
 from oml.core.protocol import PairScores, RankScores
 from oml.core.refit.job import RefitJob, RefitOutcome, RefitResult
 from oml.core.regret.job import Regret, RegretJob, RegretResult
-from oml.features.checks import compiled
 from oml.features.encoder import Encoder
 from oml.migrations.model import STEPS
 from oml.migrations.runner import upgraded
@@ -242,6 +241,5 @@ class Model:
 
 def warm_up() -> None:
     """Load or compile the kernels now, so that the first event does not wait for them."""
-    compiled()
     model, points = Model(2, ModelOptions()), np.ones((2, 2))
     model.learn(Feedback(points, points, np.full(2, EXACT, np.int8), np.ones(2)))

@@ -1,22 +1,24 @@
-"""One chunk's way from bytes to updated models: decode, group by key, validate, learn."""
+"""One chunk's way from bytes to updated models: decode, encode, learn, and report the rejects."""
 
 import logging
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from itertools import groupby
+from dataclasses import dataclass
+from functools import lru_cache
 
+import msgspec
 import numpy as np
 
 from oml.clock import Clock
 from oml.config.declare import MEGABYTE
 from oml.config.settings import Settings
-from oml.core.feedback import Feedback
-from oml.events.decode import Decoded, Decoder, warm_up
-from oml.events.event import Event, Rows
+from oml.events.batch import SKIPPED, Batch
+from oml.events.clicks import Clicks
+from oml.events.columns import Faults
+from oml.events.decode import Decoder, own_bytes, warm_up
 from oml.events.faults import Fault
 from oml.events.keys import DEFAULT_MODEL, model_name
-from oml.events.shares import Run, Share, by_key, whole
-from oml.events.widths import is_raw, misread
+from oml.events.serialize import records_of
+from oml.events.widths import misread, raw_bytes
 from oml.features.assemble import Assembler
 from oml.features.vectors import Vectors
 from oml.service.factory import ModelFactory
@@ -29,8 +31,6 @@ from oml.sources.chunk import Chunk
 from oml.storage.dead_letters import DeadLetter
 
 log = logging.getLogger(__name__)
-
-Faults = dict[int, Fault]
 
 
 @dataclass
@@ -49,96 +49,91 @@ class Ingest:
         file = self.factory.origin.group is None
         self._decoder = Decoder.from_settings(settings, file=file, clock=self.clock)
         self._assembler = Assembler(settings, self.factory.start, self.vectors)
-        self._key_in_field = "key" in self._decoder.mapping.fields
-        self._key_format = "text" if self._key_in_field else settings.key_format
+        self._key_format = "text" if "key" in self._decoder.mapping.fields else settings.key_format
+        self._clicks = Clicks()
         self._use: tuple[object, int, int] = None, 0, 0
         self._said_width = False
         warm_up()
 
-    def take(self, chunk: Chunk) -> None:
-        """Apply every record, then move the position: no snapshot can fall in between.
+    def decode(self, chunk: Chunk) -> Batch:
+        """Changes nothing. If the schema registry is away, it raises `TransientError`."""
+        keys = chunk.keys if self.settings.model_per_key else None
+        return self._decoder.decode(chunk.values, chunk.table, chunk.faults, keys, chunk.times)
 
-        If the schema registry is away, this raises `TransientError` before anything has changed.
-        """
-        shard, counts = self.ownership.shards[chunk.shard], self.publisher.counts
-        decoded = self._decoder.chunk(chunk.values, chunk.table, chunk.faults)
-        faults, learned = decoded.faults, 0
-        keys: dict[int, bytes | None] = {}
-        for key, name, share in self._shares(chunk, decoded):
-            if isinstance(name, Fault):
-                rejected = dict.fromkeys(share.items().tolist(), name)
-            else:
-                rejected = self._learn(shard, name, share, faults)
-                learned += len(share.at) + len(share.events) - len(rejected)
-            if rejected or share.broken:
-                faults |= rejected
-                keys |= dict.fromkeys([*rejected, *share.broken], key)
-        if faults:
-            letters = [self._letter(chunk, decoded, item, keys[item]) for item in sorted(faults)]
-            shard.state.rejected.update(letter.reason for letter in letters)
-            self.rejects.add(shard.name, letters)
+    def take(self, chunk: Chunk, batch: Batch) -> None:
+        """Apply every record, then move the position: no snapshot can fall in between."""
+        shard = self.ownership.shards[chunk.shard]
+        self.learn(shard, self._clicks.settle(batch, self.settings.clicked_as), chunk)
         shard.state.records += len(chunk.values)
-        shard.state.skipped += decoded.skipped
+        self.publisher.counts.records += len(chunk.values)
         if chunk.position is not None:
             shard.state.positions[chunk.stream] = chunk.position
-        self.ownership.changed(shard, learned + len(faults))
-        counts.records += len(chunk.values)
-        counts.skipped += decoded.skipped
-        if learned:
+
+    def learn(self, shard: Shard, given: Batch, chunk: Chunk | None = None) -> None:
+        """Each event goes to its model, or to the dead letters."""
+        batch, _ = self._assembler.prepare(given)
+        faults: Faults = {}
+        for name, at, events in self._by_model(batch):
+            if isinstance(name, Fault):
+                faults |= dict.fromkeys(at[events.is_feedback].tolist(), name)
+            else:
+                found = self._learn_model(shard, name, events)
+                faults |= {int(at[event]): fault for event, fault in found.items()}
+        faults |= batch.faults()
+        if faults:
+            letters = self._letters(given, faults, chunk)
+            shard.state.rejected.update(letter.reason for letter in letters)
+            self.rejects.add(shard.name, letters)
+        counts, skipped = self.publisher.counts, int(np.count_nonzero(batch.kind == SKIPPED))
+        shard.state.skipped += skipped
+        counts.skipped += skipped
+        self.ownership.changed(shard, len(batch) - skipped)
+        if learned := len(batch) - skipped - len(faults):
             counts.events += learned
             counts.last_event_at = self.clock.time()
 
-    def _shares(
-        self, chunk: Chunk, decoded: Decoded
-    ) -> Iterator[tuple[bytes | None, str | Fault, Share]]:
+    def _by_model(self, batch: Batch) -> Iterator[tuple[str | Fault, np.ndarray, Batch]]:
         if not self.settings.model_per_key:
-            yield None, DEFAULT_MODEL, whole(decoded)
+            yield DEFAULT_MODEL, np.arange(len(batch)), batch
             return
-        for key, share in by_key(decoded, None if self._key_in_field else chunk.keys or None):
-            yield key, model_name(key, self._key_format), share
+        for key, at, events in batch.by_key():
+            yield model_name(key, self._key_format), at, events
 
-    def _learn(self, shard: Shard, name: str, share: Share, broken: Faults) -> Faults:
+    def _learn_model(self, shard: Shard, name: str, events: Batch) -> Faults:
         """Learn one model's events, and return the faults of those that it could not."""
-        faults: Faults = {}
-        runs = share.runs()
-        if not (runs or share.broken):
-            return faults
+        if (events.kind == SKIPPED).all():
+            return {}
         if name not in shard.state.models:
-            runs = self._begin(shard, name, runs, faults)
-        now = None if self.jobs.repeatable else self.clock.time()
+            events = events.rejected(self._begin(shard, name, events))
+        faults, now = events.faults(), None if self.jobs.repeatable else self.clock.time()
         if (model := shard.state.models.get(name)) is None:
-            found = faults | {item: broken[item] for item in share.broken}
-            reasons = [found[item].reason for item in sorted(found)]
-            shard.state.rejected_keys.note(name, reasons, now)
+            shard.state.rejected_keys.note(name, [fault.reason for fault in faults.values()], now)
             return faults
         if now is not None:
             model.note_time(now)
-        before, parts = model.events, self._assembler.runs(runs, model.encoder, faults)
-        if len(runs) > 1:  # a call into the model costs as much as a hundred events
-            parts = (Feedback.join(list(same)) for _, same in groupby(parts, lambda f: f.dim))
-        for feedback in parts:
+        before = model.events
+        for feedback in self._assembler.feedback(events, model.encoder, faults):
             self.jobs.learn(shard, name, model, feedback)
-        if faults or share.broken:
-            found = faults | {item: broken[item] for item in share.broken}
-            items, good = sorted(found), np.setdiff1d(share.items(), list(faults), True)
-            after = before + good.searchsorted(items)
-            model.note_rejects([found[item].reason for item in items], after.tolist())
+        if faults:
+            at, is_learned = sorted(faults), events.is_feedback
+            is_learned[at] = False
+            after = before + is_learned.cumsum()[at]
+            model.note_rejects([faults[event].reason for event in at], after.tolist())
             self.publisher.changed(shard.name, name, model)
         return faults
 
-    def _begin(self, shard: Shard, name: str, runs: list[Run], faults: Faults) -> list[Run]:
-        """Make the model at the first event that may be its first, and return the rest."""
-        for number, (run, items) in enumerate(runs):
-            for index, item in enumerate(items):
-                event = run[index : index + 1].events()[0] if isinstance(run, Rows) else run[index]
-                if (fault := self._create(shard, name, event)) is None:
-                    return [(run[index:], items[index:]), *runs[number + 1 :]]
-                faults[int(item)] = fault
-        return []
+    def _begin(self, shard: Shard, name: str, events: Batch) -> Faults:
+        """Make the model at the first event that may be its first. Returns why no earlier did."""
+        faults = {}
+        for at in np.flatnonzero(events.is_feedback).tolist():
+            if (fault := self._create(shard, name, events[at : at + 1])) is None:
+                break
+            faults[at] = fault
+        return faults
 
-    def _create(self, shard: Shard, name: str, event: Event) -> Fault | None:
-        guesses_width = self.settings.vector_type is None and is_raw(event)
-        if guesses_width and not self.settings.dim and (fault := misread(event)):
+    def _create(self, shard: Shard, name: str, event: Batch) -> Fault | None:
+        guesses_width = self.settings.vector_type is None and raw_bytes(event)
+        if guesses_width and not self.settings.dim and (fault := misread(guesses_width)):
             return fault
         if isinstance(encoder := self._assembler.first(event), Fault):
             return encoder
@@ -165,8 +160,7 @@ class Ingest:
 
     def _reserve(self, size: int) -> Fault | None:
         settings, shards = self.settings, list(self.ownership.shards.values())
-        owned: list[object] = [(shard.name, shard.epoch.number, shard.removed) for shard in shards]
-        owned.append((self.publisher.counts.events**8).bit_length())  # models grow as they learn
+        owned = [(shard.name, shard.epoch.number, shard.removed) for shard in shards]
         counted, count, used = self._use
         if counted != owned:
             models = [model for shard in shards for model in shard.state.models.values()]
@@ -178,21 +172,29 @@ class Ingest:
         if used + size > settings.max_memory_mb * MEGABYTE:
             return Fault(
                 "too_many_models",
-                f"its model would take {size / MEGABYTE:.1f} MB beside {used / MEGABYTE:.0f} MB; "
+                f"its model could take {size / MEGABYTE:.1f} MB beside {used / MEGABYTE:.0f} MB; "
                 f"--max-memory-mb is {settings.max_memory_mb:g}",
             )
         self._use = owned, count + 1, used + size
         return None
 
-    def _letter(self, chunk: Chunk, decoded: Decoded, item: int, key: bytes | None) -> DeadLetter:
-        message, fault = int(decoded.messages[item]), decoded.faults[item]
-        key = key or (chunk.keys[message] if chunk.keys else None)
-        if (
-            fault.reason == "wrong_length"
-            and item in decoded.events
-            and is_raw(decoded.events[item])
-        ):
-            fault = replace(fault, detail=f"{fault.detail}; see --vector-type")
-        value = decoded.parts.get(item) or chunk.values[message] or b""
-        where = chunk.origin, chunk.offsets[message], decoded.element(item)
-        return DeadLetter(self.clock.time(), *where, fault.reason, fault.detail, key, value)
+    def _letters(self, batch: Batch, faults: Faults, chunk: Chunk | None) -> list[DeadLetter]:
+        letters, now, parts = [], self.clock.time(), lru_cache(1)(own_bytes)
+        records, elements, keys = batch.record, batch.column("element"), batch.column("key")
+        for at, fault in sorted(faults.items()):
+            detail, key, record, element = fault.detail, keys[at], records[at], int(elements[at])
+            if fault.reason == "wrong_length" and raw_bytes(batch[at : at + 1]):
+                detail += "; see --vector-type"
+            if chunk is None or record < 0:
+                where, value = (
+                    ("joined page", 0),
+                    msgspec.json.encode(records_of(batch[at : at + 1])[0], enc_hook=str),
+                )
+            else:
+                where, value = (chunk.origin, chunk.offsets[record]), chunk.values[record] or b""
+                key = key or (chunk.keys[record] if chunk.keys else None)
+                value = value if element < 0 else parts(value)[element]
+            letters.append(
+                DeadLetter(now, *where, max(element, 0), fault.reason, detail, key, value)
+            )
+        return letters

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from oml.clock import Clock
 from oml.errors import OmlError, TransientError
+from oml.events.clicks import UnclearClicks
 from oml.service.errands import Errands
 from oml.service.forgetting import Forgetting
 from oml.service.ingest import Ingest
@@ -59,6 +60,8 @@ class Service:
             while (self._held or not self.source.finished) and not stop.requested:
                 self.step()
                 on_step()
+        except UnclearClicks:
+            raise
         except OmlError:
             self._finish()
             raise
@@ -99,7 +102,7 @@ class Service:
             try:
                 if shards.get(shard.name) is shard:  # else it goes on from its snapshot
                     with suppress(ShardDropped):
-                        self.ingest.take(chunk)
+                        self.ingest.take(chunk, self.ingest.decode(chunk))
             except TransientError as error:  # from decoding, before anything has changed
                 if not self.source.is_live:
                     raise

@@ -2,12 +2,12 @@
 
 import json
 
-import numpy as np
-
+from oml.events.batch import SKIPPED
+from oml.events.clicks import Clicks
 from oml.events.decode import Decoder
-from oml.events.encode import record_of
 from oml.events.faults import Fault
 from oml.events.mapping import Mapping
+from oml.events.serialize import records_of
 
 LIMIT = 1 << 20
 
@@ -21,25 +21,24 @@ def mapping(record_path=None, ids=False, vector_type="float32", **fields):
     return Mapping(paths, record_path, ids=ids, vector_type=vector_type)
 
 
-def in_order(decoded):
+def in_order(batch, clicked_as=None):
     """Each event as a record, with its key if it has one, and each fault as it is."""
-    events = dict(decoded.events)
-    if decoded.block:
-        rows, at, keys = decoded.block
-        events |= dict(zip(at.tolist(), rows.events(keys), strict=True))
-    assert not events.keys() & decoded.faults.keys()
-    found = {item: plain(event) for item, event in events.items()} | decoded.faults
-    return [found[item] for item in sorted(found)]
+    batch = Clicks().settle(batch, clicked_as)
+    faults, keys = batch.faults(), batch.column("key")
+    return [
+        faults.get(at) or record | ({"key": keys[at]} if keys[at] else {})
+        for at, record in enumerate(records_of(batch))
+        if batch.kind[at] != SKIPPED
+    ]
 
 
-def plain(event):
-    record = record_of(event) | ({"key": event.key} if event.key else {})
-    return {k: v.tolist() if isinstance(v, np.ndarray) else v for k, v in record.items()}
+def decode(*records, registry=None, **flags):
+    values = [each if isinstance(each, bytes | None) else text(each) for each in records]
+    return Decoder(mapping(**flags), LIMIT, registry).decode(values)
 
 
-def read(*records, registry=None, **flags):
-    values = [each if isinstance(each, bytes) else text(each) for each in records]
-    return in_order(Decoder(mapping(**flags), LIMIT, registry).messages(values))
+def read(*records, clicked_as=None, **flags):
+    return in_order(decode(*records, **flags), clicked_as)
 
 
 def reasons(found):

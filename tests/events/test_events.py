@@ -14,18 +14,17 @@ from hypothesis import strategies as st
 from oml.config.settings import Settings
 from oml.core.feedback import Feedback
 from oml.core.limits import MAX_DIM, MAX_TARGET, MAX_VALUE
-from oml.events.decode import MAX_EVENTS_PER_MESSAGE, Decoder
-from oml.events.encode import encode, join
-from oml.events.event import Event, Rows
+from oml.events.batch import SKIPPED
+from oml.events.clicks import Clicks
+from oml.events.decode import MAX_EVENTS_PER_MESSAGE, own_bytes
 from oml.events.faults import REASONS
 from oml.events.keys import model_name
-from oml.events.mapping import Mapping
-from oml.events.shares import whole
+from oml.events.serialize import join, serialize
 from oml.events.widths import misread
 from oml.events.wire import MAX_NESTING
 from oml.features.assemble import Assembler
 from oml.records.encoder import Encoder
-from tests.events.reading import LIMIT, mapping, read, text
+from tests.events.reading import decode, mapping, read, text
 
 ARRAYS, NAMED = None, ("a", "b")
 GOOD = {"x": [1, 2], "y": [0.5, 4], "d": 9}
@@ -33,20 +32,20 @@ GOOD_NAMED = {"x": {"a": 1, "b": 2}, "y": {"b": 4, "a": 0.5}, "d": 9}
 pack = msgspec.msgpack.encode
 
 
-def decode(values):
-    return Decoder(Mapping(), LIMIT).messages(values)
-
-
 def through(values, names=ARRAYS, **settings):
     """The feedback, and the reasons for the rest."""
-    decoded, assembler = decode(values), Assembler(Settings(**settings))
+    assembler = Assembler(Settings(**settings))
+    batch, _ = assembler.prepare(decode(*values))
+    faults = batch.faults()
     parts = [Feedback(np.zeros((0, 2)), np.zeros((0, 2)), np.zeros(0, np.int8), np.zeros(0))]
-    faults = list(decoded.faults.values())
-    for run, _ in whole(decoded).runs():
-        found, assemble = {}, assembler.rows if isinstance(run, Rows) else assembler.events
-        parts += assemble(run, Encoder(2, names), found)
-        faults += found.values()
-    return Feedback.join(parts), [fault.reason for fault in faults]
+    parts += assembler.feedback(batch, Encoder(2, names), faults)
+    return Feedback.join(parts), [fault.reason for fault in faults.values()]
+
+
+def produced(value, form, **flags):
+    """The message that `oml produce` makes of a line, and its key."""
+    batch = Clicks().settle(decode(value, **flags), None)
+    return serialize(batch, form, mapping(**flags), [value])[0], batch.column("key")[0]
 
 
 @pytest.mark.parametrize("dump", [text, pack])
@@ -141,34 +140,32 @@ def test_similar_events_and_plain_distances():
 
 
 def test_nothing_is_skipped_not_rejected():
-    decoded = decode([None, b"", b" \r\n", b"[]", pack([])])
-    assert (decoded.skipped, len(decoded.messages)) == (5, 0)
+    assert decode(None, b"", b" \r\n", b"[]", pack([])).kind.tolist() == [SKIPPED] * 5
 
 
 @pytest.mark.parametrize(("dump", "load"), [(text, json.loads), (pack, msgspec.msgpack.decode)])
 def test_a_letter_from_a_list_holds_only_its_own_event(dump, load):
-    decoded = decode([dump(GOOD), dump([GOOD, 7, GOOD_NAMED]), b"?"])
-    parts = {item: load(part) for item, part in decoded.parts.items()}
-    assert parts == {1: GOOD, 2: 7, 3: GOOD_NAMED}
-    assert [decoded.element(item) for item in range(5)] == [0, 0, 1, 2, 0]
+    batch = decode(dump(GOOD), several := dump([GOOD, 7, GOOD_NAMED]), b"?")
+    assert list(map(load, own_bytes(several))) == [GOOD, 7, GOOD_NAMED]
+    assert (batch.record.tolist(), batch.element.tolist()) == ([0, 1, 1, 1, 2], [-1, 0, 1, 2, -1])
 
 
 @pytest.mark.parametrize("dump", [json.dumps, msgspec.msgpack.encode])
 def test_a_list_of_bare_numbers_is_one_fault(dump):
     value = dump([0.5] * 768)
-    (fault,) = decode([value.encode() if isinstance(value, str) else value]).faults.values()
+    (fault,) = read(value.encode() if isinstance(value, str) else value)
     assert fault.reason == "wrong_type"
 
 
 def test_any_depth_gives_an_event_or_a_fault():
     for depth in range(sys.getrecursionlimit() - 200, sys.getrecursionlimit()):
-        value = b'[{"x": [1], "y": [2], "d": -1, "note": %s%s}]' % (b"[" * depth, b"]" * depth)
+        value = b'[{"x": [1], "y": [2], "d": 1, "note": %s%s}]' % (b"[" * depth, b"]" * depth)
         assert through([value])[1] in (["wrong_length"], ["too_deep"])
 
 
 def test_a_first_event_gives_its_shape_within_limits():
     def first(x):
-        return Assembler(Settings()).first(Event(x, [x], 0))
+        return Assembler(Settings()).first(decode({"x": x, "y": x, "d": 0}))
 
     assert first({"b": 1.0, "a": 1.0}).encoding.features == ("b", "a")
     assert first([0.0] * MAX_DIM).dim == MAX_DIM
@@ -179,8 +176,7 @@ def test_a_first_event_gives_its_shape_within_limits():
 @pytest.mark.parametrize("scale", [0.05, 1, 100])
 def test_raw_bytes_of_another_width_are_noticed(dim, scale):
     def guess(points):
-        x, y = (np.frombuffer(point.tobytes(), "<f4") for point in points)
-        fault = misread(Event(x, [y], 0))
+        fault = misread(points.tobytes())
         return fault.detail.split()[7].strip(",") if fault else "float32"
 
     pairs = np.random.default_rng(dim).normal(size=(50, 2, dim)) * scale
@@ -205,9 +201,9 @@ def test_keys_are_text():
 
 @pytest.mark.parametrize("form", ["json", "msgpack", "msgpack-raw"])
 def test_what_produce_encodes_decodes_again(form):
-    batch, reasons = through([join([encode(text(GOOD), form).value] * 3, form)])
+    batch, reasons = through([join([produced(text(GOOD), form)[0]] * 3, form)])
     assert (reasons, batch.z.tolist()) == ([], [[0.5, -2]] * 3)
-    assert encode(b"{broken", form).value is None
+    assert produced(b"{broken", form)[0] is None
 
 
 @pytest.mark.parametrize("form", ["json", "msgpack", "msgpack-raw"])
@@ -215,7 +211,11 @@ def test_what_produce_encodes_decodes_again(form):
     "record",
     [
         {"x": [1], "near": [2], "far": [3]},
-        {"x": "q", "shown": ["a", 7], "clicked": [1]},
+        {"x": "q", "shown": ["a", "7"], "clicked": [1], "teams": ["base", "learned"]},
+        {"x": "q", "near": ["a", "b"], "far": ["c"]},
+        {"x": "q", "shown": ["a", [1.5]], "page": "p", "time": 1896098400},
+        {"click": "a", "page": "p"},
+        {"x": "q", "item": "a", "page": "p", "position": 3, "clicked": True},
         {"x": {"a": "b", "c": None}, "label": "oak"},
         {"x": [1], "y": [2], "score": -1},
         {"x": [1], "y": [2], "similar": False},
@@ -223,8 +223,8 @@ def test_what_produce_encodes_decodes_again(form):
 )
 def test_produce_encodes_every_kind_with_its_key(record, form):
     keyed = record | {"shop": "north"}
-    assert read(encode(text(keyed), form).value, key="shop") == [record | {"key": b"north"}]
-    value, key = encode(text({"in": keyed}), form, mapping("in", key="shop"))
+    assert read(produced(text(keyed), form)[0], key="shop") == [record | {"key": b"north"}]
+    value, key = produced(text({"in": keyed}), form, record_path="in", key="shop")
     assert (read(value), key) == ([record], b"north")
 
 

@@ -11,11 +11,13 @@ import pytest
 
 from oml.config.settings import Settings
 from oml.errors import SettingsError
+from oml.events.batch import SKIPPED
 from oml.events.decode import Decoder
 from oml.events.layout import Mismatch, lay_out, lay_out_points
-from oml.events.mapping import MAX_SHOWN, Mapping
+from oml.events.mapping import Mapping
+from oml.events.roles import MAX_SHOWN
 from oml.events.table import Table
-from tests.events.reading import LIMIT, in_order, mapping, read, reasons, text
+from tests.events.reading import LIMIT, decode, in_order, mapping, read, reasons, text
 
 PAIR = {"x": [1.5, 2], "y": [3, 4], "d": 5}
 NAMED = {"x": {"lat": 1.5, "lon": 2}, "y": {"lat": 3, "lon": 4}, "d": 5}
@@ -53,9 +55,11 @@ def test_what_is_unambiguous_needs_no_flags(record):
 def test_flat_fields_give_named_features_and_ids_are_not_among_them():
     flat = {"x_lat": 1.5, "X_Lon": 2, "y_lon": 4, "y_lat": 3, "d": 5, "x_id": 1, "y_id": 2}
     assert read(flat) == [NAMED]
-    assert read(flat, ids=True) == [{"x": 1, "y": 2, "d": 5}]
-    assert read({"x_id": 1, "y_id": "b", "d": 5}) == [{"x": 1, "y": "b", "d": 5}]
-    assert read({"a_id": 1, "b_id": 2, "d": 5}, x="a_id", y="b_id") == [{"x": 1, "y": 2, "d": 5}]
+    assert read(flat, ids=True) == [{"x": "1", "y": "2", "d": 5}]
+    assert read({"x_id": 1, "y_id": "b", "d": 5}) == [{"x": "1", "y": "b", "d": 5}]
+    assert read({"a_id": 1, "b_id": 2, "d": 5}, x="a_id", y="b_id") == [
+        {"x": "1", "y": "2", "d": 5}
+    ]
 
 
 @pytest.mark.parametrize("no_d", [{}, {"d": None}, {"d": float("nan")}, {"d": ""}, {"d": "NaN"}])
@@ -70,7 +74,7 @@ def test_a_flag_stands_in_for_a_missing_d(no_d):
     "record",
     [
         {"x": [1], "near": [2], "far": [3]},
-        {"x": "q", "shown": ["a", 7, [1.5]], "clicked": [0, 2]},
+        {"x": "q", "shown": ["a", "7", [1.5]], "clicked": [0, 2]},
         {"x": "q", "shown": ["a"], "clicked": []},
         {"x": [1], "y": [2], "score": -4.5},
         {"x": {"soil": "clay", "wet": True, "mass": None}, "label": "oak"},
@@ -86,16 +90,16 @@ def test_every_kind_of_feedback_reads_as_written(record, dump):
 @pytest.mark.parametrize(
     ("record", "reason", "said"),
     [
-        ({"x": "q", "shown": ["a", "b"], "clicked": [2]}, "out_of_range", "places are 0 to 1"),
-        ({"x": "q", "shown": ["a", "b"], "clicked": ["a"]}, "wrong_type", "counted from 0"),
-        ({"x": "q", "shown": ["a", "b"], "clicked": [True, False]}, "wrong_type", "from 0"),
+        ({"x": "q", "shown": ["a", "b"], "clicked": [2]}, "out_of_range", "positions 0 to 1"),
+        ({"x": "q", "shown": ["a", "b"], "clicked": ["c"]}, "out_of_range", "nor in shown"),
+        ({"x": "q", "shown": ["a", "b"], "clicked": [True]}, "out_of_range", "neither a position"),
         ({"x": "q", "shown": [], "clicked": []}, "wrong_length", "shown is empty"),
         ({"x": "q", "shown": ["a"] * (MAX_SHOWN + 1), "clicked": []}, "too_large", "1000"),
         ({"x": [1], "near": [1]}, "missing_field", "'x', 'near'"),
         ({"x": [1], "label": "NA"}, "no_target", "label"),
         ({"x": [1], "y": [2], "label": 1}, "no_target", "--field similar=label"),
         ({"x": [1], "y": [2], "similar": 2}, "wrong_type", "true or false"),
-        ({"x": 1.5, "y": 2.5, "d": 1}, "wrong_type", "x holds 1.5"),
+        ({"x": 1.5, "y": 2.5, "d": 1}, "wrong_type", "x holds a number"),
         (PAIR | {"x": "[1. 2. ... 9.]"}, "wrong_length", "cut short"),
         (
             PAIR | {"x": {"type": 0, "size": 2, "indices": [1], "values": [2]}},
@@ -103,7 +107,7 @@ def test_every_kind_of_feedback_reads_as_written(record, dump):
             "sparse",
         ),
         (PAIR | {"x": "(2,[0],[3.0])"}, "wrong_type", "sparse"),
-        (PAIR | {"x": "{3,NULL}"}, "wrong_type", "x[1] holds 'NULL'"),
+        (PAIR | {"x": "{3,NULL}"}, "wrong_type", "x[1] holds text"),
         (
             {"ltable_id": 1, "rtable_id": 2, "label": 1},
             "no_target",
@@ -111,7 +115,7 @@ def test_every_kind_of_feedback_reads_as_written(record, dump):
         ),
         ({"anchor": [1], "positive": [1], "negative": [2]}, "missing_field", "near=positive"),
         (PAIR | {"x": {"a": [1]}}, "wrong_type", "the feature 'a' of x"),
-        ({"x0": 1, "x1": "a", "y0": 1, "y1": 1, "d": 1}, "wrong_type", "'x1' holds 'a'"),
+        ({"x0": 1, "x1": "a", "y0": 1, "y1": 1, "d": 1}, "wrong_type", "'x1' holds text"),
         (b"\0\0\0\0\7\2a", "malformed", "--schema-registry"),
     ],
 )
@@ -136,22 +140,22 @@ def test_a_printed_list_is_not_cut_inside_quotes(shown):
 
 @pytest.mark.parametrize(("x", "y"), [("id1", "id2"), ("qid1", "qid2"), ("id_left", "id_right")])
 def test_a_pair_of_ids_is_not_learned_as_coordinates(x, y):
-    assert read({x: 1, y: 2, "d": 5}, x=x, y=y) == [{"x": 1, "y": 2, "d": 5}]
+    assert read({x: 1, y: 2, "d": 5}, x=x, y=y) == [{"x": "1", "y": "2", "d": 5}]
     assert not lay_out([x, y, "d"], {"x": [x], "y": [y]}).spread
 
 
 def test_a_path_into_a_tables_column_may_lead_to_a_vector():
     layout = lay_out(["a", "b", "d"], {"x": ["a.v"], "y": ["b.v"]})
     columns = {"a": [{"v": [1.5, 2]}], "b": [{"v": [3, 4]}], "d": [5]}
-    assert in_order(Decoder(Mapping(), LIMIT).table(Table(layout, columns), 1, {})) == [PAIR]
+    assert in_order(Decoder(Mapping(), LIMIT).decode([b""], Table(layout, columns))) == [PAIR]
 
 
 def test_flags_reach_into_a_captured_change_and_a_deletion_is_skipped():
     flags = mapping("after", x="from.lat,from.lon", y="TO.lat,to.LON", d="cost", key="city")
     changes = [{"after": TRIP}, {"before": TRIP, "after": None}, {"after": json.dumps(TRIP)}]
     changes.append({"schema": {}, "payload": changes[0]})
-    decoded = Decoder(flags, LIMIT).messages(list(map(text, changes)))
-    assert (in_order(decoded), decoded.skipped) == ([NAMED | {"key": b"Oslo"}] * 3, 1)
+    decoded = Decoder(flags, LIMIT).decode(list(map(text, changes)))
+    assert (in_order(decoded), sum(decoded.kind == SKIPPED)) == ([NAMED | {"key": b"Oslo"}] * 3, 1)
 
 
 @pytest.mark.parametrize(
@@ -174,8 +178,8 @@ def test_the_flags_that_a_reject_suggests_work(record):
 @pytest.mark.parametrize("record", [{}, {"x": [1], "y": [2]}, PAIR | {"x": None}, PAIR | {"d": []}])
 def test_a_reject_has_its_key_whatever_else_is_wrong(record):
     for path, holder in (("shop", {"Shop": 7}), ("at.shop", {"at": {"shop": "7"}})):
-        (fault,) = read(record | holder, key=path)
-        assert (bool(fault.reason), fault.key) == (True, b"7")
+        batch = decode(record | holder, key=path)
+        assert (list(batch.faults()), batch.key.tolist()) == ([0], [b"7"])
 
 
 def test_a_misspelled_target_is_not_replaced_by_another():
@@ -245,10 +249,12 @@ def test_bare_points_have_features_and_an_id():
 def test_a_tables_arrays_give_what_its_cells_give(targets):
     columns = {"x_a": np.arange(3.0), "y_a": np.ones(3, np.float32), "k": ["a", 2, None]} | targets
     layout, decoder = lay_out(list(columns), {"key": ["k"]}), Decoder(Mapping(), LIMIT)
-    fast = decoder.table(Table(layout, columns), 3, {})
-    cells = {name: np.array(column, object).tolist() for name, column in columns.items()}
-    assert fast.block
-    assert in_order(fast) == in_order(decoder.table(Table(layout, cells), 3, {}))
+    fast = decoder.decode([b""] * 3, Table(layout, columns))
+    cells = {
+        name: [c if c == c else None for c in np.array(column, object)]
+        for name, column in columns.items()
+    }
+    assert in_order(fast) == in_order(decoder.decode([b""] * 3, Table(layout, cells)))
 
 
 @pytest.mark.parametrize(

@@ -8,19 +8,26 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from oml.events.decode import Decoder
-from tests.events.reading import LIMIT, in_order, mapping, reasons, text
-from tools.fuzz import Fuzzer, careful_decoder
+from tests.events.reading import in_order, mapping, reasons, text
+from tools.fuzz import CountedPatterns, Fuzzer, careful_decoder, decoder_with
 
 PAIR = {"x": [1.5, 2], "y": [3, 4], "d": 5}
 
 
+@pytest.fixture(autouse=True, params=["simdjson", "msgspec"], scope="module")
+def parser(request):
+    with pytest.MonkeyPatch.context() as patch:
+        if request.param == "msgspec":
+            patch.setattr("oml.events.patterns.find_spec", lambda name: None)
+        yield
+
+
 def both(values, **flags):
     """What the messages give, and how many took the fast path."""
-    decoded = Decoder(mapping(**flags), LIMIT).messages(values)
-    found = in_order(decoded)
-    assert found == in_order(careful_decoder(mapping(**flags)).messages(values))
-    return found, len(decoded.block.at) if decoded.block else 0
+    patterns = CountedPatterns(mapping(**flags))
+    found = in_order(decoder_with(patterns).decode(values))
+    assert found == in_order(careful_decoder(mapping(**flags)).decode(values))
+    return found, patterns.count
 
 
 @pytest.mark.parametrize(
@@ -78,7 +85,8 @@ def test_no_byte_in_any_place_is_read_otherwise_than_on_the_careful_path():
 
 
 def test_a_stream_that_simdjson_refuses_is_read_all_the_same():
-    assert both([text(PAIR | {"id": 2**70 + n}) for n in range(20)]) == ([PAIR] * 20, 0)
+    records = [PAIR | {"d": 2**70, "id": 2**70 + n} for n in range(20)]
+    assert both(list(map(text, records)))[0] == [PAIR | {"d": 2**70}] * 20
 
 
 numbers = st.from_regex(

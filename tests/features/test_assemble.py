@@ -8,30 +8,33 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from oml.config.settings import Settings
-from oml.core.kinds import CLICKS, EXACT, LABEL, SCORE, TRIPLET
-from oml.events.event import Event
+from oml.events.clicks import Clicks
 from oml.features.assemble import Assembler
 from oml.records.encoder import MOST_ADDED, Encoder
 from oml.records.encoding import Encoding
+from tests.events.reading import decode
 
 
 def point(**record):
-    return Event(record, (), LABEL, label="a")
+    return {"x": record, "label": "a"}
 
 
 def pair(x, y, d=1.0):
-    return Event(x, (y,), EXACT, d)
+    return {"x": x, "y": y, "d": d}
+
+
+def prepared(assembler, events):
+    return assembler.prepare(Clicks().settle(decode(*events), None))[0]
 
 
 def assembled(events, start=None, cuts=(), **settings):
     """The encoder, a row for each valid event's x, and the faults."""
     assembler = Assembler(Settings(**settings), start)
-    encoder, rows, faults = assembler.first(events[0]), [], {}
+    encoder, rows, faults = assembler.first(prepared(assembler, events[:1])), [], {}
     for begin, end in zip([0, *cuts], [*cuts, len(events)], strict=True):
-        found = {}
-        rows += [
-            row for run in assembler.events(events[begin:end], encoder, found) for row in run.x
-        ]
+        batch = prepared(assembler, events[begin:end])
+        found = batch.faults()
+        rows += [row for run in assembler.feedback(batch, encoder, found) for row in run.x]
         faults |= {begin + index: fault for index, fault in found.items()}
         state = encoder.state()
         sample = {"sample": state.pop("sample")} if "sample" in state else {}
@@ -87,14 +90,14 @@ def test_features_cannot_join_without_end():
     [
         (pair([1.0, 2.0], [1.0]), "wrong_length", "y has 1 features, not 2"),
         (pair([1.0, np.nan], [1.0, 2.0]), "not_finite", "x holds NaN or infinity in feature 1"),
-        (pair([1.0, 2.0], [1e21, 2.0]), "out_of_range", "y has 1e+21 in feature 0"),
+        (pair([1.0, 2.0], [1e21, 2.0]), "out_of_range", "y has too large a number in feature 0"),
         (pair([1.0, 2.0], [1.0, 2.0], -1.0), "negative_target", "call it score"),
-        (pair([1.0, 2.0], [1.0, 2.0], 1e41), "out_of_range", "d is 1e+41"),
+        (pair([1.0, 2.0], [1.0, 2.0], 1e41), "out_of_range", "d is beyond the limit of 1e+40"),
         (pair({"a": 1.0}, [1.0, 2.0]), "wrong_type", "this model takes arrays"),
         (pair("item-1", [1.0, 2.0]), "wrong_type", "ids need --vectors"),
-        (Event([1.0, 2.0], ([1.0, 2.0],), SCORE, np.inf), "not_finite", "score"),
-        (Event([1.0, 2.0], ([1.0, 2.0], [1.0]), TRIPLET, 0, (0,)), "wrong_length", "far has"),
-        (Event([1.0, 2.0], ([1.0, 2.0], [1.0]), CLICKS), "wrong_length", "shown[1] has"),
+        ({"x": [1, 2], "y": [1, 2], "score": np.inf}, "not_finite", "score"),
+        ({"x": [1, 2], "near": [1, 2], "far": [1]}, "wrong_length", "far has"),
+        ({"x": [1, 2], "shown": [[1, 2], [1]], "clicked": []}, "wrong_length", "shown[1] has"),
     ],
 )
 def test_a_bad_event_is_named_and_costs_no_neighbour(event, reason, words):
@@ -109,11 +112,12 @@ def test_every_kind_keeps_its_points_and_only_d_is_squared():
     a, b, c = [1.0], [2.0], [3.0]
     events = [
         pair(a, b, 3.0),
-        Event(a, (b, c), TRIPLET, 0.0, (0,)),
-        Event(b, (a, b, c), CLICKS, 0.0, (0, 2)),
-        Event(c, (a,), SCORE, -3.0),
+        {"x": a, "near": b, "far": c},
+        {"x": b, "shown": [a, b, c], "clicked": [0, 2]},
+        {"x": c, "y": a, "score": -3},
     ]
-    (run,) = Assembler(Settings(plain_distances=True)).events(events, Encoder(1), {})
+    assembler = Assembler(Settings(plain_distances=True))
+    (run,) = assembler.feedback(prepared(assembler, events), Encoder(1), {})
     assert run.others.ravel().tolist() == [2, 2, 3, 1, 2, 3, 1]
     assert (run.value.tolist(), run.starts.tolist()) == ([9, 0, 0, -3], [0, 1, 3, 6, 7])
     assert np.flatnonzero(run.chosen).tolist() == [1, 3, 5]

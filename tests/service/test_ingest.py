@@ -85,7 +85,7 @@ def test_a_reject_has_its_own_bytes_its_place_and_the_key_from_its_field(tmp_pat
         1,
         1,
         "wrong_type",
-        "y[0] holds 'a', not a number",
+        "y[0] holds text, not a number",
         b"south",
         text(bad),
     )

@@ -45,7 +45,7 @@ def _fields(values: list[bytes]) -> None:
 
 
 def _row(title: str, values: list[bytes], *rivals: Callable[[list[bytes]], None]) -> str:
-    runs: list[Any] = [Decoder(Mapping(), 1 << 22).messages, *rivals]
+    runs: list[Any] = [Decoder(Mapping(), 1 << 22).decode, *rivals]
     seconds = np.zeros((_ROUNDS, len(runs)))
     for at in np.ndindex(seconds.shape):
         started = time.process_time()

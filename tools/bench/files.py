@@ -114,10 +114,7 @@ def read(path: Path) -> None:
         source.resume(WHOLE, {})
         while not source.finished:
             for chunk in source.poll(0):
-                if chunk.table:
-                    decoder.table(chunk.table, len(chunk.values), chunk.faults)
-                else:
-                    decoder.messages(chunk.values, chunk.faults)
+                decoder.decode(chunk.values, chunk.table, chunk.faults)
 
 
 def _bare_loop(path: Path) -> None:

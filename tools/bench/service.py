@@ -18,7 +18,9 @@ import numpy as np
 import psutil
 from confluent_kafka import Consumer, Producer, TopicPartition
 
-from oml.events.encode import encode, join
+from oml.config.settings import Settings
+from oml.events.decode import Decoder
+from oml.events.serialize import join, serialize
 from tools.harness import OML, BrokerProcess, Instance
 
 KEYS = 1000
@@ -205,7 +207,8 @@ def formats(bench: Bench) -> str:
     spoiled = values.copy()
     spoiled[::200] = [value[:-9] for value in values[::200]]
     spoiled[100::200] = [value.replace(b".", b"..", 1) for value in values[100::200]]
-    raw = [encode(value, "msgpack-raw").value or b"" for value in values]
+    batch = (decoder := Decoder.from_settings(Settings(), file=True)).decode(values)
+    raw = [message or b"" for message in serialize(batch, "msgpack-raw", decoder.mapping)]
     lists = [join(raw[at : at + 100], "msgpack-raw") for at in range(0, len(raw), 100)]
 
     def run(messages: list[bytes], sent: int, learned: int, *flags: str) -> Callable[[], Run]:

@@ -16,8 +16,7 @@ import numpy as np
 
 from oml.events import values
 from oml.events.layout import Path
-from oml.events.mapping import at_path
-from oml.events.table import Column, Table
+from oml.events.table import Column, Table, at_path
 from oml.events.wire import ERRORS, JSON
 from oml.sources.files.reading import RECORD
 from oml.sources.files.rows import JsonOfRows, Rows, as_json

@@ -49,7 +49,7 @@ def _rows(frame: Any, numbered: bool, reading: Reading) -> list[Row] | None:
     first, *others = frame.values()
     if not all(isinstance(each, dict) and each.keys() == first.keys() for each in (first, *others)):
         return None
-    if not numbered and not isinstance(reading.mapping.event(frame), Fault):
+    if not numbered and not reading.mapping.read([frame]).faults():
         return None  # One event, whose points have named features.
     by_index = list(frame.values())
     by_columns = [{name: column[index] for name, column in frame.items()} for index in first]

@@ -13,11 +13,11 @@ import numpy as np
 from oml.config.settings import Settings
 from oml.errors import InputError, OmlError
 from oml.events import values
-from oml.events.event import Point
 from oml.events.faults import Reject
 from oml.events.layout import Layout, Mismatch, lay_out_points
-from oml.events.mapping import read_point
+from oml.events.roles import read_x
 from oml.events.table import Table
+from oml.events.values import Point
 from oml.extras import import_extra
 from oml.sources.files.forms import read_rows
 from oml.sources.files.reading import Reading
@@ -77,7 +77,11 @@ class _Reader:
                 record, layout = (
                     (table.record(at), table.layout) if table else self._json(batch, at)
                 )
-                points.append(read_point(record, layout, "x", self._reading.mapping.raw))
+                row = Table(layout, {name: [cell] for name, cell in record.items()})
+                x, faults = read_x(row, self._reading.mapping.raw)
+                for fault in faults.values():
+                    raise Reject(fault.reason, fault.detail)
+                points += x.tolist()
             except (Reject, Mismatch) as error:
                 raise self._reading.error(f"{batch.unit} {offset}: {error.args[-1]}") from None
             names.append(record[layout.roles["id"][0][0]] if "id" in layout.roles else None)

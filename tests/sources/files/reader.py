@@ -4,13 +4,12 @@ import json
 from contextlib import closing
 from dataclasses import dataclass, field
 
-import numpy as np
-
 from oml.config.settings import Settings
 from oml.errors import InputError
-from oml.events.encode import record_of
-from oml.events.faults import Fault
-from oml.events.mapping import read_event
+from oml.events.clicks import Clicks
+from oml.events.decode import Decoder
+from oml.events.mapping import Mapping
+from oml.events.serialize import records_of
 from oml.sources.chunk import WHOLE
 from oml.sources.files import FileSource
 
@@ -37,15 +36,18 @@ class Result:
         self.keys.append(key)
 
     def add(self, chunk):
+        if chunk.table:
+            batch = Decoder(Mapping(), 0).decode(chunk.values, chunk.table, chunk.faults)
+            batch = Clicks().settle(batch, None)
+            rows, faults, keys = records_of(batch), batch.faults(), batch.column("key")
         for index, (offset, value) in enumerate(zip(chunk.offsets, chunk.values, strict=True)):
             if index in chunk.faults:
                 self.faults.append((offset, *chunk.faults[index], value))
             elif value and chunk.table:
-                row = read_event(chunk.table.record(index), chunk.table.layout, np.dtype("<f4"))
-                if isinstance(row, Fault):
-                    self.faults.append((offset, row.reason, row.detail, value))
-                else:
-                    self._keep(json.dumps(record_of(row), default=list), offset, row.key)
+                if fault := faults.get(index):
+                    self.faults.append((offset, fault.reason, fault.detail, value))
+                elif rows[index]:
+                    self._keep(json.dumps(rows[index]), offset, keys[index])
             elif value:
                 self._keep(value, offset, None)
         if chunk.position is not None:

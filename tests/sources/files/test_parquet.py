@@ -44,7 +44,7 @@ def test_lists_go_straight_to_arrays(save, column):
     path = save({**points, "d": [each["d"] for each in wanted]}, row_group_size=3)
     result = read(path)
     assert (result.events, result.offsets) == (wanted, [1, 2, 3, 4, 5])
-    assert chunks(path)[0].table.rows(np.arange(3))[0].x.tolist() == [[0, 0.5], [1, 0.5], [2, 0.5]]
+    assert chunks(path)[0].table.role("x").tolist() == [[0, 0.5], [1, 0.5], [2, 0.5]]
 
 
 def test_text_may_hold_a_vector(save):
@@ -110,7 +110,7 @@ def test_rows_whose_target_is_in_a_struct_are_learned_once(save):
 
 def test_pages_of_ids_and_paths_into_structs(save):
     page = {"x": 7, "shown": [2**60 + 1, 4], "clicked": [1]}
-    assert read(save([page])).events == [page]
+    assert read(save([page])).events == [page | {"x": "7", "shown": [str(2**60 + 1), "4"]}]
     trip = {"a": {"lat": 1.0, "lon": 2.0}, "b": {"lat": 3.0, "lon": 4.0}, "km": 5}
     result = read(save([trip]), field=("x=a.lat,a.lon", "y=b.lat,b.lon", "d=km"))
     assert result.events == [{"x": trip["a"], "y": trip["b"], "d": 5}]
