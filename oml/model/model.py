@@ -15,7 +15,6 @@ from oml.core.online.scores import BASELINE, PREDICTED, TARGET
 from oml.core.protocol import PairScores, RankScores
 from oml.core.refit.job import RefitJob, RefitOutcome, RefitResult
 from oml.core.regret.job import Regret, RegretJob, RegretResult
-from oml.features.encoder import Encoder
 from oml.migrations.model import STEPS
 from oml.migrations.runner import upgraded
 from oml.model.health import Health
@@ -23,6 +22,7 @@ from oml.model.options import ModelOptions
 from oml.model.refits import Refits
 from oml.model.totals import Totals
 from oml.model.view import ModelView
+from oml.records.encoder import Encoder
 
 _RECOUNT = 1.125  # a model's bytes are counted again when its events have grown by this factor
 

@@ -7,9 +7,9 @@ from oml.core.metric import Metric
 from oml.core.protocol import Stats
 from oml.core.regret.job import Regret
 from oml.core.verdict import Verdict
-from oml.features.encoding import Encoding
 from oml.model.health import HealthView
 from oml.model.recent import Recent
+from oml.records.encoding import Encoding
 
 
 @dataclass(frozen=True, eq=False)

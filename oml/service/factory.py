@@ -7,10 +7,10 @@ from oml.config.declare import MEGABYTE
 from oml.config.settings import Settings
 from oml.errors import OmlError, SettingsError, StateError
 from oml.export.load import load
-from oml.features.encoder import Encoder
-from oml.features.encoding import Encoding
 from oml.model.model import Model
 from oml.model.options import ModelOptions
+from oml.records.encoder import Encoder
+from oml.records.encoding import Encoding
 from oml.storage.shard import Origin, ShardState
 
 log = logging.getLogger(__name__)

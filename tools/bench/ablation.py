@@ -17,7 +17,8 @@ import numpy as np
 from llvmlite import ir
 from numba import njit, types
 
-from oml.core.native.simd import intrinsic, kernel
+from oml.core.native.intrinsics import intrinsic
+from oml.core.native.jit import Deferred, kernel
 from oml.core.online import learner, priors, update
 from oml.core.online.auto import (
     averaging,
@@ -86,7 +87,11 @@ def install_switches() -> None:
     """Call before anything is learned. The loop with switches never reaches the cache."""
     for place, (module, name, stand_in) in enumerate(KERNELS.values()):
         setattr(module, name, _switch(place, getattr(module, name), kernel(stand_in)))
-    patch.object(update, "cached_jit", njit).start()
+    patch.object(update, "cached_jit", _uncached).start()
+
+
+def _uncached(signature: Any, **options: Any) -> Callable[[Any], Deferred]:
+    return lambda function: Deferred(lambda: njit(signature, **options)(function))
 
 
 def loss_without(mechanism: str | None, stream: streams.Stream) -> float:

@@ -1,5 +1,6 @@
-"""Numba's compiler, with a cache that follows every source of the compiled code.
+"""Numba's compiler, loaded at the first call, with a cache that follows every source.
 
+Code that only reads a model imports the kernels and never calls them, so it loads no compiler.
 Numba itself notices a change only in the file of the function that it caches, though the machine
 code also holds the functions and constants that this file imports.
 """
@@ -9,28 +10,96 @@ import hashlib
 from collections.abc import Callable, Iterator
 from functools import cache
 from pathlib import Path
-from typing import Any
+from threading import Lock
+from typing import Any, TypeVar
 
-from numba import njit
+# Kernels allocate nothing, so they do without reference counts, which are costly in small loops.
+OPTIONS: dict[str, Any] = {
+    "nogil": True,
+    "error_model": "numpy",
+    "_nrt": False,
+    "no_cfunc_wrapper": True,
+}
+F = TypeVar("F", bound=Callable[..., Any])
+
+_lock = Lock()
+_unregistered: list[tuple[Any, dict[str, Any]]] = []
+
+
+class Deferred:
+    """Stands for an object of Numba's, in Python and in compiled code, and makes it when needed."""
+
+    def __init__(self, make: Callable[[], Any]) -> None:
+        self._make = make
+        self._made: Any = None
+
+    @property
+    def made(self) -> Any:
+        """Two threads may each make one. A lock here could deadlock with the compiler's own."""
+        if self._made is None:
+            _register()
+            self._made = self._make()
+        return self._made
+
+    def __call__(self, *arguments: Any, **named: Any) -> Any:
+        return (self._made or self.made)(*arguments, **named)
+
+    @property
+    def _numba_type_(self) -> Any:
+        from numba.core.registry import cpu_target
+
+        made, context = self.made, cpu_target.typing_context
+        context.refresh()
+        return context.resolve_value_type(made)
+
+
+def kernel(function: F) -> F:
+    """Compile a function into the compiled functions that call it."""
+    _unregistered.append((function, OPTIONS | {"forceinline": True}))
+    return function
+
+
+def outlined(function: F) -> F:
+    """Like `kernel`, but compiled once: for a long loop with several callers."""
+    _unregistered.append((function, OPTIONS))
+    return function
+
+
+def allocating(function: F) -> F:
+    """Like `outlined`, for a function that makes arrays."""
+    _unregistered.append((function, {"nogil": True}))
+    return function
 
 
 def cached_jit(signature: Any = None, **options: Any) -> Callable[[Any], Any]:
-    """`njit` with a cache. With nowhere to write one, each process compiles for itself."""
+    """`njit` with a cache, and without the interpreter's lock."""
     options["nogil"] = True
+    return lambda function: Deferred(lambda: _compiled(function, signature, options))
 
-    def decorate(function: Any) -> Any:
-        try:
-            compiled: Any = njit(cache=True, **options)(function)
-            key = _cache_key(Path(function.__code__.co_filename), function.__module__)
-            compiled._cache._cache_file._source_stamp = key
-            if signature is not None:
-                compiled.compile(signature)
-                compiled.disable_compile()
-        except (RuntimeError, OSError):
-            return njit(signature, **options)(function)
-        return compiled
 
-    return decorate
+def _register() -> None:
+    from numba.extending import register_jitable
+
+    with _lock:
+        while _unregistered:
+            function, options = _unregistered.pop()
+            register_jitable(**options)(function)
+
+
+def _compiled(function: Any, signature: Any, options: dict[str, Any]) -> Any:
+    """With nowhere to write a cache, each process compiles for itself."""
+    from numba import njit
+
+    try:
+        compiled: Any = njit(cache=True, **options)(function)
+        key = _cache_key(Path(function.__code__.co_filename), function.__module__)
+        compiled._cache._cache_file._source_stamp = key
+        if signature is not None:
+            compiled.compile(signature)
+            compiled.disable_compile()
+    except (RuntimeError, OSError):
+        return njit(signature, **options)(function)
+    return compiled
 
 
 @cache
@@ -41,6 +110,7 @@ def _cache_key(path: Path, module: str) -> bytes:
     while waiting:
         found |= waiting
         waiting = {each for source in waiting for each in _imports(source, root)} - found
+    found.add(Path(__file__).with_name("intrinsics.py"))  # which is imported when first used
     return hashlib.sha256(b"".join(each.read_bytes() for each in sorted(found))).digest()
 
 

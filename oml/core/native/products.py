@@ -13,7 +13,6 @@ import numpy as np
 
 from oml.core.native.simd import (
     LANES,
-    TILE,
     fma,
     item,
     kernel,
@@ -21,6 +20,7 @@ from oml.core.native.simd import (
     load_tile,
     outlined,
     store,
+    tile,
     total,
     transpose,
     zeros,
@@ -73,10 +73,10 @@ def set_product(c: np.ndarray, a: np.ndarray, b: np.ndarray, depth: int) -> None
 @outlined
 def add_product(c: np.ndarray, a: np.ndarray, b: np.ndarray, depth: int) -> None:
     """c += a[:, :depth] @ b[:depth]. c has whole fours of rows and whole lanes."""
-    tiled, zero = c.shape[1] - c.shape[1] % TILE, np.intp(0)
+    tiled, zero = c.shape[1] - c.shape[1] % tile(), np.intp(0)
     ks = (zero, depth)
     for i in range(0, len(c), 4):
-        for j in range(0, tiled, TILE):
+        for j in range(0, tiled, tile()):
             _four_rows(load_tile, c, a, b, (i, j), ks, (zero, j))
         for j in range(tiled, c.shape[1], LANES):
             _four_rows(load, c, a, b, (i, j), ks, (zero, j))
@@ -92,7 +92,7 @@ def add_square(
     """
     (first, last), (top, left), (b_top, b_left) = rows, place, corner
     fours = last - (last - first) % 4
-    for shift in range(0, DEPTH, TILE):
+    for shift in range(0, DEPTH, tile()):
         j, b_at = left + shift, (b_top, b_left + shift)
         for i in range(first, fours, 4):
             _four_rows(load_tile, c, a, b, (i, j), (top, top + DEPTH), b_at)
@@ -136,7 +136,7 @@ def multiply_for_forms(c: np.ndarray, u: np.ndarray, m: np.ndarray, rows: Span) 
     _clear(c, rows)
     for top in range(0, len(m), DEPTH):
         for i in range(rows[0], rows[1]):
-            for j in range(top, top + DEPTH, TILE):
+            for j in range(top, top + DEPTH, tile()):
                 store(c, i, j, fma(2.0, load_tile(c, i, j), 0.0))
         for left in range(top, len(m), DEPTH):
             add_square(c, u, m, rows, (top, left), (top, left))

@@ -1,50 +1,24 @@
-"""How the online kernels are compiled, and the SIMD vector that they compute with.
+"""The SIMD vector that the kernels compute with.
 
 Numba's own vectoriser does little for loops of 8 or 32 steps, and BLAS sums in an order that
 depends on the number of rows. With explicit vectors the order of every sum is fixed, so results
 do not depend on how a stream is cut into batches. LLVM maps the vectors to the machine's registers.
 """
 
-from collections.abc import Callable
-from typing import Any, TypeVar
+from importlib import import_module
+from typing import Any
 
-import numba
 import numpy as np
-from llvmlite import binding, ir
-from numba import types
-from numba.core import cgutils
-from numba.extending import models, register_model
+
+from oml.core.native.jit import OPTIONS, Deferred, allocating, kernel, outlined
+
+__all__ = ["OPTIONS", "kernel", "outlined"]
 
 LANES = 8
 """Every row is padded with zeros to a multiple of this."""
-_FEATURES = getattr(numba.config, "CPU_FEATURES", None)
-if _FEATURES is None:
-    _FEATURES = binding.get_host_cpu_features().flatten()
-TILE = 32 if "+avx512f" in _FEATURES else 8
-"""Four vectors of this width fit in the registers. It changes the speed, never the result."""
-
-# Kernels allocate nothing, so they do without reference counts, which are costly in small loops.
-OPTIONS: dict[str, Any] = {
-    "nogil": True,
-    "error_model": "numpy",
-    "_nrt": False,
-    "no_cfunc_wrapper": True,
-}
-intrinsic: Callable[[Any], Any] = numba.extending.intrinsic
-F = TypeVar("F", bound=Callable[..., Any])
 
 
-def kernel(function: F) -> F:
-    """Compile a function into the compiled functions that call it."""
-    return numba.extending.register_jitable(forceinline=True, **OPTIONS)(function)
-
-
-def outlined(function: F) -> F:
-    """Like `kernel`, but compiled once: for a long loop with several callers."""
-    return numba.extending.register_jitable(**OPTIONS)(function)
-
-
-@numba.extending.register_jitable
+@allocating
 def aligned_zeros(*shape: int) -> np.ndarray:
     """A float64 array that starts on a cache line, so that no vector straddles two."""
     size = np.array(shape).prod()
@@ -53,130 +27,25 @@ def aligned_zeros(*shape: int) -> np.ndarray:
     return memory[start : start + size].reshape(shape)
 
 
-class Vector(types.Type):
-    """The Numba type of `width` float64 values that are held in registers."""
-
-    def __init__(self, width: int) -> None:
-        self.width = width
-        self.llvm = ir.VectorType(ir.DoubleType(), width)
-        super().__init__(f"Vector({width})")
+def _intrinsic(name: str) -> Any:
+    return Deferred(lambda: getattr(import_module("oml.core.native.intrinsics"), name))
 
 
-@register_model(Vector)
-class _VectorModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, vector: Vector) -> None:
-        super().__init__(manager, vector, vector.llvm)
-
-
-def _address(context: Any, builder: Any, kind: Any, arguments: Any) -> Any:
-    array = context.make_array(kind)(context, builder, arguments[0])
-    return cgutils.get_item_pointer(context, builder, kind, array, arguments[1:3])
-
-
-def _loader(vector: Vector) -> Any:
-    @intrinsic
-    def load(_: Any, array: Any, i: Any, j: Any) -> Any:
-        def build(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-            address = _address(context, builder, array, arguments)
-            return builder.load(builder.bitcast(address, vector.llvm.as_pointer()), align=8)
-
-        return vector(array, types.intp, types.intp), build
-
-    return load
-
-
-load = _loader(Vector(LANES))
+load = _intrinsic("load")
 """load(array, i, j) is array[i, j : j + LANES]. Nothing checks the bounds."""
-load_tile = _loader(Vector(TILE))
-"""load_tile(array, i, j) is array[i, j : j + TILE]."""
-
-
-@intrinsic
-def zeros(_: Any) -> Any:
-    """LANES zeros."""
-    vector = Vector(LANES)
-    return vector(), lambda *_: vector.llvm([0.0] * LANES)
-
-
-@intrinsic
-def item(_: Any, array: Any, i: Any, j: Any) -> Any:
-    """array[i, j], without the test for a negative index."""
-
-    def build(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        return builder.load(_address(context, builder, array, arguments))
-
-    return types.float64(array, types.intp, types.intp), build
-
-
-@intrinsic
-def store(_: Any, array: Any, i: Any, j: Any, vector: Vector) -> Any:
-    """array[i, j : j + width] = vector."""
-
-    def build(context: Any, builder: Any, _: Any, arguments: Any) -> None:
-        address = _address(context, builder, array, arguments)
-        builder.store(arguments[3], builder.bitcast(address, vector.llvm.as_pointer()), align=8)
-
-    return types.void(array, types.intp, types.intp, vector), build
-
-
-@intrinsic
-def fma(_: Any, a: Any, b: Vector, c: Any) -> Any:
-    """a·b + c in each lane, where a and c are vectors or floats."""
-
-    def build(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        name = f"llvm.fmuladd.v{b.width}f64"
-        function = ir.FunctionType(b.llvm, [b.llvm] * 3)
-        operands = [_spread(builder, value, b) for value in arguments]
-        return builder.call(
-            cgutils.get_or_insert_function(builder.module, function, name), operands
-        )
-
-    return b(a, b, c), build
-
-
-@intrinsic
-def total(_: Any, vector: Vector) -> Any:
-    """The sum of the lanes, by halving."""
-
-    def build(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        value = arguments[0]
-        while half := value.type.count // 2:
-            low = builder.shuffle_vector(value, value, _lanes(range(half)))
-            high = builder.shuffle_vector(value, value, _lanes(range(half, 2 * half)))
-            value = builder.fadd(low, high)
-        return builder.extract_element(value, ir.IntType(32)(0))
-
-    return types.float64(vector), build
-
-
-@intrinsic
-def transpose(_: Any, target: Any, i: Any, j: Any, source: Any, k: Any, m: Any) -> Any:
-    """target[i : i + LANES, j : j + LANES] = source[k : k + LANES, m : m + LANES].T."""
-
-    def build(context: Any, builder: Any, _: Any, arguments: Any) -> None:
-        def rows(kind: Any, array: Any, top: Any, left: Any) -> Any:
-            for row in range(LANES):
-                place = array, builder.add(top, top.type(row)), left
-                address = _address(context, builder, kind, place)
-                yield builder.bitcast(address, Vector(LANES).llvm.as_pointer())
-
-        square = [builder.load(row, align=8) for row in rows(source, *arguments[3:])]
-        evens, odds = (_lanes(range(start, 2 * LANES, 2)) for start in (0, 1))
-        for _ in range(LANES.bit_length() - 1):  # each round rotates an entry's index by one bit
-            pairs = list(zip(square[::2], square[1::2], strict=True))
-            square = [builder.shuffle_vector(*two, part) for part in (evens, odds) for two in pairs]
-        for value, row in zip(square, rows(target, *arguments[:3]), strict=True):
-            builder.store(value, row, align=8)
-
-    return types.void(target, types.intp, types.intp, source, types.intp, types.intp), build
-
-
-def _lanes(indices: Any) -> Any:
-    return ir.VectorType(ir.IntType(32), len(indices))(list(indices))
-
-
-def _spread(builder: Any, value: Any, vector: Vector) -> Any:
-    if value.type == vector.llvm:
-        return value
-    first = builder.insert_element(vector.llvm(None), value, ir.IntType(32)(0))
-    return builder.shuffle_vector(first, first, _lanes([0] * vector.width))
+tile = _intrinsic("tile")
+"""tile() is a width of which four vectors fit in the registers. It never changes a result."""
+load_tile = _intrinsic("load_tile")
+"""load_tile(array, i, j) is array[i, j : j + tile()]."""
+zeros = _intrinsic("zeros")
+"""zeros() is LANES zeros."""
+item = _intrinsic("item")
+"""item(array, i, j) is array[i, j], without the test for a negative index."""
+store = _intrinsic("store")
+"""store(array, i, j, vector) sets array[i, j : j + width]."""
+fma = _intrinsic("fma")
+"""fma(a, b, c) is a·b + c in each lane, where a and c are vectors or floats."""
+total = _intrinsic("total")
+"""total(vector) is the sum of the lanes, by halving."""
+transpose = _intrinsic("transpose")
+"""transpose(target, i, j, source, k, m) transposes a square of LANES from (k, m) to (i, j)."""

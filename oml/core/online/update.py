@@ -12,9 +12,7 @@ from functools import cache
 from math import sqrt
 from typing import Any
 
-import numba
 import numpy as np
-from numba import types
 
 from oml.core.native.jit import cached_jit
 from oml.core.native.products import (
@@ -30,7 +28,6 @@ from oml.core.native.products import (
 from oml.core.native.simd import (
     LANES,
     OPTIONS,
-    TILE,
     fma,
     item,
     kernel,
@@ -38,6 +35,7 @@ from oml.core.native.simd import (
     load_tile,
     outlined,
     store,
+    tile,
     zeros,
 )
 from oml.core.online import paper
@@ -91,7 +89,7 @@ def _catch_up(
     """Correct v[row] = Mu for the steps that wait in the rows above it."""
     for step in range(row):
         overlaps[0, step] = signs[step] * dot(v, step, u, row)
-    for j in range(0, v.shape[1] - LANES, TILE):
+    for j in range(0, v.shape[1] - LANES, tile()):
         corrected = load_tile(v, row, j)
         for step in range(row):
             corrected = fma(item(overlaps, 0, step), load_tile(v, step, j), corrected)
@@ -252,11 +250,12 @@ def _run(
 @cache
 def compiled_loop() -> Callable[..., int]:
     """The loop, loaded from Numba's cache or compiled. A negative result means a chore is due."""
+    from numba import from_dtype, types
 
     def array(ndim: int, item: Any = types.float64, readonly: bool = False) -> Any:
         return types.Array(item, ndim, "C", readonly=readonly)
 
     events = (array(2, readonly=True), array(1, readonly=True), array(1, types.int8, True))
-    state = (array(1, numba.from_dtype(SCALARS)), array(3), array(2), array(3), array(1), array(2))
+    state = (array(1, from_dtype(SCALARS)), array(3), array(2), array(3), array(1), array(2))
     signature = types.intp(*events, array(2), types.intp, types.intp, *state)
-    return cached_jit(signature, **OPTIONS)(_run)
+    return cached_jit(signature, **OPTIONS)(_run).made

@@ -2,7 +2,6 @@
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.spatial.distance import pdist
 
 from oml.core.arrays import Floats
 from oml.core.itml.constraints import squared_norms
@@ -65,6 +64,8 @@ def percentile_bounds(points: Floats) -> tuple[float, float]:
 
     The paper prints them the other way round, but problem 3.3 needs u < ℓ.
     """
+    from scipy.spatial.distance import pdist  # slow to import, and reading a model needs none
+
     if len(points) <= ALL_PAIRS_UP_TO:
         distances = pdist(points, "sqeuclidean")
     else:

@@ -35,7 +35,9 @@ def eager(x):
 }
 SCRIPT = """
 from sample.cached import eager, lazy
-print(lazy(10), eager(10), "cached" if lazy.stats.cache_hits and eager.stats.cache_hits else "new")
+assert "numba" not in __import__("sys").modules
+print(lazy(10), eager(10), end=" ")
+print("cached" if lazy.made.stats.cache_hits and eager.made.stats.cache_hits else "new")
 """
 
 
