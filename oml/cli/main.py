@@ -31,6 +31,9 @@ log = logging.getLogger(__name__)
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 
+_CATALOGUE = VECTORS, "field", "vector_type", "brokers", "kafka_options", SECURITY
+_RECORDS = "record_path", "field", "shape", "clicked_as"
+
 Directory = Annotated[
     str, typer.Argument(metavar="STATE", help="A directory, or s3://, gs:// or az://BUCKET/PREFIX.")
 ]
@@ -104,7 +107,7 @@ def run(settings: Settings) -> None:
 
 
 @app.command()
-@takes_settings(EVENTS, VECTORS, FILES, LEARNING, STATE, HTTP, LOGS)
+@takes_settings(EVENTS, *_CATALOGUE, FILES, LEARNING, STATE, HTTP, LOGS)
 def replay(file: File, settings: Settings) -> None:
     """Learn from a file. Needs --state. A second replay learns only what was added."""
     from oml.cli.replay import replay_file
@@ -113,9 +116,7 @@ def replay(file: File, settings: Settings) -> None:
 
 
 @app.command()
-@takes_settings(
-    KAFKA, SECURITY, FILES, "record_path", "field", "vectors", "max_message_bytes", LOGS
-)
+@takes_settings(KAFKA, SECURITY, FILES, *_RECORDS, "vectors", "max_message_bytes", LOGS)
 def produce(
     file: File,
     settings: Settings,
@@ -137,7 +138,7 @@ def produce(
 
 
 @app.command()
-@takes_settings("listen", "api_token_file", VECTORS, "field", LOGS)
+@takes_settings("listen", "api_token_file", *_CATALOGUE, LOGS)
 def serve(directory: Directory, settings: Settings) -> None:
     """Answer queries and show the status page from a saved state, without learning."""
     from oml.cli.serve import serve_saved
@@ -175,7 +176,7 @@ def export(
 
 
 @app.command()
-@takes_settings(FILES, VECTORS, "record_path", "field", "max_message_bytes", LOGS)
+@takes_settings(FILES, *_CATALOGUE, *_RECORDS, "join_seconds", "max_message_bytes", LOGS)
 def evaluate(
     directory: Directory,
     file: File,
@@ -190,11 +191,14 @@ def evaluate(
 
 
 @app.command()
-@takes_settings("x_columns", "ignore_columns", "delimiter", "decimal", "encoding", LOGS)
+@takes_settings(
+    "field", "x_columns", "ignore_columns", "columns", "delimiter", "decimal", "encoding", LOGS
+)
 def transform(
     source: Annotated[str, typer.Argument(metavar="STATE", help="A state, or an export.")],
     file: Annotated[
-        str, typer.Argument(metavar="FILE", help="Points: .npz, .npy, a table or JSON Lines.")
+        str,
+        typer.Argument(metavar="FILE", help="Points: .npz, .npy, a table, JSON Lines or a folder."),
     ],
     settings: Settings,
     out: Annotated[

@@ -1,7 +1,6 @@
 """`oml transform`: a file of points, mapped for a Euclidean index."""
 
 import tempfile
-from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,18 +8,12 @@ import numpy as np
 
 from oml.cli.export import writing
 from oml.config.settings import Settings
-from oml.errors import InputError
 from oml.export.load import load
 from oml.export.saved import SavedMetric
 from oml.export.vector_files import writer_for
-from oml.sources.files import read_points
-from oml.sources.files.points import explained, read_arrays
+from oml.records.table import Records
+from oml.sources.files.points import FilePoints, read_points
 from oml.storage.durable import replacing
-
-_BATCH_ROWS = 4096
-
-Batch = tuple[Sequence[Any] | None, Any, str, Sequence[int]]
-"""Ids if the file has any, points, and what to call each point's place in a message."""
 
 
 def transform_file(source: str, file: str, settings: Settings, model: str, out: Path) -> None:
@@ -28,50 +21,26 @@ def transform_file(source: str, file: str, settings: Settings, model: str, out: 
     ids: list[Any] = []
     # The result waits on disk, so that no more than a batch of it is ever in memory.
     with writing(out), replacing(out) as target, tempfile.TemporaryFile(dir=out.parent) as mapped:
-        for names, points, origin, places in _batches(file, settings):
-            rows = _encoded(metric, points, origin, places)
-            mapped.write(metric.transform(rows - metric.centre).astype(np.float32).tobytes())
-            ids += range(len(ids), len(ids) + len(rows)) if names is None else names
-        if not ids:
-            raise InputError(f"{file!r} holds no points.")
+        for points in read_points(Path(file), settings, named=bool(metric.features)):
+            vectors = metric.transform(_encoded(metric, points) - metric.centre)
+            mapped.write(vectors.astype(np.float32).tobytes())
+            ids += points.ids or ()
         mapped.flush()
-        write(target, ids, np.memmap(mapped, np.float32, "r", shape=(len(ids), metric.dim)))
+        write(target, ids, np.memmap(mapped, np.float32, "r").reshape(len(ids), -1))
     print(
-        f"Wrote {len(ids):,} vectors of {metric.dim} features to {out}, by model {metric.name!r} "
-        f"at version {metric.version:,}.\n"
+        f"Wrote {len(ids):,} vectors of {vectors.shape[1]} features to {out}, by model "
+        f"{metric.name!r} at version {metric.version:,}.\n"
         "Search them by Euclidean distance, with queries mapped by the same version."
     )
 
 
-def _batches(file: str, settings: Settings) -> Iterator[Batch]:
-    if Path(file).suffix.lower() not in (".npy", ".npz"):
-        for each in read_points(file, settings):
-            points = each.points
-            if isinstance(points, np.ndarray) and each.names:
-                points = [dict(zip(each.names, row, strict=True)) for row in points.tolist()]
-            yield each.ids, points, each.origin, each.offsets
-        return
-    with explained(Path(file)):
-        ids, vectors = read_arrays(Path(file))
-        if vectors.ndim != 2 or len(ids) != len(vectors):
-            raise ValueError(f"it has {len(ids):,} ids and vectors of shape {vectors.shape}")
-    for start in range(0, len(vectors), _BATCH_ROWS):
-        rows = range(start, min(start + _BATCH_ROWS, len(vectors)))
-        some = np.asarray(ids[start : rows.stop]).tolist()
-        yield some, vectors[start : rows.stop], f"{file!r} row", rows
-
-
-def _encoded(metric: SavedMetric, points: Any, origin: str, places: Sequence[int]) -> np.ndarray:
-    try:
-        return metric.encode(points)
-    except ValueError:
-        pass  # one by one, to name the place
-    rows = []
-    for point, place in zip(points, places, strict=True):
-        if isinstance(point, dict) and not metric.features:
-            point = list(point.values())  # a model without names goes by the columns' order
-        try:
-            rows.append(metric.encode(point))
-        except ValueError as error:
-            raise InputError(f"{origin} {place}: {error}.") from None
-    return np.array(rows)
+def _encoded(metric: SavedMetric, points: FilePoints) -> np.ndarray:
+    if isinstance(rows := points.values, Records):
+        rows, misfits = metric.encoding.encode(rows, strict=False)
+        if misfits:
+            raise points.error(at := min(misfits), f"it {misfits[at]}")
+    if rows.shape[1] != metric.dim:
+        raise points.error(0, f"it has {rows.shape[1]} features, but the model has {metric.dim}")
+    if not (is_finite := np.isfinite(rows).all(axis=1)).all():
+        raise points.error(int(is_finite.argmin()), "it holds NaN or infinity")
+    return rows

@@ -8,6 +8,7 @@ from msgspec import Meta
 from oml.config.declare import (
     EVENTS,
     MEGABYTE,
+    Amount,
     Count,
     Group,
     Names,
@@ -19,9 +20,10 @@ from oml.errors import SettingsError
 
 POINTS = ("x", "y", "near", "far")
 TARGETS = ("d", "d_t", "similar", "score")
+_OF_VECTORS = ("id", "vector")
 ROLES = (
     *(*POINTS, "d", "similar", "score", "shown", "clicked", "label", "key"),
-    *("page", "click", "time", "teams", "item", "position"),
+    *("page", "click", "time", "teams", "item", "position", *_OF_VECTORS),
 )
 _ROLES = ", ".join(ROLES)
 
@@ -45,6 +47,10 @@ class EventSettings(Group):
         EVENTS, (), f"The fields for a role, such as x=from.lat,from.lon. Roles: {_ROLES}.")
     clicked_as: Literal["positions", "positions-from-1", "ids", "mask"] | None = setting(
         EVENTS, None, "What clicked holds. Default: what the pages show, with positions from 0.")
+    shape: Literal["ubi", "metarank"] | None = setting(
+        EVENTS, None, "Records are those of User Behavior Insights, or Metarank's events.")
+    join_seconds: Amount = setting(
+        EVENTS, 120.0, "How long a page waits for its clicks, in the events' own time.")
     vector_type: Literal["float16", "float32", "float64"] | None = setting(
         EVENTS, None, "The numbers in a vector of raw bytes. Default: float32.")
     allow_feature_changes: bool = setting(
@@ -68,10 +74,17 @@ class EventSettings(Group):
             raise SettingsError("--features names a feature twice.")
         if self.features and self.dim not in (None, len(self.features)):
             raise SettingsError(f"--dim is {self.dim}, but --features names {len(self.features)}.")
-        self.field_paths()
+        self._paths()
 
     def field_paths(self) -> dict[str, list[str]]:
-        """The paths that `--field` gives each role."""
+        """The paths that `--field` gives each role in an event."""
+        return {role: paths for role, paths in self._paths().items() if role not in _OF_VECTORS}
+
+    def vector_fields(self) -> dict[str, list[str]]:
+        """Those that it gives the id and the vector of an item."""
+        return {role: paths for role, paths in self._paths().items() if role in _OF_VECTORS}
+
+    def _paths(self) -> dict[str, list[str]]:
         paths: dict[str, list[str]] = {}
         role = ""
         for part in ",".join(self.field).split(",") if self.field else ():
@@ -87,7 +100,7 @@ class EventSettings(Group):
                     f"The roles are {_ROLES}."
                 )
             paths.setdefault(role, []).append(path.strip())
-        if several := [role for role in paths if role not in POINTS and len(paths[role]) > 1]:
+        if several := [r for r in paths if r not in (*POINTS, "vector") and len(paths[r]) > 1]:
             raise SettingsError(f"--field takes one path for {several[0]}.")
         if len({len(paths[role]) for role in POINTS if role in paths}) > 1:
             raise SettingsError("--field must give every point the same number of paths.")

@@ -7,9 +7,9 @@ from functools import partial
 
 from oml.config.events import POINTS, TARGETS
 from oml.events.fields import Fields, Mismatch, Path, number_in
-from oml.events.names import is_id, opposites, plain_name, quote, shared, some
+from oml.events.names import opposites, plain_name, quote, shared, some
 
-__all__ = ["Layout", "Mismatch", "Path", "lay_out", "lay_out_points"]
+__all__ = ["Layout", "Mismatch", "Path", "lay_out", "one_point"]
 
 _SEARCH = ("shown", "clicked", "page", "click", "item", "position")
 _RANKINGS = (("near", "far"), _SEARCH)
@@ -102,25 +102,6 @@ def lay_out(
             return Layout(roles, None, False, False, free.names)
         return _labelled(free, roles, fields, seen)
     return _with_points(free, roles, ["x", *points], fields)
-
-
-def lay_out_points(
-    names: Sequence[str],
-    fields: Mapping[str, Sequence[str]],
-    ignore: Sequence[str] = (),
-    *,
-    vectors: Collection[str] = (),
-) -> Layout:
-    """Rows that are points with no feedback. The role `id` is their name, if they have one."""
-    free = Fields(names, vectors, ids=False, table=True)
-    for name in ignore:
-        free.path(name, "--ignore-columns")
-    roles = {role: free.paths(role, fields) or () for role in ("x", "key") if role in fields}
-    for name in fields.get("label", ["label"]):
-        free.take(name)
-    if named := [name for name in free.left() if is_id(name)]:
-        roles["id"] = ((free.take(named[0], exact=True) or named[0],),)
-    return _one_point(free, roles)
 
 
 def _wanted(fields: Mapping[str, Sequence[str]]) -> set[str]:
@@ -216,7 +197,7 @@ def _labelled(
         raise Mismatch(
             f"The field that --field names for {'x' if 'label' in roles else 'label'} is missing."
         )
-    return _one_point(free, roles)
+    return one_point(free, roles)
 
 
 def _lacks(role: str, beside: str, fields: Collection[str]) -> str:
@@ -239,7 +220,7 @@ def _pairs_or_points(label: str, x: list[str], y: list[str], table: bool) -> str
     )
 
 
-def _one_point(free: Fields, roles: Roles) -> Layout:
+def one_point(free: Fields, roles: Roles) -> Layout:
     if "x" not in roles:
         roles = {"x": tuple((name,) for name in free.one_point())} | roles
         if all(re.fullmatch(r"x_?\d+", plain_name(path[0])) for path in roles["x"]):

@@ -20,6 +20,7 @@ from oml.events.hints import record_hint
 from oml.events.layout import Layout, Mismatch, lay_out
 from oml.events.names import plain_name, quote
 from oml.events.roles import read_table
+from oml.events.shapes import reshaped
 from oml.events.table import ABSENT, Table, field_of, pick
 from oml.events.wire import ERRORS, JSON
 
@@ -43,10 +44,11 @@ class Mapping:
         vector_type: str = "float32",
         ids: bool = False,
         describe: bool = False,
+        shape: str | None = None,
     ) -> None:
         self.fields, self.record_path = fields or {}, record_path
         self.raw = np.dtype(vector_type).newbyteorder("<")
-        self._ignore, self._ids = ignore, ids
+        self._ignore, self._ids, self.shape = ignore, ids, shape
         self._layouts: dict[object, Layout | Fault] = {}
         self._kept, self._describe = 0, describe
 
@@ -59,6 +61,7 @@ class Mapping:
             ignore=settings.ignore_columns if file else (),
             vector_type=settings.vector_type or "float32",
             ids=settings.takes_ids,
+            shape=settings.shape,
             describe=not file,  # a file says so itself
         )
 
@@ -73,7 +76,7 @@ class Mapping:
     def read(self, messages: list[Any]) -> Batch:
         """What deserializers have given: an event, a fault or a skipped record for each."""
         records, faults = messages, columns.Faults()
-        is_bare = not self.record_path and set(map(type, messages)) == {dict}
+        is_bare = not (self.record_path or self.shape) and set(map(type, messages)) == {dict}
         if not is_bare or any(map(dict.__contains__, messages, repeat("payload"))):
             records = columns.each_cell(self.record, faults, messages)
         parts = []
@@ -116,7 +119,7 @@ class Mapping:
         return reduce(field_of, path.split("."), record) if found is ABSENT else found
 
     def record(self, message: Any) -> Record | None:
-        """None if there is nothing at the record's path, as after a deletion."""
+        """None if there is nothing at the record's path, or its shape has no use for it."""
         steps = self.record_path.split(".") if self.record_path else []
         record = _object(message, "a message")
         if _is_envelope(record) and not (steps and plain_name(steps[0]) == "payload"):
@@ -128,7 +131,7 @@ class Mapping:
             if inner is None:
                 return None
             record = _object(inner, quote(step))
-        return record
+        return reshaped(record, self.shape, self.fields) if self.shape else record
 
     def layout(self, record: Record) -> Layout | Fault:
         vectors = tuple(name for name, value in record.items() if _holds_point(name, value))

@@ -2,13 +2,20 @@
 
 from oml.clock import SYSTEM, Clock
 from oml.config.settings import Settings
-from oml.features.vectors import Vectors
+from oml.features.vectors import Feed, Vectors
 from oml.service.vectors.file import FileFeed
 
 
 def open_vectors(settings: Settings, clock: Clock = SYSTEM) -> Vectors | None:
     """Their catalogues are empty until `load`."""
-    if not settings.vectors:
+    items: Feed
+    if settings.vectors:
+        items = FileFeed(settings.vectors, settings, clock)
+    elif settings.vectors_topic:
+        from oml.service.vectors.topic import TopicFeed  # a replay has no other use for Kafka
+
+        items = TopicFeed(settings.vectors_topic, settings, clock)
+    else:
         return None
     queries = settings.query_vectors and FileFeed(settings.query_vectors, settings, clock)
-    return Vectors(FileFeed(settings.vectors, settings, clock), queries or None)
+    return Vectors(items, queries or None)

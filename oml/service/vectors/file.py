@@ -15,7 +15,7 @@ from oml.errors import InputError, OmlError
 from oml.features.catalogue import Catalogue
 from oml.features.fingerprint import Fingerprint
 from oml.features.vectors import MOVE_ON, Feed
-from oml.sources.files.points import parts_of, read_vectors
+from oml.sources.files.points import parts_of, read_points
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +29,9 @@ class FileFeed(Feed):
 
     def __init__(self, path: str, settings: Settings, clock: Clock) -> None:
         super().__init__(repr(path), clock)
-        self._path, self._settings, self._lock = Path(path), settings, threading.Lock()
+        self._path, self._lock = Path(path), threading.Lock()
+        # The other flags for files describe the events.
+        self._settings = Settings(field=settings.field, vector_type=settings.vector_type)
         self._version: object = None
         self._retry_at = float("inf")
 
@@ -90,9 +92,9 @@ class FileFeed(Feed):
     def _batches(self) -> Iterator[tuple[list[str], np.ndarray, np.ndarray]]:
         """Raises after the last if two rows have the same id."""
         every = []
-        for given, vectors in read_vectors(self._path, self._settings):
-            every.append(codes := id_codes(ids := id_texts(given)))
-            yield ids, codes, vectors
+        for points in read_points(self._path, self._settings, named=False):
+            every.append(codes := id_codes(ids := id_texts(points.ids or ())))
+            yield ids, codes, _narrowed(np.asarray(points.values))
         order = (codes := np.concatenate(every)).argsort(kind="stable")
         if len(twice := np.flatnonzero(np.diff(codes[order]) == 0)):
             first, second = order[twice[0] : twice[0] + 2]
@@ -107,3 +109,12 @@ class FileFeed(Feed):
         except OSError:
             return None
         return [(about.st_ino, about.st_size, about.st_mtime_ns) for about in found]
+
+
+def _narrowed(vectors: np.ndarray) -> np.ndarray:
+    """In the smallest type that loses nothing: tables are read as float64, whatever they held."""
+    for kind in (np.int8, np.float16, np.float32) if vectors.itemsize == 8 else ():
+        with np.errstate(all="ignore"):
+            if all((rows.astype(kind) == rows).all() for rows in (vectors[:1], vectors)):
+                return vectors.astype(kind)
+    return vectors

@@ -1,6 +1,5 @@
 """Files as people save them, read as events or as points: JSON, CSV and Parquet."""
 
-from oml.sources.files.points import Points, read_points
 from oml.sources.files.source import FileSource
 
-__all__ = ["FileSource", "Points", "read_points"]
+__all__ = ["FileSource"]

@@ -9,6 +9,7 @@ import pyarrow as pa
 from pyarrow import parquet, types
 
 from oml.config.events import POINTS
+from oml.errors import InputError
 from oml.events.layout import Layout
 from oml.events.table import Column, Table
 from oml.records.values import Category
@@ -29,6 +30,8 @@ _SPARK = ["type", "size", "indices", "values"]
 def parquet_rows(stored: StoredFile, reading: Reading) -> Iterator[Rows]:
     try:
         yield from _all_rows(_open(stored.file, reading), stored, reading)
+    except InputError:
+        raise
     except (pa.ArrowException, OSError, ValueError, TypeError, OverflowError) as error:
         raise reading.error(
             f"is a Parquet file that is damaged, not completely written, or nested over "
@@ -72,7 +75,7 @@ def _all_rows(file: Any, stored: StoredFile, reading: Reading) -> Iterator[Rows]
             yield _rows(part, layout, quoted, number, limit)
             number += len(part)
             stored.done = (stored.size or 0) * (number - 1) // file.metadata.num_rows
-    if number == 1:
+    if number == 1 and not reading.points:  # Spark writes empty parts
         raise reading.error("has columns, but no rows.")
 
 

@@ -1,180 +1,160 @@
-"""A file of points with no feedback, as `oml transform` takes one."""
+"""The one reader of files of points: those of `--vectors` and of `oml transform`."""
 
-import json
+import re
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
-from dataclasses import dataclass
-from functools import lru_cache
+from contextlib import closing
+from dataclasses import dataclass, replace
+from itertools import pairwise, starmap
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from oml.config.settings import Settings
-from oml.errors import InputError, OmlError
+from oml.errors import InputError
 from oml.events import values
 from oml.events.faults import Reject
-from oml.events.layout import Layout, Mismatch, lay_out_points
+from oml.events.fields import Mismatch
+from oml.events.groups import groups_of
+from oml.events.names import quote
+from oml.events.points import Points
 from oml.events.roles import read_x
-from oml.events.table import Table
-from oml.events.values import Point
-from oml.extras import import_extra
+from oml.events.table import Table, as_list
+from oml.events.vectors import USUAL_NAMES
+from oml.events.wire import ERRORS, JSON
+from oml.records.table import Records
+from oml.records.values import number_of
+from oml.sources.files.arrays import SUFFIXES, read_arrays
 from oml.sources.files.forms import read_rows
-from oml.sources.files.reading import Reading
+from oml.sources.files.point_columns import PointReading
 from oml.sources.files.rows import Rows
 from oml.sources.files.stored import StoredFile
 
-_FORMS = (
-    "A file of vectors is an .npz with the arrays ids and vectors, an .npy whose ids are its row "
-    "numbers, or a Parquet table with an id column and a column of lists."
-)
-_BATCH_ROWS = 4096
-
 
 @dataclass(frozen=True, slots=True)
-class Points:
-    ids: list[Any] | None
-    points: np.ndarray | list[Point]
-    """One array, with a row for each, if they are all numbers."""
-    names: tuple[str, ...] | None
-    """Those of the array's columns, if they have any."""
+class FilePoints:
+    """Consecutive points of one form."""
+
+    ids: Sequence[Any] | None
+    values: np.ndarray | Records
     origin: str
-    """What stands before an offset in a message."""
     offsets: Sequence[int]
 
-
-def read_points(path: str, settings: Settings) -> Iterator[Points]:
-    """The points in batches, in constant memory. A bad record raises `InputError`."""
-    reading = Reading(path, settings, points=True)
-    reader = _Reader(reading)
-    with closing(StoredFile(path, reading)) as file:
-        for batch in read_rows(file, reading):
-            if batch.faults:
-                at = min(batch.faults)
-                raise reading.error(f"{batch.unit} {batch.offsets[at]}: {batch.faults[at][1]}.")
-            if batch.table:
-                used = [at for at in range(len(batch)) if at not in batch.table.blank]
-            else:
-                used = [at for at, value in enumerate(batch.values) if value]
-            if used:
-                yield reader.points(batch, used)
-
-
-class _Reader:
-    def __init__(self, reading: Reading) -> None:
-        self._reading = reading
-        self._layout = lru_cache(64)(self._lay_out)
-
-    def points(self, batch: Rows, used: list[int]) -> Points:
-        origin, offsets = f"{self._reading.name} {batch.unit}", [batch.offsets[at] for at in used]
-        if (table := batch.table) and (numbers := _numbers(table)) is not None:
-            paths = table.layout.roles.get("id")
-            ids = [table.columns[paths[0][0]][at] for at in used] if paths else None
-            return Points(ids, numbers[used], table.layout.features, origin, offsets)
-        names, points = [], []
-        for at, offset in zip(used, offsets, strict=True):
-            try:
-                record, layout = (
-                    (table.record(at), table.layout) if table else self._json(batch, at)
-                )
-                row = Table(layout, {name: [cell] for name, cell in record.items()})
-                x, faults = read_x(row, self._reading.mapping.raw)
-                for fault in faults.values():
-                    raise Reject(fault.reason, fault.detail)
-                points += x.tolist()
-            except (Reject, Mismatch) as error:
-                raise self._reading.error(f"{batch.unit} {offset}: {error.args[-1]}") from None
-            names.append(record[layout.roles["id"][0][0]] if "id" in layout.roles else None)
-        has_ids = "id" in table.layout.roles if table else any(name is not None for name in names)
-        return Points(names if has_ids else None, points, None, origin, offsets)
-
-    def _json(self, batch: Rows, at: int) -> tuple[dict[str, Any], Layout]:
-        try:
-            value = json.loads(batch.values[at])
-        except (ValueError, RecursionError) as error:
-            raise Reject("malformed", f"not valid JSON: {error}") from None
-        record = {"x": value} if isinstance(value, list) else self._reading.mapping.record(value)
-        if record is None:
-            raise Reject("missing_field", "there is nothing at --record-path")
-        whole = (
-            name
-            for name, cell in record.items()
-            if values.holds_vector(cell) or (name == "x" and isinstance(cell, dict))
-        )
-        return record, self._layout(tuple(record), tuple(whole))
-
-    def _lay_out(self, names: tuple[str, ...], vectors: tuple[str, ...]) -> Layout:
-        ignored = [name for name in self._reading.settings.ignore_columns if name in names]
-        return lay_out_points(names, self._reading.mapping.fields, ignored, vectors=vectors)
-
-
-def _numbers(table: Table) -> np.ndarray | None:
-    columns = [table.columns[name] for name, *_ in table.layout.roles["x"]]
-    axes = 1 if table.layout.spread else 2
-    if all(isinstance(column, np.ndarray) and column.ndim == axes for column in columns):
-        return np.column_stack(columns)
-    return None
+    def error(self, at: int, text: str) -> InputError:
+        return InputError(f"{self.origin} {self.offsets[at]}: {text}.")
 
 
 def parts_of(path: Path) -> list[Path]:
-    return [path]
+    """A file; or those in a folder, as Spark writes one, without its markers and checksums."""
+    if not path.is_dir():
+        return [path]
+    found = sorted(each for each in path.rglob("*") if each.is_file())
+    return [p for p in found if not any(n[0] in "._" for n in p.relative_to(path).parts)]
 
 
-def read_vectors(path: Path, settings: Settings) -> Iterator[tuple[Sequence[Any], np.ndarray]]:
-    with explained(path):
-        ids, vectors = read_arrays(path)
-        if vectors.ndim != 2 or not vectors.size or vectors.dtype.kind not in "fiu":
-            raise ValueError(f"its vectors are {vectors.dtype} of shape {vectors.shape}")
-        if len(ids) != len(vectors):
-            raise ValueError(f"it has {len(ids):,} ids and {len(vectors):,} vectors")
-    for start in range(0, len(ids), _BATCH_ROWS):
-        yield ids[start : start + _BATCH_ROWS], vectors[start : start + _BATCH_ROWS]
+def read_points(path: Path, settings: Settings, *, named: bool) -> Iterator[FilePoints]:
+    """In constant memory, and all with ids. Unless `named`, they are vectors of one width.
+
+    A bad record raises `InputError`.
+    """
+    count, width = 0, 0
+    for part in parts_of(path):
+        found = _arrays(part) if part.suffix.lower() in SUFFIXES else _rows(part, settings, named)
+        for points in found:
+            if not named and isinstance(points.values, Records):
+                points = replace(points, values=_numbers(points, points.values))
+            if isinstance(points.values, np.ndarray):
+                wide = points.values.shape[1]
+                if wide != (width := width or wide) or not wide:
+                    raise points.error(0, f"it has {wide} features, not {width or 'at least 1'}")
+            size = len(points.offsets)
+            yield replace(points, ids=range(count, count + size)) if points.ids is None else points
+            count += size
+    if not count:
+        raise InputError(f"{str(path)!r} holds no points.")
 
 
-@contextmanager
-def explained(path: Path) -> Iterator[None]:
+def _arrays(path: Path) -> Iterator[FilePoints]:
+    first = 0
+    for ids, vectors in read_arrays(path):
+        yield FilePoints(ids, vectors, f"{str(path)!r} row", range(first, first + len(vectors)))
+        first += len(vectors)
+
+
+def _rows(path: Path, settings: Settings, named: bool) -> Iterator[FilePoints]:
+    reading = PointReading(str(path), settings, named=named)
+    with closing(StoredFile(str(path), reading)) as file:
+        for rows in read_rows(file, reading):
+            place = FilePoints(None, np.zeros(0), f"{reading.name} {rows.unit}", rows.offsets)
+            if rows.faults:
+                raise place.error(at := min(rows.faults), rows.faults[at][1])
+            for used, table in _tables(rows, reading, place):
+                offsets = np.asarray(rows.offsets)[used].tolist()
+                yield from _points(table, reading, replace(place, offsets=offsets))
+
+
+def _tables(rows: Rows, reading: PointReading, place: FilePoints) -> Iterator[tuple[Any, Table]]:
+    """The rows that are not blank. JSON gives a table for each run with the same names."""
+    if table := rows.table:
+        if len(used := np.delete(np.arange(len(rows)), list(table.blank))):
+            yield used, table.rows(used)
+        return
+    records = {at: _record(place, at, text, reading) for at, text in enumerate(rows.values) if text}
+    every = np.fromiter(records, np.int64)
+    changes = [0, *(tuple(a) != tuple(b) for a, b in pairwise(records.values()))]
+    for _, some in groups_of(np.cumsum(changes).tolist()) if records else ():
+        run = [records[at] for at in every[some].tolist()]
+        whole = [name for name, cell in run[0].items() if _is_point(name, cell)]
+        try:
+            layout = reading.lay_out(list(run[0]), whole)
+        except Mismatch as mismatch:
+            raise place.error(every[some[0]], str(mismatch).removesuffix(".")) from None
+        yield every[some], Table(layout, {n: [each[n] for each in run] for n in layout.used})
+
+
+def _record(place: FilePoints, at: int, text: bytes, reading: PointReading) -> dict[str, Any]:
     try:
-        yield
-    except OmlError:
-        raise
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror or error}. {_FORMS}") from None
-    except Exception as error:  # NumPy, zipfile and pyarrow raise a dozen kinds for bad bytes
-        why = str(error)
-        if "pickle" in why:
-            why = "it is not such a file, or holds Python objects; save ids as np.array(ids, str)"
-        raise InputError(f"Cannot use {path}: {why}. {_FORMS}") from None
+        value = JSON.record(text)
+        return {"x": value} if isinstance(value, list) else reading.mapping.record(value) or {}
+    except Reject as reject:
+        raise place.error(at, reject.args[1]) from None
+    except ERRORS as error:
+        raise place.error(at, f"not valid JSON: {error}") from None
 
 
-def read_arrays(path: Path) -> tuple[Sequence[Any], np.ndarray]:
-    """A file's ids and vectors, as they are."""
-    if path.suffix.lower() in (".parquet", ".pq"):
-        return _from_parquet(path)
-    loaded = np.load(path, allow_pickle=False)
-    if isinstance(loaded, np.ndarray):
-        return range(len(loaded)), loaded
-    with loaded:
-        return loaded["ids"], loaded["vectors"]
+def _is_point(name: str, cell: Any) -> bool:
+    is_usual = name in USUAL_NAMES and (cell is None or isinstance(cell, dict | list))
+    return is_usual or values.holds_vector(cell)
 
 
-def _from_parquet(path: Path) -> tuple[Sequence[Any], np.ndarray]:
-    parquet = import_extra("pyarrow.parquet", "parquet")
-    with parquet.ParquetFile(path, buffer_size=1 << 20, pre_buffer=False) as file:
-        columns = {column.name: column.type for column in file.schema_arrow}
-        lists = [name for name, kind in columns.items() if hasattr(kind, "value_field")]
-        others = [name for name in columns if name not in lists]
-        names = [name for name in others if name.lower() in ("id", "ids")]
-        names = names or [name for name in others if name.lower().endswith("id")] or others
-        if len(lists) != 1 or len(names) != 1:
-            raise ValueError(f"its columns are {', '.join(map(repr, columns)):.300}")
-        ids, vectors, at = file.read(names).column(0).to_numpy(), np.empty((0, 0)), 0
-        for batch in file.iter_batches(_BATCH_ROWS, columns=lists):
-            cells = batch.column(0)
-            values = cells.flatten().to_numpy(zero_copy_only=False)
-            if not at:
-                vectors = np.empty((len(ids), len(values) // len(cells)), values.dtype)
-            if (cells.value_lengths().to_numpy(zero_copy_only=False) != vectors.shape[1]).any():
-                raise ValueError(f"the lists in {lists[0]!r} differ in length")
-            vectors[at : at + len(cells)] = values.reshape(len(cells), -1)
-            at += len(cells)
-    return ids, vectors
+def _points(table: Table, reading: PointReading, place: FilePoints) -> Iterator[FilePoints]:
+    points, faults = read_x(table, reading.mapping.raw)
+    if faults:
+        name = quote(table.layout.roles["x"][0][0])
+        raise place.error(at := min(faults), re.sub(r"^x\b", name, faults[at].detail))
+    ids = as_list(table.role("id")) if "id" in table.layout.roles else None
+    for at in (at for at, each in enumerate(ids or ()) if each is None or each != each):
+        raise place.error(at, "its id is empty")
+    for rows, block in _runs(points.compact(), place):
+        yield FilePoints(ids and ids[rows], block, place.origin, place.offsets[rows])
+
+
+def _runs(points: Points, place: FilePoints) -> Iterator[tuple[slice, Any]]:
+    """Consecutive points of one form."""
+    edges = [0, *(np.flatnonzero(np.diff(points.block)) + 1).tolist(), len(points)]
+    for rows in starmap(slice, pairwise(edges)):
+        if not (found := list(points[rows].groups())):
+            raise place.error(rows.start, "it holds no vector")
+        yield rows, found[0][1]
+
+
+def _numbers(points: FilePoints, records: Records) -> np.ndarray:
+    """Features that have names, in the order of their columns."""
+    numbers = records.numbers(records.names)
+    if numbers is None:
+        cells = [[number_of(each.get(name)) for name in records.names] for each in records.dicts()]
+        numbers = np.array(cells, np.float64)
+    for at, column in np.argwhere(np.isnan(numbers))[:1].tolist():
+        name = quote(str(records.names[column]))
+        raise points.error(at, f"{name} holds no number. Name the vector with --field vector=A,B,C")
+    return numbers

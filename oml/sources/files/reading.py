@@ -8,7 +8,7 @@ from oml.config.events import POINTS
 from oml.config.settings import Settings
 from oml.errors import InputError
 from oml.events.hints import table_hint
-from oml.events.layout import Layout, Mismatch, lay_out, lay_out_points
+from oml.events.layout import Layout, Mismatch, lay_out
 from oml.events.mapping import Mapping
 from oml.events.names import plain_name, quote, some
 from oml.migrations.positions import VERSION, ids_learned_in
@@ -22,11 +22,13 @@ log = logging.getLogger("oml.files")
 
 
 class Reading:
-    def __init__(self, path: str, settings: Settings, *, points: bool = False) -> None:
-        """With `points`, the records are points with no feedback."""
+    points = False
+    """Whether the records are points with no feedback."""
+
+    def __init__(self, path: str, settings: Settings) -> None:
         settings.check_file_flags()
         self.name = "Standard input" if path == "-" else repr(path)
-        self.settings, self.points = settings, points
+        self.settings = settings
         self.mapping = Mapping.from_settings(settings, file=True)
         self.version = VERSION
         """That of the saved position whose choice of columns is followed."""
@@ -59,8 +61,6 @@ class Reading:
             if not (found := [name for name in names if plain_name(name) == plain_name(first)]):
                 raise Mismatch(f"--record-path names {quote(first)}, which is not one.", hint=False)
             return Layout({RECORD: ((found[0],),)}, None, False, False, tuple(names))
-        if self.points:
-            return lay_out_points(names, fields, settings.ignore_columns, vectors=vectors)
         ids = settings.takes_ids
         layout = lay_out(names, fields, settings.ignore_columns, vectors=vectors, ids=ids)
         if "label" not in layout.roles or "x" in fields or not layout.spread:

@@ -1,0 +1,1 @@
+"""Pages meet their clicks."""
