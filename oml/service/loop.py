@@ -1,7 +1,6 @@
 """The loop that `oml run`, `oml replay` and `oml demo` share. It alone changes state."""
 
 import logging
-from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -9,6 +8,7 @@ from dataclasses import dataclass
 from oml.clock import Clock
 from oml.errors import OmlError, TransientError
 from oml.events.clicks import UnclearClicks
+from oml.service.backlog import Backlog
 from oml.service.errands import Errands
 from oml.service.forgetting import Forgetting
 from oml.service.ingest import Ingest
@@ -16,10 +16,9 @@ from oml.service.jobs import Jobs
 from oml.service.ownership import Ownership
 from oml.service.publisher import Publisher
 from oml.service.rejects import Rejects
-from oml.service.shard import Shard, ShardDropped
+from oml.service.shard import ShardDropped
 from oml.service.stop import Stop
 from oml.sources.base import Source
-from oml.sources.chunk import Chunk
 from oml.storage.report import solve_regret
 
 log = logging.getLogger(__name__)
@@ -43,8 +42,7 @@ class Service:
     clock: Clock
 
     def __post_init__(self) -> None:
-        self._held: deque[tuple[Shard, Chunk]] = deque()
-        """Read, and not learned yet."""
+        self._backlog = Backlog(self.source, self.ingest.decode, self.ingest.vectors, self.clock)
         self._pause: str | None = None
         self._stopping = False
         self._published_at, self._publish_seconds, self._rest = float("-inf"), 0.0, 0.0
@@ -54,10 +52,11 @@ class Service:
         """Step until the source ends or a stop is requested, then save.
 
         An OmlError comes from between two chunks, where the state is whole, so it is saved too.
-        After any other error it may not be, and the last snapshot stands.
+        After any other error it may not be, and the last snapshot stands. So it does where pages
+        turn out to have been misread.
         """
         try:
-            while (self._held or not self.source.finished) and not stop.requested:
+            while (self._backlog or not self.source.finished) and not stop.requested:
                 self.step()
                 on_step()
         except UnclearClicks:
@@ -92,22 +91,18 @@ class Service:
         if self.rejects.backed_up:
             return "Paused until dead letters can be stored."
         shards, counts = self.ownership.shards, self.publisher.counts
-        if not self._held:
-            if not (chunks := self.source.poll(_POLL_SECONDS)):
-                return None
-            self._held += [(shards[chunk.shard], chunk) for chunk in chunks]
+        self._backlog.fill(shards, _POLL_SECONDS)
+        if not self._backlog:
+            return None
         started = self.clock.monotonic()
-        while self._held:
-            shard, chunk = self._held[0]
-            try:
-                if shards.get(shard.name) is shard:  # else it goes on from its snapshot
-                    with suppress(ShardDropped):
-                        self.ingest.take(chunk, self.ingest.decode(chunk))
-            except TransientError as error:  # from decoding, before anything has changed
-                if not self.source.is_live:
-                    raise
-                return f"Paused: {error}"
-            self._held.popleft()
+        try:
+            for chunk, batch in self._backlog.turn(shards):
+                with suppress(ShardDropped):
+                    self.ingest.take(chunk, batch)
+        except TransientError as error:  # from decoding, before anything has changed
+            if not self.source.is_live:
+                raise
+            return f"Paused: {error}"
         counts.batch_seconds = counts.batch_seconds.with_duration(self.clock.monotonic() - started)
         return None
 
@@ -137,7 +132,7 @@ class Service:
 
     def _publish(self) -> None:
         started = self.clock.monotonic()
-        status = self.source.status(chunk for _, chunk in self._held)
+        status = self.source.status(self._backlog.chunks())
         problem = self.errands.problem() or self._pause or status.problem or self.ownership.problem
         problem = "Stopping." if self._stopping else problem
         for silent in self.publisher.listen(problem, status) if self.source.is_live else ():

@@ -1,7 +1,7 @@
 """What a source hands to the loop."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -42,3 +42,21 @@ class Chunk:
 
     Each of its other streams had been read to its end at a moment after these records were read.
     """
+
+    def part(self, start: int, end: int) -> "Chunk":
+        """Some of the records of a chunk that has been decoded, and so without what that needs."""
+        if not start and end == len(self.values):
+            return self
+        span, after = slice(start, end), self.position_after if end < len(self.values) else None
+        return replace(
+            self,
+            values=self.values[span],
+            offsets=self.offsets[span],
+            position=after(end) if after else self.position,
+            keys=self.keys[span] if self.keys else None,
+            faults={},
+            table=None,
+            position_after=None,
+            times=None if self.times is None else self.times[span],
+            behind=self.behind | {self.stream} if after else self.behind,
+        )

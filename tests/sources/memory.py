@@ -56,6 +56,8 @@ class MemorySource(Source):
                         position={"offset": end},
                         keys=[key for key, _ in records],
                         shard=self._shard(partition),
+                        position_after=lambda count, first=first: {"offset": first + count},
+                        behind=self._behind(partition),
                     )
                 )
         if not chunks:
@@ -66,6 +68,11 @@ class MemorySource(Source):
         for stream, at in positions.items():
             if stream.startswith("memory:"):
                 self.topic.commits[int(stream.removeprefix("memory:"))] = at["offset"]
+
+    def _behind(self, partition):
+        own = self._partitions_of(self._shard(partition))
+        unread = (p for p in own if self._offsets[p] < len(self.topic.partitions[p]))
+        return frozenset(f"memory:{p}" for p in unread)
 
     def _shard(self, partition):
         return f"partition-{partition:04}" if self._by_partition else WHOLE
