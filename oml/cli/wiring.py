@@ -34,7 +34,7 @@ def started(settings: Settings, source: Source, stop: Stop) -> Iterator[Service]
         letters = DeadLetterTopic(Clients(settings), settings.dead_letter_topic)
     if source.is_shared and settings.model_topic:
         connect = partial(CompactedTopic, Clients(settings), settings.model_topic)
-        models = ModelTopic(connect, errands.store, publisher.counts)
+        models = ModelTopic(connect, errands.store, publisher.counts, settings.consumer_group)
     with ExitStack() as stack:
         if source.is_live or settings.listen:
             stack.enter_context(serving_apart(publisher, settings, set_up_logs))

@@ -41,6 +41,7 @@ _REFUSALS = (
     kafka_errors.UnsupportedSaslMechanismError,
     kafka_errors.IllegalSaslStateError,
 )
+_SILENCE = kafka_errors.RequestTimedOutError | kafka_errors.NetworkExceptionError
 
 
 class Clients:
@@ -148,6 +149,8 @@ class Clients:
             )
         if isinstance(error, kafka_errors.KafkaConfigurationError):
             return SettingsError(f"kafka-python refused --kafka-options: {error}")
+        if isinstance(error, kafka_errors.BrokerResponseError) and not isinstance(error, _SILENCE):
+            return TransientError(f"Kafka at {self.brokers} answers with an error: {error}")
         return TransientError(
             f"No answer from Kafka at {self.brokers} ({error}). If the broker is up, check "
             f"--brokers and --security-protocol (now {settings.security_protocol})."

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any, NamedTuple
@@ -147,37 +147,53 @@ class Cluster:
             commits = admin.list_group_offsets(group)[group]
         return {Partition(*at) for at, commit in commits.items() if commit.offset > 0}
 
-    def max_message_bytes(self, topic: str) -> int | None:
-        """None if the topic is missing, or this client lacks the right to DescribeConfigs."""
-        name = "max.message.bytes"
+    def has_members(self, group: str) -> bool | None:
+        """None if this client lacks the right to Describe that group."""
         with self._administering() as admin:
-            resource = ConfigResource("topic", topic, [name])
-            configs = admin.describe_configs([resource], config_filter="all")["topic"][topic]
-        return int(configs[name]["value"]) if name in configs else None
+            try:
+                found = admin.describe_groups([group])[group]
+            except kafka_errors.AuthorizationError:
+                return None
+        return None if "Authorization" in str(found["error"]) else bool(found["members"])
 
-    def create_if_missing(
-        self, topic: str, partitions: int, configs: Mapping[str, str] | None = None
-    ) -> None:
-        """Where the topic exists, this needs no right to create it."""
-        try:
+    def configs(self, topic: str, *names: str) -> dict[str, str]:
+        """Empty if the topic is missing, or this client lacks the right to DescribeConfigs."""
+        with self._administering() as admin:
+            resource = ConfigResource("topic", topic, list(names))
+            found = admin.describe_configs([resource], config_filter="all")["topic"][topic]
+        return {name: config["value"] for name, config in found.items()}
+
+    def max_message_bytes(self, topic: str) -> int | None:
+        limit = self.configs(topic, "max.message.bytes").get("max.message.bytes")
+        return int(limit) if limit else None
+
+    def create_if_missing(self, topic: str, partitions: int, *choices: Mapping[str, str]) -> None:
+        """With the first of these configs that the broker allows.
+
+        Where the topic exists, this needs no right to create it.
+        """
+        with suppress(TopicMissing):
             self.describe([topic])
-        except TopicMissing:
-            shape = {
-                "num_partitions": partitions,
-                "replication_factor": -1,
-                "configs": configs or {},
-            }
-            with self._administering() as admin:
-                try:
-                    admin.create_topics({topic: shape})
-                except kafka_errors.TopicAlreadyExistsError:
-                    pass
-                except kafka_errors.AuthorizationError:
-                    raise SettingsError(
-                        f"The topic {topic!r} does not exist, and this client may not create it. "
-                        "Have it created, or grant the right to Create."
-                    ) from None
-                admin.wait_for_topics([topic])
+            return
+        with self._administering() as admin:
+            for configs in choices or [{}]:
+                shape = {"num_partitions": partitions, "replication_factor": -1, "configs": configs}
+                (answer,) = admin.create_topics({topic: shape}, raise_errors=False)["topics"]
+                error = kafka_errors.for_code(answer["error_code"])
+                if error in (kafka_errors.NoError, kafka_errors.TopicAlreadyExistsError):
+                    admin.wait_for_topics([topic])
+                    return
+                if issubclass(error, kafka_errors.RetriableError):
+                    raise error(answer["error_message"])
+        if issubclass(error, kafka_errors.AuthorizationError):
+            raise SettingsError(
+                f"The topic {topic!r} does not exist, and this client may not create it. "
+                "Have it created, or grant the right to Create."
+            )
+        raise SettingsError(
+            f"The broker refused to create the topic {topic!r} ({error.message}: "
+            f"{answer['error_message']}). Create it with Kafka's own tools."
+        )
 
     def close(self) -> None:
         if self._connections:

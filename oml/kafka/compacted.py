@@ -18,7 +18,11 @@ from oml.sources.chunk import WHOLE
 log = logging.getLogger(__name__)
 
 _HEADER = "oml-model"
-_CONFIGS = {"cleanup.policy": "compact", "max.message.bytes": str(64 << 20)}
+_COMPACT = {"cleanup.policy": "compact"}
+_CHOICES = *(_COMPACT | {"max.message.bytes": str(mb << 20)} for mb in (64, 8)), _COMPACT
+"""Managed brokers refuse a limit over their own, which on Confluent Cloud may be 8 MiB."""
+_FRAMING_BYTES = 2048
+"""More than a message's key, header and batch take beside its value."""
 _PATIENCE_SECONDS = 10.0
 _PROBE_SECONDS = 0.5
 _POLL_MESSAGES = 20_000
@@ -96,22 +100,47 @@ class CompactedTopic:
     def __init__(self, clients: Clients, topic: str) -> None:
         self._clients, self._topic = clients, topic
         with closing(Cluster(clients)) as cluster:
-            cluster.create_if_missing(topic, 1, _CONFIGS)
+            cluster.create_if_missing(topic, 1, *_CHOICES)
+            configs = cluster.configs(topic, "cleanup.policy", "retention.ms", "retention.bytes")
+        policy = configs.pop("cleanup.policy", "")
+        if "delete" in policy and set(configs.values()) != {"-1"}:
+            log.warning(
+                "The topic %r has cleanup.policy=%s, so retention deletes models that have not "
+                "changed. They are sent again only while oml runs. Set cleanup.policy=compact.",
+                topic,
+                policy,
+            )
         self._scan = Scan(clients, topic, _HEADER)
         self._sender: Sender | None = None
+        self._latest: dict[bytes, tuple[Partition, int]] = {}
+        self._firsts: dict[Partition, int] = {}
+
+    @property
+    def max_bytes(self) -> int:
+        """Of a value that is sure to fit."""
+        return self._sending().max_bytes - _FRAMING_BYTES
 
     def read_new(self) -> list[tuple[bytes, dict[str, Any] | None]]:
-        """Key and `about` of each record since the last call: None for a tombstone."""
-        return [
-            (key, None if value is None else about or {})
-            for key, value, about in self._scan.read()
-            if key is not None
-        ]
+        """Key and `about` of each record since the last call.
+
+        None stands for a tombstone, and for a key whose latest record has been deleted.
+        """
+        news: list[tuple[bytes, dict[str, Any] | None]] = []
+        for key, value, about, partition, offset in self._scan.read():
+            if key is not None and value is None:
+                news.append((key, None))
+                self._latest.pop(key, None)
+            elif key is not None:
+                news.append((key, about or {}))
+                self._latest[key] = partition, offset
+        return news + [(key, None) for key in self._deleted()]
+
+    def has_members(self, group: str) -> bool | None:
+        with closing(Cluster(self._clients)) as cluster:
+            return cluster.has_members(group)
 
     def send(self, key: bytes, value: bytes | None, about: dict[str, Any]) -> None:
-        if not self._sender:
-            self._sender = Sender(self._clients, self._topic, _PATIENCE_SECONDS, header=_HEADER)
-        self._sender.send(value, key, key, about)
+        self._sending().send(value, key, key, about)
 
     def flush(self) -> list[bytes]:
         """Wait until the broker has all that was sent. Returns the keys that were too large."""
@@ -127,3 +156,21 @@ class CompactedTopic:
         self._scan.close()
         if self._sender:
             self._sender.close()
+
+    def _sending(self) -> Sender:
+        if not self._sender:
+            self._sender = Sender(self._clients, self._topic, _PATIENCE_SECONDS, header=_HEADER)
+        return self._sender
+
+    def _deleted(self) -> list[bytes]:
+        before, self._firsts = self._firsts, self._scan.first_offsets()
+        if self._firsts == before:
+            return []
+        gone = [
+            key for key, (at, offset) in self._latest.items() if offset < self._firsts.get(at, 0)
+        ]
+        for key in gone:
+            del self._latest[key]
+        if gone:
+            log.warning("Retention has deleted %d models from %r.", len(gone), self._topic)
+        return gone

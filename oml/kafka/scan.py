@@ -4,16 +4,25 @@ import json
 import time
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 from kafka import KafkaConsumer, TopicPartition
 from kafka import errors as kafka_errors
 
 from oml.errors import TransientError
 from oml.kafka.client import Clients
-from oml.kafka.cluster import Cluster, Partition
+from oml.kafka.cluster import Cluster, Partition, leaders_in
 
 _PATIENCE_SECONDS = 10.0
+
+
+class Found(NamedTuple):
+    key: bytes | None
+    value: bytes | None
+    about: Any
+    """The JSON in its header, or None."""
+    partition: Partition
+    offset: int
 
 
 class Scan:
@@ -26,8 +35,8 @@ class Scan:
         self._topic_id: str | None = None
         self._next: dict[Partition, int] = {}
 
-    def read(self) -> Iterator[tuple[bytes | None, bytes | None, Any]]:
-        """Key, value and `about` of each record up to the present end. `about` may be None."""
+    def read(self) -> Iterator[Found]:
+        """Each record up to the present end."""
         topic = self._cluster.describe([self._topic])[self._topic]
         if self._next and topic.id != self._topic_id:
             raise TransientError(f"The topic {topic.name!r} was created again.")
@@ -43,13 +52,18 @@ class Scan:
         except kafka_errors.KafkaError as error:
             raise self._clients.explain(error) from None
 
+    def first_offsets(self) -> dict[Partition, int]:
+        return self._cluster.first_offsets(
+            leaders_in(self._cluster.describe([self._topic]).values())
+        )
+
     def close(self) -> None:
         self._cluster.close()
         if self._consumer:
             with suppress(kafka_errors.KafkaError):
                 self._consumer.close(timeout_ms=1000)
 
-    def _read(self, partition: Partition, end: int) -> Iterator[Any]:
+    def _read(self, partition: Partition, end: int) -> Iterator[Found]:
         consumer = self._consumer = self._consumer or self._clients.open(
             KafkaConsumer, auto_offset_reset="earliest", max_poll_records=20, fetch_max_wait_ms=50
         )
@@ -61,6 +75,7 @@ class Scan:
                 raise kafka_errors.KafkaTimeoutError(f"no records from {partition}")
             for record in consumer.poll(timeout_ms=200).get(at, ()):
                 if record.offset < end:
-                    about = dict(record.headers).get(self._header)
-                    yield record.key, record.value, json.loads(about) if about else None
+                    note = dict(record.headers).get(self._header)
+                    about = json.loads(note) if note else None
+                    yield Found(record.key, record.value, about, partition, record.offset)
                 deadline = time.monotonic() + _PATIENCE_SECONDS

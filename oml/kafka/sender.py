@@ -104,4 +104,4 @@ class Sender:
 def read_with_headers(clients: Clients, topic: str) -> Iterator[tuple[bytes | None, bytes, Any]]:
     """Key, value and `about` of the dead letters in a topic."""
     with closing(Scan(clients, topic, _ABOUT)) as scan:
-        yield from ((key, value or b"", about) for key, value, about in scan.read() if about)
+        yield from ((each.key, each.value or b"", each.about) for each in scan.read() if each.about)

@@ -5,14 +5,14 @@ whenever either changes, and sends the difference. That one rule covers a kill b
 sending, a rollback, a forgotten model, and a stale message from a former owner that wakes up.
 """
 
-import io
 import logging
 import threading
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from typing import Any, Protocol
 
+from oml.clock import SYSTEM, Clock
 from oml.errors import OmlError
-from oml.export.formats import export_fields, write_npz
+from oml.export.formats import export_bytes
 from oml.export.saved import SavedMetric
 from oml.kafka.positions import shard_of
 from oml.service.view import Counts
@@ -26,6 +26,7 @@ log = logging.getLogger(__name__)
 _LOOK_SECONDS = 1.0
 _RETRY_SECONDS = 3.0
 _CLOSE_SECONDS = 15.0
+_RIVAL_SECONDS = 15.0
 _FIRST = shard_of(0, model_per_key=True)
 """Its owner also publishes those of a replay's models that no partition has taken yet."""
 
@@ -33,19 +34,83 @@ About = dict[str, Any]
 
 
 class Topic(Protocol):
+    @property
+    def max_bytes(self) -> int: ...
+    def has_members(self, group: str) -> bool | None: ...
     def read_new(self) -> list[tuple[bytes, About | None]]: ...
     def send(self, key: bytes, value: bytes | None, about: About) -> None: ...
     def flush(self) -> list[bytes]: ...
     def close(self) -> None: ...
 
 
+class _Rivals:
+    """Other states that publish to the topic. Each is known by its consumer group."""
+
+    def __init__(self, group: str, counts: Counts, clock: Clock) -> None:
+        self._group, self._counts, self._clock = group, counts, clock
+        self._heard: set[str] | None = None
+        """Those that have published since the topic was first read."""
+        self._running: dict[str, bool] = {}
+        self._asked_at = 0.0
+        self._named: set[str] = set()
+
+    def hear(self, news: Iterable[About]) -> None:
+        groups = {about.get("group", self._group) for about in news} - {self._group}
+        self._heard = set() if self._heard is None else self._heard | groups
+        self._running = {
+            group: runs for group, runs in self._running.items() if group not in groups
+        }
+
+    def forget(self) -> None:
+        """The topic will be read from its start again."""
+        self._heard = None
+
+    def are_due(self) -> bool:
+        """Whether it is time to ask again if they still run."""
+        if not self._running or self._clock.monotonic() < self._asked_at + _RIVAL_SECONDS:
+            return False
+        self._running = {}
+        return True
+
+    def keep(self, topic: Topic, found: About) -> bool:
+        """Whether this message is to stay. Those of a state that has stopped are replaced."""
+        if (group := found.get("group", self._group)) == self._group:
+            return False
+        if group not in self._running:
+            runs, self._asked_at = topic.has_members(group), self._clock.monotonic()
+            self._running[group] = group in (self._heard or ()) if runs is None else runs
+            self._counts.model_topic_failures += self._running[group]
+            self._tell(group)
+        return self._running[group]
+
+    def _tell(self, group: str) -> None:
+        if not self._running[group]:
+            self._named.discard(group)
+            log.warning("Replacing the models of another state's group %r on --model-topic.", group)
+        elif group not in self._named:
+            self._named.add(group)
+            log.error(
+                "Another state, that of the group %r, publishes to --model-topic too. Its models "
+                "are left there, in place of this one's. Give each state a topic of its own.",
+                group,
+            )
+
+
 class ModelTopic:
     """`saved` and `close` are the loop's. The rest runs in a thread of its own."""
 
-    def __init__(self, connect: Callable[[], Topic], store: Store, counts: Counts) -> None:
+    def __init__(
+        self,
+        connect: Callable[[], Topic],
+        store: Store,
+        counts: Counts,
+        group: str,
+        clock: Clock = SYSTEM,
+    ) -> None:
         self.owned: Callable[[], Collection[str]] = tuple
         self.has_replay = False
         self._connect, self._store, self._counts = connect, store, counts
+        self._group, self._rivals = group, _Rivals(group, counts, clock)
         self._topic: Topic | None = None
         self._published: dict[str, About] = {}
         self._too_large: dict[str, About] = {}
@@ -72,7 +137,9 @@ class ModelTopic:
     def reconcile(self) -> None:
         """A shard that was sent for is compared once more, even if it has been lost meanwhile."""
         topic = self._topic = self._topic or self._connect()
-        if news := topic.read_new():
+        news = topic.read_new()
+        self._rivals.hear(about for _, about in news if about)
+        if changed := self._rivals.are_due() or bool(news):
             self._to_compare.update(self.owned())
         for key, about in news:
             name = key.decode(errors="replace")
@@ -82,7 +149,7 @@ class ModelTopic:
                 self._published[name] = about
         if self.has_replay and _FIRST in self.owned():
             newest = self._shard(WHOLE).newest()
-            if news or newest != self._replay_compared:
+            if changed or newest != self._replay_compared:
                 self._replay_compared = newest
                 self._to_compare.add(WHOLE)
         for name in self._to_compare.copy():
@@ -119,6 +186,7 @@ class ModelTopic:
         if self._topic:
             self._topic.close()
         self._topic, self._published, self._replay_compared = None, {}, None
+        self._rivals.forget()
         self._to_compare.update(self.owned())
 
     def _shard(self, name: str) -> SavedShard:
@@ -126,21 +194,23 @@ class ModelTopic:
 
     def _send(self, topic: Topic, snapshot: Snapshot) -> bool:
         """Whether there was a difference."""
-        wanted = {name: _about(snapshot.shard, x) for name, x in snapshot.summaries.items()}
+        wanted = {name: self._about(snapshot.shard, x) for name, x in snapshot.summaries.items()}
         existing: Collection[str] = wanted
         if self.has_replay and snapshot.shard == WHOLE:
             copies = copies_in(self._shard(each.name).newest() for each in shards_in(self._store))
             wanted = {name: x for name, x in wanted.items() if WHOLE in copies.get(name, ())}
             existing = copies
-        stale = [name for name, about in wanted.items() if self._is_stale(name, about)]
+        stale = [name for name, about in wanted.items() if self._is_stale(topic, name, about)]
         gone = [
             name
             for name, about in self._published.items()
-            if about.get("shard") == snapshot.shard and name not in existing
+            if about.get("shard") == snapshot.shard
+            and name not in existing
+            and not self._rivals.keep(topic, about)
         ]
         for name, model in snapshot.models(stale):
-            write_npz(export_fields(SavedMetric.of(name, model.view())), file := io.BytesIO())
-            topic.send(name.encode(), file.getvalue(), wanted[name])
+            value = export_bytes(SavedMetric.of(name, model.view()), topic.max_bytes)
+            topic.send(name.encode(), value, wanted[name])
         for name in gone:
             topic.send(name.encode(), None, {"shard": snapshot.shard})
         for name in map(bytes.decode, topic.flush()):
@@ -154,16 +224,17 @@ class ModelTopic:
             self._counts.model_topic_failures += 1
         return bool(stale or gone)
 
-    def _is_stale(self, name: str, about: About) -> bool:
+    def _is_stale(self, topic: Topic, name: str, about: About) -> bool:
         found = self._published.get(name, {})
         if about in (found, self._too_large.get(name)):
             return False
+        if found.get("group", self._group) != self._group:
+            return not self._rivals.keep(topic, found)
         if found.get("shard", WHOLE) in (about["shard"], WHOLE):
             return True
         # The key has a model in two partitions. As in `served`: most events, or else the first.
         return (-about["events"], about["shard"]) < (-found["events"], found["shard"])
 
-
-def _about(shard: str, summary: Summary) -> About:
-    shown = "version", "events", "changed_at"
-    return {"shard": shard} | {name: getattr(summary, name) for name in shown}
+    def _about(self, shard: str, summary: Summary) -> About:
+        shown = {name: getattr(summary, name) for name in ("version", "events", "changed_at")}
+        return {"group": self._group, "shard": shard} | shown

@@ -3,10 +3,14 @@
 import uuid
 from contextlib import closing
 
+import pytest
+from kafka import KafkaAdminClient
 from kafka.admin import ConfigResource
 
 from oml.config.settings import Settings
+from oml.errors import SettingsError
 from oml.kafka.client import Clients
+from oml.kafka.cluster import Cluster
 from oml.kafka.compacted import CompactedTopic, Follower
 from tests.kafka.reading import numbered, until_caught_up, values_of
 from tools.harness import wait_for
@@ -42,6 +46,56 @@ def test_a_model_over_the_limit_is_named_and_goes_once_the_limit_is_raised(broke
             admin.alter_configs([ConfigResource("topic", name, {"max.message.bytes": "30000"})])
         wait_for(lambda: models.send(b"wide", bytes(20_000), {}) or not models.flush())
         assert [key for key, _ in models.read_new()] == [b"before", b"after", b"wide"]
+
+
+@pytest.mark.parametrize(("allowed", "chosen"), [(8 << 20, 8 << 20), (2 << 20, 1_048_588)])
+def test_a_managed_brokers_limit_is_fitted(broker, monkeypatch, allowed, chosen):
+    """The answer is the one that Confluent Cloud's policy gives."""
+    create = KafkaAdminClient.create_topics
+
+    def under_policy(admin, topics, **options):
+        ((name, shape),) = topics.items()
+        if (asked := int(shape["configs"].get("max.message.bytes", 0))) <= allowed:
+            return create(admin, topics, **options)
+        said = f"Config property 'max.message.bytes' with value '{asked}' exceeded max limit"
+        return {"topics": [{"name": name, "error_code": 44, "error_message": said}]}
+
+    monkeypatch.setattr(KafkaAdminClient, "create_topics", under_policy)
+    with opened(broker, uuid.uuid4().hex) as topic:
+        assert chosen - 4096 < topic.max_bytes < chosen
+        topic.send(b"k" * 255, bytes(topic.max_bytes), {"group": "g" * 255, "shard": "all"})
+        assert topic.flush() == []
+
+
+def test_a_refusal_to_create_a_topic_is_given_in_the_brokers_words(broker):
+    with (
+        closing(Cluster(Clients(Settings(brokers=broker.address)))) as cluster,
+        pytest.raises(SettingsError, match=r"refused to create.*INVALID_CONFIG.*cleanup\.policy"),
+    ):
+        cluster.create_if_missing(uuid.uuid4().hex, 1, {"cleanup.policy": "tidy"})
+
+
+def test_a_topic_that_is_not_compacted_is_named_and_what_it_loses_is_missed(broker, topic, caplog):
+    for configs in ({"cleanup_policy": "compact"}, {"retention_ms": "-1"}):
+        with opened(broker, topic(**configs)):
+            assert "cleanup.policy" not in caplog.text
+    with opened(broker, name := topic(cleanup_policy="compact,delete")) as models:
+        assert "Set cleanup.policy=compact" in caplog.text
+        for key in (b"unchanged", b"changed", b"changed"):
+            models.send(key, b"model", {})
+        models.flush()
+        assert len(models.read_new()) == 3
+        broker.delete_before(name, 2)
+        assert (models.read_new(), models.read_new()) == ([(b"unchanged", None)], [])
+
+
+def test_a_group_has_members_while_it_runs(broker, topic, source_of):
+    with opened(broker, name := topic()) as models:
+        assert models.has_members(name) is False
+        source = source_of(broker.address, name, group=name)
+        assert models.has_members(name) is True
+        source.close()
+        wait_for(lambda: models.has_members(name) is False)
 
 
 def following(broker, name, **given):

@@ -22,6 +22,7 @@ from oml.config.settings import Settings
 from oml.errors import SettingsError
 from oml.kafka import librdkafka_reader
 from oml.kafka.client import Clients
+from oml.kafka.cluster import Cluster
 from oml.kafka.compacted import Follower
 from oml.kafka.internals import repair
 from oml.kafka.sender import Sender
@@ -281,6 +282,8 @@ def test_a_follower_needs_no_right_to_any_group(secure, reader, tmp_path):
         assert values_of(until_caught_up(follower)) == [b"vector"]
         for _ in range(10):
             assert (follower.poll(0.1), follower.problem) == ([], None)
+    with closing(Cluster(Clients(settings))) as cluster:
+        assert cluster.has_members(name) is None
 
 
 def test_a_token_that_the_broker_refuses_is_a_settings_error(secure, tmp_path):

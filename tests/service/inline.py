@@ -70,7 +70,9 @@ class Instance(ExitStack):
         self.source, self.clock, self.worker = source, clock, worker or InlineWorker()
         self.publisher = Publisher(settings.max_model_labels, clock)
         self.errands = errands or InlineErrands(open_store(settings.state), Stop(), clock)
-        self.models = topic and ModelTopic(topic, self.errands.store, self.publisher.counts)
+        self.models = topic and ModelTopic(
+            topic, self.errands.store, self.publisher.counts, settings.consumer_group, clock
+        )
         given = {"worker": self.worker, "models": self.models, "clock": clock}
         given["vectors"] = open_vectors(settings, clock)
         parts = assembled(settings, source, self.publisher, self.errands, **given)

@@ -19,6 +19,7 @@ class Log:
 
     def __init__(self):
         self.records, self.limit, self.before_send = [], 1 << 20, lambda: None
+        self.running = {}
 
     def __call__(self):
         return Client(self)
@@ -34,6 +35,13 @@ class Log:
 class Client:
     def __init__(self, log):
         self._log, self._read, self._refused = log, 0, []
+
+    @property
+    def max_bytes(self):
+        return self._log.limit
+
+    def has_members(self, group):
+        return self._log.running.get(group)
 
     def read_new(self):
         new, self._read = self._log.records[self._read :], len(self._log.records)
@@ -156,6 +164,34 @@ def test_a_model_over_the_limit_is_named_once_and_holds_up_no_other(site, log, t
     assert log.versions(tmp_path) == {"a": 10}
     assert caplog.text.count("'wide' is over the max.message.bytes") == 1
     assert instance.view.counts.model_topic_failures == 1
+
+
+@pytest.mark.parametrize("may_describe", [True, False])
+def test_two_states_on_one_topic_do_not_overwrite_each_other_and_say_so(
+    site, log, tmp_path, caplog, may_describe
+):
+    log.running = {"old": True, "new": True} if may_describe else {}
+    with Site(tmp_path / "other") as other:
+        old = site.start(models=log, group="old", **KEYED)
+        send(site, b"a", 10), send(other, b"a", 30)
+        settle(old)
+        new = other.start(models=log, group="new", **KEYED)
+        settle(new, old)
+        count = len(log.records)
+        for _ in range(7):
+            settle(new, old)
+        assert (log.versions(tmp_path), len(log.records)) == (
+            {"a": 10 if may_describe else 30},
+            count,
+        )
+        assert caplog.text.count("publishes to --model-topic too") == 1
+        assert (new if may_describe else old).view.counts.model_topic_failures > 1
+
+        log.running["old"] = False
+        for _ in range(7):
+            settle(new)
+        assert log.versions(tmp_path) == {"a": 30}
+        assert "Replacing the models of another state's group 'old'" in caplog.text
 
 
 def test_a_replays_models_are_published_until_a_partition_goes_on_from_them(site, log, tmp_path):
