@@ -30,7 +30,7 @@ from oml.events.patterns import Patterns
 from oml.events.protobuf import Protobuf
 from oml.events.registry import Registry
 from oml.events.serialize import records_of
-from oml.events.wire import Wire
+from oml.events.wire import Deserializer
 
 SLOW_SECONDS = 5.0
 PAIR = {"x": [1.5, -2.25], "y": [0.125, 4e-7], "d": 9.5}
@@ -84,9 +84,11 @@ class _Schemas(Registry):
         self.samples = [b"\0\0\0\0\1" + stream.getvalue()]
         self.samples.append(b"\0\0\0\0\2\0" + message.SerializeToString())
         self._avro = Avro(json.dumps(avro), {})
-        self._protobuf = Protobuf(base64.b64encode(file.SerializeToString()).decode(), {})
+        self._protobuf = Protobuf(
+            base64.b64encode(file.SerializeToString()).decode(), {}, Mapping()
+        )
 
-    def _fetch(self, number: int) -> Wire:
+    def _fetch(self, number: int, topic: str | None) -> Deserializer:
         return self._avro if number == 1 else self._protobuf
 
 

@@ -81,6 +81,8 @@ class KafkaSettings(Group):
         CONSUMER, None, "Keep rejected records in this topic, not in the state directory.")
     skip_gaps: bool = setting(
         CONSUMER, False, "Go on, and count the loss, when the next offset is gone or unreadable.")
+    skip_schemas: tuple[int, ...] = setting(
+        CONSUMER, (), "Ids of registry schemas whose messages become dead letters unread.")
     accept_new_topic: bool = setting(
         CONSUMER, False, "Keep the models and read another or re-created topic from its start.")
     accept_new_partitions: bool = setting(

@@ -2,17 +2,16 @@
 
 import io
 import json
-import math
 from typing import Any
 
-from oml.events.wire import HEADER, MAX_NESTING, Wire
+from oml.events.wire import HEADER, MAX_NESTING, Deserializer, decimal
 from oml.extras import import_extra
 
 _MOST_PARTS = 100_000
 _NUMBER = "oml-number"
 
 
-class Avro(Wire):
+class Avro(Deserializer):
     name = "Avro"
 
     def __init__(self, schema: str, imports: dict[str, str]) -> None:
@@ -21,12 +20,15 @@ class Avro(Wire):
             fastavro.read.LOGICAL_READERS[f"{kind}-{_NUMBER}"] = _decimal
         named: dict[str, Any] = {}
         try:
-            for text in (*imports.values(), schema):
-                declared = json.loads(text, object_hook=_plain)
-                self._schema = fastavro.parse_schema(declared, named)
+            for text in imports.values():
+                fastavro.parse_schema(json.loads(text, object_hook=_plain), named)
+            # A record of one field is written as that field is, and can refer to the imports.
+            field = {"name": "value", "type": json.loads(schema, object_hook=_plain)}
+            whole = {"type": "record", "name": "OmlMessage", "fields": [field]}
+            self._schema = fastavro.parse_schema(whole, named)
         except Exception as error:  # fastavro has no one class for a wrong schema
             raise ValueError(f"it is not valid Avro: {error}") from None
-        _Limits(named).takes_bytes(self._schema, 0)
+        _Limits(named).takes_bytes(self._schema, -1)
         self._read = fastavro.schemaless_reader
 
     def record(self, value: bytes) -> Any:
@@ -38,21 +40,22 @@ class Avro(Wire):
             raise ValueError("it does not fit its schema") from None
         if stream.tell() < len(value):
             raise ValueError("bytes follow the record")
-        return record
+        return record["value"]
 
 
 def _plain(declared: dict[str, Any]) -> dict[str, Any]:
-    """Dates and the like stay numbers, so that an impossible one cannot spoil a record."""
+    """Dates and the like stay numbers, so that an impossible one cannot spoil a record.
+
+    Defaults go: a writer's schema never needs them, and registries accept invalid ones.
+    """
+    declared.pop("default", None)
     if declared.pop("logicalType", None) == "decimal":
         declared["logicalType"] = _NUMBER
     return declared
 
 
 def _decimal(data: bytes, schema: dict[str, Any], _: object) -> float:
-    scale = int(schema.get("scale", 0))
-    if len(data) > 100 or not 0 <= scale < 300:
-        return math.inf
-    return int.from_bytes(data, signed=True) / 10**scale
+    return decimal(data, int(schema.get("scale", 0)))
 
 
 class _Limits:

@@ -20,7 +20,7 @@ from oml.events.mapping import Mapping
 from oml.events.patterns import Patterns
 from oml.events.registry import Registry, is_framed
 from oml.events.table import Table
-from oml.events.wire import ERRORS, HEADER, JSON, MAX_NESTING, PACKED, Wire
+from oml.events.wire import ERRORS, HEADER, JSON, MAX_NESTING, PACKED, Deserializer
 
 MAX_EVENTS_PER_MESSAGE = 10_000
 _PIECE_BYTES = 1 << 18
@@ -49,13 +49,14 @@ class Decoder:
         known: Known | None = None,
         keys: Sequence[bytes | None] | None = None,
         times: np.ndarray | None = None,
+        topic: str | None = None,
     ) -> Batch:
         """One or more events for each message, or for each row if they are also a `table`.
 
         The messages' `keys` and `times` count where no field gives them.
         """
         faults = {index: Fault(*fault) for index, fault in (known or {}).items()}
-        parts = self._rows(table, faults) if table else self._messages(values, faults)
+        parts = self._rows(table, faults) if table else self._messages(values, faults, topic)
         batch = Batch.merge([*parts, Batch.of_faults(dict(sorted(faults.items())))])
         if keys and "key" not in self.mapping.fields:
             batch.key = objects(keys)[batch.record]
@@ -76,7 +77,9 @@ class Decoder:
             parts.append(replace(self.mapping.read_table(table.rows(at)), record=at))
         return parts
 
-    def _messages(self, given: Sequence[bytes | None], faults: Faults) -> list[Batch]:
+    def _messages(
+        self, given: Sequence[bytes | None], faults: Faults, topic: str | None
+    ) -> list[Batch]:
         messages, sizes = _measured(given)
         for index in np.flatnonzero(sizes > self._max_bytes).tolist():
             detail = f"{sizes[index]} bytes; --max-message-bytes is {self._max_bytes}"
@@ -87,8 +90,8 @@ class Decoder:
         at = np.flatnonzero(left)
         rest = list(map(messages.__getitem__, at.tolist()))
         if self._registry:
-            self._registry.look_up(rest)
-        for deserializer, rows in self._deserializers(rest):
+            self._registry.look_up(rest, topic)
+        for deserializer, rows in self._deserializers(rest, topic):
             values, whole = list(map(rest.__getitem__, rows.tolist())), np.ones(len(rows), bool)
             lists: dict[int, list[bytes]] = {}
             for row in _may_be_lists(deserializer, values):
@@ -100,7 +103,9 @@ class Decoder:
             parts += self._lists(deserializer, lists)
         return parts
 
-    def _deserializers(self, values: list[bytes]) -> list[tuple[Wire, np.ndarray]]:
+    def _deserializers(
+        self, values: list[bytes], topic: str | None
+    ) -> list[tuple[Deserializer, np.ndarray]]:
         """The first byte tells a message's format, and in a registry's framing the next four."""
         found = []
         for head, rows in groups_of(map(itemgetter(0), values)):
@@ -108,17 +113,19 @@ class Decoder:
                 headers = groups_of(
                     map(itemgetter(slice(HEADER)), map(values.__getitem__, rows.tolist()))
                 )
-                found += [(self._deserializer(header), rows[some]) for header, some in headers]
+                found += [
+                    (self._deserializer(header, topic), rows[some]) for header, some in headers
+                ]
             else:
-                found.append((self._deserializer(bytes([head])), rows))
+                found.append((self._deserializer(bytes([head]), topic), rows))
         return found
 
-    def _deserializer(self, value: bytes) -> Wire:
+    def _deserializer(self, value: bytes, topic: str | None) -> Deserializer:
         if self._registry and is_framed(value):
-            return self._registry.wire(value)
+            return self._registry.deserializer(value, topic)
         return PACKED if value[0] in PACKED.first_bytes else JSON
 
-    def _lists(self, deserializer: Wire, lists: dict[int, list[bytes]]) -> list[Batch]:
+    def _lists(self, deserializer: Deserializer, lists: dict[int, list[bytes]]) -> list[Batch]:
         """The records of the messages that hold none or several."""
         if not lists:
             return []
@@ -133,7 +140,11 @@ class Decoder:
         return [*parts, Batch.skipped(owners[counts == 0])]
 
     def _read(
-        self, deserializer: Wire, values: Sequence[bytes], sizes: np.ndarray, wanted: np.ndarray
+        self,
+        deserializer: Deserializer,
+        values: Sequence[bytes],
+        sizes: np.ndarray,
+        wanted: np.ndarray,
     ) -> list[Batch]:
         """The wanted values, each of which is one record."""
         at, parts = np.flatnonzero(wanted), []
@@ -164,7 +175,7 @@ def _measured(given: Sequence[Any]) -> tuple[Sequence[bytes], np.ndarray]:
         return _measured([value or b"" for value in given])
 
 
-def _may_be_lists(deserializer: Wire, values: list[bytes]) -> Sequence[int]:
+def _may_be_lists(deserializer: Deserializer, values: list[bytes]) -> Sequence[int]:
     """Of messages that begin alike, those that may hold other than one record."""
     if deserializer is JSON and values[0].startswith(b"{"):
         return np.flatnonzero(list(map(contains, values, repeat(b"\n")))).tolist()
@@ -172,7 +183,7 @@ def _may_be_lists(deserializer: Wire, values: list[bytes]) -> Sequence[int]:
     return () if is_one else range(len(values))
 
 
-def _split(deserializer: Wire, value: bytes) -> list[bytes] | Fault | None:
+def _split(deserializer: Deserializer, value: bytes) -> list[bytes] | Fault | None:
     try:
         parts = deserializer.split(value)
     except ERRORS as error:
@@ -183,7 +194,7 @@ def _split(deserializer: Wire, value: bytes) -> list[bytes] | Fault | None:
     return parts
 
 
-def _records(deserializer: Wire, values: list[bytes]) -> tuple[list[Any], Faults]:
+def _records(deserializer: Deserializer, values: list[bytes]) -> tuple[list[Any], Faults]:
     """Those that can be read, and by index what is wrong with the others."""
     records: list[Any] = []
     faults, left = Faults(), iter(values)
@@ -200,7 +211,7 @@ def _records(deserializer: Wire, values: list[bytes]) -> tuple[list[Any], Faults
             faults[at] = _fault(error, deserializer, values[at])
 
 
-def _fault(error: Exception, deserializer: Wire, value: bytes) -> Fault:
+def _fault(error: Exception, deserializer: Deserializer, value: bytes) -> Fault:
     if isinstance(error, RecursionError):
         return Fault("too_deep", f"nested too deeply; stay within {MAX_NESTING} levels")
     if deserializer is JSON and is_framed(value):

@@ -1,60 +1,46 @@
 """Messages that begin with the id of their schema, and the registry that holds the schemas."""
 
-import base64
 import logging
-import ssl
+import re
 from collections.abc import Iterable
-from http.client import HTTPException
 from typing import Any
-from urllib.error import HTTPError
-from urllib.parse import quote, urlsplit
-from urllib.request import Request, urlopen
-
-import msgspec
 
 from oml.clock import SYSTEM, Clock
 from oml.config.settings import Settings
-from oml.errors import OmlError, SettingsError, TransientError
+from oml.errors import OmlError, StateError, TransientError
 from oml.events.avro import Avro
 from oml.events.faults import Reject
-from oml.events.protobuf import Protobuf
-from oml.events.wire import HEADER, JSON, Wire
+from oml.events.mapping import Mapping
+from oml.events.registry_client import TIMEOUT_SECONDS, NotFound, RegistryClient, Schema
+from oml.events.wire import HEADER, JSON, Deserializer
+from oml.extras import import_extra
 
 log = logging.getLogger(__name__)
 
-_TIMEOUT_SECONDS = 3.0
 _REST_SECONDS = 1.0
-_FORGET_SECONDS = 10.0
-"""An id that the registry did not know is asked for again after this long."""
-_MOST_SCHEMAS, _MOST_REFERENCES, _MOST_BYTES = 1000, 100, 4 << 20
-_UNKNOWN = (40401, 40402, 40403)
-"""The registry's own codes for a subject, version or schema that it does not have."""
+_PATIENCE_SECONDS = 10.0
+"""How long an id is asked for that the registry does not know, since its follower may lag."""
+_WARY_SECONDS = 60.0
+"""For so long after one was given up, the next gets only a second try: it may all be garbage."""
+_MOST_SCHEMAS, _MOST_REFERENCES = 1000, 100
+_CONTEXT = re.compile(r":\.[^:]*:")
+
+_Key = tuple[str | None, bytes]
+"""A topic and a message's header. Ids are unique only in a context, which the subject decides."""
 
 
 def is_framed(value: bytes) -> bool:
     return value[0] == 0 and len(value) >= HEADER
 
 
-class _Reference(msgspec.Struct):
-    name: str
-    subject: str
-    version: int
-
-
-class _Schema(msgspec.Struct, rename="camel"):
-    schema: str
-    schema_type: str | None = None
-    references: list[_Reference] | None = None
-
-
-class _JsonSchema(Wire):
+class _JsonSchema(Deserializer):
     name = "JSON"
 
     def record(self, value: bytes) -> Any:
         return JSON.record(value[HEADER:])
 
 
-class _Unusable(Wire):
+class _NoSchema(Deserializer):
     name = "data"
 
     def __init__(self, why: str) -> None:
@@ -65,120 +51,122 @@ class _Unusable(Wire):
 
 
 class Registry:
-    """A client of Confluent's protocol. Only a definite answer makes a message a reject."""
+    """Only an id that the registry denies again and again, or the user's word, makes a reject."""
 
     def __init__(self, settings: Settings, clock: Clock = SYSTEM) -> None:
-        self._url, self._clock = settings.required("schema_registry").rstrip("/"), clock
-        address = urlsplit(self._url)
-        if "@" in self._url:
-            raise SettingsError(
-                "--schema-registry takes no user or password. Use --schema-registry-username "
-                "and --schema-registry-password-file."
-            )
-        if address.scheme not in ("http", "https") or not address.hostname:
-            raise SettingsError("--schema-registry takes a URL, such as https://registry:8081.")
-        self._login = None
-        if user := settings.schema_registry_username:
-            password = settings.secret("schema_registry_password") or ""
-            self._login = "Basic " + base64.b64encode(f"{user}:{password}".encode()).decode()
-        try:
-            self._tls = ssl.create_default_context(cafile=settings.schema_registry_ca_file)
-        except OSError as error:
-            raise SettingsError(f"--schema-registry-ca-file cannot be used: {error}.") from None
-        self._wires: dict[bytes, Wire] = {}
-        self._forget_at, self._interrupted = 0.0, False
+        self._client, self._clock = RegistryClient(settings), clock
+        self._skipped = settings.skip_schemas
+        self._mapping = Mapping(
+            settings.field_paths(), settings.record_path, ids=settings.takes_ids
+        )
+        self._known: dict[_Key, Deserializer] = {}
+        self._give_up_at: dict[_Key, float] = {}
+        """The ids that the registry has denied. Once that time has passed, one denial suffices."""
+        self._forget_at, self._wary_until, self._interrupted = 0.0, float("-inf"), False
         self._rest_until, self._problem = 0.0, ""
 
-    def look_up(self, messages: Iterable[bytes]) -> None:
-        """Fetch the schemas that these need, or raise `TransientError` and keep those fetched."""
+    def look_up(self, messages: Iterable[bytes], topic: str | None = None) -> None:
+        """Fetch the schemas that these need, or raise and keep those fetched.
+
+        After a TransientError, ask again. A StateError is for a schema that cannot be used.
+        """
         started = self._clock.monotonic()
         if not self._interrupted and started >= self._forget_at:
-            usable = [each for each in self._wires.items() if not isinstance(each[1], _Unusable)]
-            self._wires = dict(usable[-_MOST_SCHEMAS:])
-            self._forget_at = started + _FORGET_SECONDS
-        self._interrupted = True
-        for header in {value[:HEADER] for value in messages if is_framed(value)} - set(self._wires):
-            if self._clock.monotonic() > started + _TIMEOUT_SECONDS:
-                raise TransientError(f"Still fetching schemas from the registry at {self._url}.")
+            self._forget()
+        self._interrupted, awaited = True, None
+        headers = {value[:HEADER] for value in messages if is_framed(value)}
+        for key in sorted({(topic, header) for header in headers} - self._known.keys()):
+            if self._clock.monotonic() > started + TIMEOUT_SECONDS:
+                raise TransientError(f"{self._client.name} is still being asked for schemas.")
             if started < self._rest_until:
                 raise TransientError(self._problem)
+            number = int.from_bytes(key[1][1:])
             try:
-                self._wires[header] = self._fetch(int.from_bytes(header[1:]))
+                self._known[key] = self._fetch(number, topic)
+            except NotFound:
+                if self._is_given_up(key):
+                    self._known[key] = _NoSchema(f"the registry does not have schema {number}")
+                else:
+                    awaited = number
             except TransientError as error:
-                self._rest_until = self._clock.monotonic() + _REST_SECONDS
-                self._problem = str(error)
-                raise
+                raise self._resting(str(error)) from None
+        if awaited is not None:
+            raise self._resting(f"{self._client.name} does not have schema {awaited} yet.")
         self._interrupted = False
 
-    def wire(self, value: bytes) -> Wire:
-        """The format of a message that has been looked up."""
-        return self._wires[value[:HEADER]]
+    def deserializer(self, value: bytes, topic: str | None = None) -> Deserializer:
+        """That of a message that has been looked up."""
+        return self._known[topic, value[:HEADER]]
 
-    def _fetch(self, number: int) -> Wire:
+    def _forget(self) -> None:
+        """Bound what is kept, and have the ids that were denied asked for again."""
+        usable = [each for each in self._known.items() if not isinstance(each[1], _NoSchema)]
+        self._known = dict(usable[-_MOST_SCHEMAS:])
+        self._give_up_at = dict([*self._give_up_at.items()][-_MOST_SCHEMAS:])
+        self._forget_at = self._clock.monotonic() + _REST_SECONDS
+
+    def _is_given_up(self, key: _Key) -> bool:
+        if key[0] is None:  # a file was written long before it is read
+            return True
+        now = self._clock.monotonic()
+        patience = _REST_SECONDS if now < self._wary_until else _PATIENCE_SECONDS
+        if now < self._give_up_at.setdefault(key, now + patience):
+            return False
+        self._wary_until = now + _WARY_SECONDS
+        return True
+
+    def _resting(self, problem: str) -> TransientError:
+        self._rest_until, self._problem = self._clock.monotonic() + _REST_SECONDS, problem
+        return TransientError(problem)
+
+    def _fetch(self, number: int, topic: str | None) -> Deserializer:
+        if number in self._skipped:
+            return _NoSchema(f"--skip-schemas names schema {number}")
         try:
-            schema = self._get(f"/schemas/ids/{number}")
-            kind = (schema.schema_type or "AVRO").upper()
-            if kind == "JSON":
-                return _JsonSchema()
-            if kind not in ("AVRO", "PROTOBUF"):
-                raise ValueError(f"its type is {kind[:40]!r}")
-            imports: dict[str, str] = {}
-            self._follow(schema, imports, set())
-            wire = (Avro if kind == "AVRO" else Protobuf)(schema.schema, imports)
-        except (ValueError, RecursionError) as error:
-            return _Unusable(f"schema {number} cannot be used: {str(error)[:300]}")
-        except OmlError as error:  # no fault of the message's, even if it is a missing extra
+            deserializer = self._build(self._client.by_id(number, topic))
+        except OmlError as error:  # no fault of the schema's, even if it is a missing extra
             raise TransientError(str(error)) from None
-        log.info("Reading %s with schema %d.", wire.name, number)
-        return wire
+        except (ValueError, RecursionError) as error:
+            raise StateError(
+                f"Schema {number} of the registry cannot be used: {str(error)[:300]}. Its messages "
+                f"have not been read. To keep them as dead letters, pass --skip-schemas {number}."
+            ) from None
+        log.info("Reading %s with schema %d.", deserializer.name, number)
+        return deserializer
 
-    def _follow(self, schema: _Schema, imports: dict[str, str], seen: set[str]) -> None:
+    def _build(self, schema: Schema) -> Deserializer:
+        kind = (schema.schema_type or "AVRO").upper()
+        if kind == "JSON":
+            return _JsonSchema()
+        if kind not in ("AVRO", "PROTOBUF"):
+            raise ValueError(f"its type is {kind[:40]!r}")
+        imports: dict[str, str] = {}
+        self._follow(schema, imports, set())
+        if kind == "AVRO":
+            return Avro(schema.schema, imports)
+        import_extra("google.protobuf", "protobuf")
+        from oml.events.protobuf import Protobuf
+
+        return Protobuf(schema.schema, imports, self._mapping)
+
+    def _follow(self, schema: Schema, imports: dict[str, str], seen: set[str]) -> None:
         """Add the schemas that this one refers to, each after those that it needs."""
+        context = _CONTEXT.match(schema.subject or "")
         for reference in schema.references or ():
-            if reference.name not in seen:
-                seen.add(reference.name)
-                if len(seen) > _MOST_REFERENCES:
-                    raise ValueError(f"it refers to over {_MOST_REFERENCES} others")
-                subject = quote(reference.subject, safe="")
-                found = self._get(f"/subjects/{subject}/versions/{reference.version}?deleted=true")
-                self._follow(found, imports, seen)
-                imports[reference.name] = found.schema
-
-    def _get(self, path: str) -> _Schema:
-        request = Request(self._url + path)
-        if self._login:
-            request.add_unredirected_header("Authorization", self._login)
-        where = f"The schema registry at {self._url}"
-        try:
+            if reference.name in seen:
+                continue
+            seen.add(reference.name)
+            if len(seen) > _MOST_REFERENCES:
+                raise ValueError(f"it refers to over {_MOST_REFERENCES} others")
+            subject = reference.subject
+            if context and not _CONTEXT.match(subject):
+                subject = context[0] + subject
             try:
-                with urlopen(request, timeout=_TIMEOUT_SECONDS, context=self._tls) as answer:
-                    body = answer.read(_MOST_BYTES + 1)
-            except HTTPError as error:
-                with error:
-                    raise _refusal(where, error) from None
-        except (OSError, HTTPException) as error:
-            cause = getattr(error, "reason", error)
-            remedy = " See --schema-registry-ca-file." * isinstance(cause, ssl.SSLError)
-            raise TransientError(f"{where} cannot be reached: {cause}.{remedy}") from None
-        if len(body) > _MOST_BYTES:
-            raise ValueError(f"it is over {_MOST_BYTES} bytes long")
-        try:
-            return msgspec.json.decode(body, type=_Schema)
-        except (msgspec.DecodeError, UnicodeError):
-            raise TransientError(f"{where} sent no schema. Check --schema-registry.") from None
-
-
-def _refusal(where: str, error: HTTPError) -> Exception:
-    if error.code in (401, 403):
-        return TransientError(
-            f"{where} refuses the login ({error.code}). Check --schema-registry-username and "
-            "its password."
-        )
-    try:
-        code = msgspec.json.decode(error.read(_MOST_BYTES), type=dict).get("error_code")
-    except (msgspec.DecodeError, UnicodeError):
-        code = None
-    if error.code == 404 and code in _UNKNOWN:
-        return ValueError("the registry does not have it")
-    remedy = " Check the path in --schema-registry." * (error.code == 404)
-    return TransientError(f"{where} answers {error.code}.{remedy}")
+                found = self._client.by_version(subject, reference.version)
+            except NotFound:
+                raise TransientError(
+                    f"{self._client.name} does not have version {reference.version} of "
+                    f"{subject!r}, to which a schema refers."
+                ) from None
+            self._follow(found, imports, seen)
+            imports[reference.name] = found.schema

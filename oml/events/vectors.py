@@ -16,7 +16,7 @@ from oml.events.mapping import Mapping
 from oml.events.names import some
 from oml.events.registry import Registry, is_framed
 from oml.events.table import ABSENT, field_of
-from oml.events.wire import ERRORS, JSON, PACKED, Wire
+from oml.events.wire import ERRORS, JSON, PACKED, Deserializer
 
 USUAL_NAMES = ("vector", "embedding", "x")
 
@@ -31,7 +31,7 @@ class VectorReader:
     def look_up(self, messages: Sequence[bytes | None]) -> None:
         """Fetch their schemas. This raises `TransientError` while the registry is away."""
         if self._registry:
-            self._registry.look_up([each for each in messages if each])
+            self._registry.look_up([each for each in messages if each], self._topic)
 
     def read(self, key: bytes | None, value: bytes | None) -> tuple[str, np.ndarray | Fault | None]:
         """None stands for a deletion."""
@@ -64,9 +64,9 @@ class VectorReader:
 
     def _deserialized(self, value: bytes) -> Any:
         """Bytes of no known format are the numbers themselves, unless they are plain text."""
-        deserializer: Wire = PACKED if value[0] in PACKED.first_bytes else JSON
+        deserializer: Deserializer = PACKED if value[0] in PACKED.first_bytes else JSON
         if self._registry and is_framed(value):
-            deserializer = self._registry.wire(value)
+            deserializer = self._registry.deserializer(value, self._topic)
         try:
             return deserializer.record(value)
         except ERRORS:

@@ -1,7 +1,8 @@
-"""Wire formats: each is one class that turns a message's bytes into records."""
+"""Deserializer formats: each is one class that turns a message's bytes into records."""
 
 import codecs
 import json
+import math
 from collections.abc import Iterable, Iterator
 from typing import Any, Protocol
 
@@ -17,14 +18,7 @@ ERRORS = (ValueError, TypeError, OverflowError, RecursionError, msgspec.MsgspecE
 """What a format raises for bytes that it cannot read."""
 
 
-class ZeroFilled(dict[str, Any]):
-    """A record of a format that does not send zeros, and so cannot tell one from no value."""
-
-    doubtful: set[str]
-    """The fields of which that is so."""
-
-
-class Wire(Protocol):
+class Deserializer(Protocol):
     name: str
 
     def split(self, value: bytes) -> list[bytes] | None:
@@ -39,7 +33,7 @@ class Wire(Protocol):
         return map(self.record, values)
 
 
-class Json(Wire):
+class Json(Deserializer):
     name = "JSON"
 
     def split(self, value: bytes) -> list[bytes] | None:
@@ -84,7 +78,15 @@ _checked_lengths = msgspec.msgpack.Decoder(msgspec.Raw).decode
 """Raises before any room is made for lengths that a message only claims."""
 
 
-class MessagePack(Wire):
+def decimal(unscaled: bytes, scale: int) -> float:
+    """As Avro and Confluent's Protobuf write it."""
+    if len(unscaled) > 100 or abs(scale) >= 300:
+        return math.inf
+    number = int.from_bytes(unscaled, signed=True)
+    return number / 10**scale if scale >= 0 else number * 10.0**-scale
+
+
+class MessagePack(Deserializer):
     name = "MessagePack"
     _lists = frozenset([*range(0x90, 0xA0), 0xDC, 0xDD])
     maps = frozenset([*range(0x80, 0x90), 0xDE, 0xDF])

@@ -58,6 +58,10 @@ def stream_of(at: Partition) -> str:
     return f"{_STREAM_PREFIX}{at.topic}:{at.number}"
 
 
+def topic_of(stream: str) -> str | None:
+    return stream.split(":")[1] if is_kafka(stream) else None
+
+
 def is_kafka(stream: str) -> bool:
     return stream.startswith(_STREAM_PREFIX)
 

@@ -5,7 +5,6 @@ import json
 import logging
 import re
 import shlex
-import ssl
 import subprocess
 import threading
 import urllib.error
@@ -23,6 +22,7 @@ from oml.clock import SYSTEM, Clock
 from oml.config.declare import read_text
 from oml.config.settings import Settings
 from oml.errors import OmlError, SettingsError, TransientError
+from oml.tls import https_context
 
 log = logging.getLogger(__name__)
 
@@ -137,7 +137,7 @@ class Tokens(AbstractTokenProvider):
         )
         login = base64.b64encode(f"{quote_plus(client)}:{quote_plus(secret)}".encode())
         request.add_unredirected_header("Authorization", f"Basic {login.decode()}")
-        trust = ssl.create_default_context()
+        trust = https_context()
         if settings.ssl_ca_file:
             trust.load_verify_locations(settings.ssl_ca_file)
         try:

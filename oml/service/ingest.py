@@ -21,6 +21,7 @@ from oml.events.serialize import records_of
 from oml.events.widths import misread, raw_bytes
 from oml.features.assemble import Assembler
 from oml.features.vectors import Vectors
+from oml.kafka.positions import topic_of
 from oml.service.factory import ModelFactory
 from oml.service.jobs import Jobs
 from oml.service.ownership import Ownership
@@ -58,7 +59,9 @@ class Ingest:
     def decode(self, chunk: Chunk) -> Batch:
         """Changes nothing. If the schema registry is away, it raises `TransientError`."""
         keys = chunk.keys if self.settings.model_per_key else None
-        return self._decoder.decode(chunk.values, chunk.table, chunk.faults, keys, chunk.times)
+        return self._decoder.decode(
+            chunk.values, chunk.table, chunk.faults, keys, chunk.times, topic_of(chunk.stream)
+        )
 
     def take(self, chunk: Chunk, batch: Batch) -> None:
         """Apply every record, then move the position: no snapshot can fall in between."""

@@ -23,7 +23,7 @@ from oml.events.protobuf import Protobuf
 from oml.events.registry import Registry
 from tests.events import producers
 from tests.events.producers import VECTOR, avro_record
-from tests.events.reading import read, reasons, text
+from tests.events.reading import mapping, read, reasons, text
 from tests.kafka.test_security import certificate
 from tests.service.inline import Site
 
@@ -84,7 +84,7 @@ def test_protobuf_with_imports_nested_types_and_zeros(registry_url, tmp_path):
     assert found[:2] == [points | {"d": 0}, points | {"similar": False}]
     assert reasons(found[2:]) == ["no_target"]
 
-    as_text = Protobuf(TRIPS, {"geo/point.proto": POINT})
+    as_text = Protobuf(TRIPS, {"geo/point.proto": POINT}, mapping())
     assert as_text.record(values[0]) == points | {"d": 0, "similar": None, "extra": {}}
 
 
@@ -121,13 +121,13 @@ def test_an_avro_schema_that_would_let_few_bytes_take_any_memory_is_refused(sche
 
 def test_protobuf_has_limits_too(tmp_path):
     schema = 'syntax = "proto3"; message Chain { Chain next = 1; repeated Chain many = 2; }'
-    wire, deep = Protobuf(schema, {}), b""
+    wire, deep = Protobuf(schema, {}, mapping()), b""
     for _ in range(500):
         deep = b"\x0a" + bytes([len(deep) & 0x7F | 0x80, len(deep) >> 7]) + deep
     with pytest.raises(ValueError, match="Error parsing"):
         wire.record(bytes(6) + deep)
     with pytest.raises(ValueError, match="no plain relative path"):
-        Protobuf(schema, {"../other.proto": schema})
+        Protobuf(schema, {"../other.proto": schema}, mapping())
 
 
 class Gate(ThreadingHTTPServer):
