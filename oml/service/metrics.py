@@ -4,7 +4,7 @@ import os
 import platform
 import time
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import islice, product, takewhile
 from typing import Any
 
@@ -56,17 +56,17 @@ _SPECTRUM_SHARE = 0.05
 """The most of a core that scrapes spend on eigenvalues."""
 
 
-def registry_for(published: Published) -> CollectorRegistry:
+def registry_for(published: Published, unknown_ids: Callable[[], int] = int) -> CollectorRegistry:
     registry = CollectorRegistry()
-    registry.register(_ViewCollector(published))
+    registry.register(_ViewCollector(published, unknown_ids))
     ProcessCollector(pid=lambda: published.pid, registry=registry)
-    ProcessCollector("oml_query", os.getpid, registry=registry)
+    ProcessCollector("query", os.getpid, registry=registry)
     return registry
 
 
 class _ViewCollector(Collector):
-    def __init__(self, published: Published) -> None:
-        self._published = published
+    def __init__(self, published: Published, unknown_ids: Callable[[], int]) -> None:
+        self._published, self._unknown_ids = published, unknown_ids
         self._spectra = _Spectra()
 
     def collect(self) -> Iterator[Metric]:
@@ -80,6 +80,7 @@ class _ViewCollector(Collector):
         yield from _statuses(view, reports)
         yield from self._spectra.collect(models)
         yield from _stream(view)
+        yield _counter("unknown_ids", "Ids in queries that had no vector.", self._unknown_ids())
         yield from _safety(view)
 
 

@@ -17,6 +17,7 @@ from oml.service.http.models import Found, Models
 from oml.service.http.outbox import Outbox
 from oml.service.http.reading import BearerToken
 from oml.service.http.replies import Reply, json_reply
+from oml.service.http.search import Search
 from oml.service.http.workers import RequestLimit, Workers
 
 MAX_QUERIES = 32
@@ -26,7 +27,7 @@ _SMALL_BYTES, _SMALL_WORK = 32 << 10, 20_000_000
 """Up to this size and so many multiplications, going to a thread would cost more than it saves."""
 
 
-def api_routes(models: Models, token: BearerToken, workers: Workers) -> list[Route]:
+def api_routes(models: Models, search: Search, token: BearerToken, workers: Workers) -> list[Route]:
     async def listed(parameters: dict[str, str], headers: Headers, body: bytes) -> Reply:
         listing = await models.listing()
         return await workers.run(lambda: json_reply(listing.answer()))
@@ -36,11 +37,13 @@ def api_routes(models: Models, token: BearerToken, workers: Workers) -> list[Rou
         form, held = parameters.get("format", "json"), ",".join(headers.getlist("if-none-match"))
         return await workers.run(queries.metric, found, form, held)
 
-    def answered_by(query: Callable[[Found, bytes], Reply]) -> Handler:
+    def answered_by(
+        query: Callable[[Found, bytes], Reply], *, slow: bool = False, or_base: bool = False
+    ) -> Handler:
         async def handler(parameters: dict[str, str], headers: Headers, body: bytes) -> Reply:
-            found = await models.find(parameters.get("model", DEFAULT_MODEL))
+            found = await models.find(parameters.get("model", DEFAULT_MODEL), or_base=or_base)
             work = (body.count(b",") + 1) * found.view.dim**2  # at most
-            if len(body) > _SMALL_BYTES or work > _SMALL_WORK or query is queries.transform:
+            if slow or len(body) > _SMALL_BYTES or work > _SMALL_WORK:
                 return await workers.run(query, found, body)
             return query(found, body)
 
@@ -49,11 +52,15 @@ def api_routes(models: Models, token: BearerToken, workers: Workers) -> list[Rou
     limit = RequestLimit(MAX_QUERIES, "queries")
     guard = partial(Guarded, token=token, limit=limit, outbox=Outbox())
     downloads = RequestLimit(MAX_DOWNLOADS, "downloads of a metric")
+    posted = {
+        "/v1/rank": answered_by(search.rank, or_base=True),
+        "/v1/nearest": answered_by(search.nearest, slow=True, or_base=True),
+        "/v1/distances": answered_by(queries.distances),
+        "/v1/transform": answered_by(queries.transform, slow=True),
+    }
     return [
+        *(Route(path, guard(each, ["model"]), methods=["POST"]) for path, each in posted.items()),
         Route("/v1/models", guard(listed, []), methods=["GET"]),
         Route("/v1/metric", guard(metric, ["model", "format"], limit=downloads), methods=["GET"]),
         Route("/internal/example", guard(answered_by(queries.example), ["model"]), methods=["GET"]),
-        Route("/v1/distances", guard(answered_by(queries.distances), ["model"]), methods=["POST"]),
-        Route("/v1/transform", guard(answered_by(queries.transform), ["model"]), methods=["POST"]),
-        Route("/v1/rank", guard(answered_by(queries.rank), ["model"]), methods=["POST"]),
     ]

@@ -16,10 +16,12 @@ from starlette.routing import Route
 from oml.config.settings import Settings
 from oml.service.http.api import api_routes
 from oml.service.http.guard import Guarded
+from oml.service.http.items import Items
 from oml.service.http.models import Models
 from oml.service.http.openapi import document
 from oml.service.http.reading import BearerToken
-from oml.service.http.replies import Refusal, Reply, json_reply
+from oml.service.http.replies import PAGE_HEADERS, Refusal, Reply, json_reply
+from oml.service.http.search import Search
 from oml.service.http.status_page import PARAMETERS, StatusPage
 from oml.service.http.timeline import Timeline
 from oml.service.http.workers import RequestLimit, Workers
@@ -42,7 +44,8 @@ def make_app(
     token, timeline = BearerToken(secret), Timeline(published)
     pools = Workers(2, "oml-query"), Workers(1, "oml-snapshots"), Workers(1, "oml-metrics")
     computing, reading, scraping = pools
-    models = Models(published, settings.state, computing, reading)
+    models = Models(published, settings, computing, reading)
+    search = Search(Items(*published.catalogues) if published.catalogues else None)
     page = StatusPage(
         published,
         models,
@@ -64,8 +67,8 @@ def make_app(
                 pool.shutdown(wait=False, cancel_futures=True)
 
     routes = [
-        *api_routes(models, token, computing),
-        *_monitoring_routes(published, scraping),
+        *api_routes(models, search, token, computing),
+        *_monitoring_routes(published, search, scraping),
         Route("/internal/status", page_data, methods=["GET"]),
         Route("/openapi.json", json_reply(document()), methods=["GET"]),
         *_asset_routes(),
@@ -76,8 +79,8 @@ def make_app(
     return app
 
 
-def _monitoring_routes(published: Published, workers: Workers) -> list[Route]:
-    registry = registry_for(published)
+def _monitoring_routes(published: Published, search: Search, workers: Workers) -> list[Route]:
+    registry = registry_for(published, lambda: search.unknown_ids)
 
     async def metrics(request: Request) -> Response:
         text = await workers.run(generate_latest, registry)
@@ -102,7 +105,10 @@ def _monitoring_routes(published: Published, workers: Workers) -> list[Route]:
 def _asset_routes() -> list[Route]:
     """A route for each file, so that no request ever names a path on disk."""
     files = [file for file in sorted(_ASSETS.iterdir()) if file.suffix in _MEDIA_TYPES]
-    replies = {file.name: Reply(file.read_bytes(), _MEDIA_TYPES[file.suffix]) for file in files}
+    replies = {
+        file.name: Reply(file.read_bytes(), _MEDIA_TYPES[file.suffix], headers=PAGE_HEADERS)
+        for file in files
+    }
     paths = {name: _PAGES.get(name, f"/internal/{name}") for name in replies}
     return [Route(paths[name], reply, methods=["GET"]) for name, reply in replies.items()]
 

@@ -11,10 +11,15 @@ from typing import Any
 import msgspec
 from msgspec.structs import asdict
 
+from oml.config.settings import Settings
 from oml.errors import StateError
+from oml.events.keys import DEFAULT_MODEL
 from oml.export.load import available
+from oml.features.catalogue import Catalogue
 from oml.model.health.rejects import Rejections
 from oml.model.health.report import Status, status_of, status_without_model
+from oml.model.model import Model
+from oml.model.options import ModelOptions
 from oml.model.view import ModelView
 from oml.service.http.replies import Refusal
 from oml.service.http.schemas import ModelEntry, ModelsAnswer, RejectedKey
@@ -28,6 +33,7 @@ log = logging.getLogger(__name__)
 
 CACHE_BYTES = 256 << 20
 RECHECK_SECONDS = 1.0
+_CALIBRATED_ON = 4096
 _READING_SHARE = 0.1
 """The most of the time that goes on reading newer snapshots. Answers are that much staler."""
 
@@ -79,17 +85,20 @@ class Models:
     """For the HTTP thread. Files are read in a thread of their own, so live answers never wait."""
 
     def __init__(
-        self, published: Published, location: Location | None, computing: Workers, reading: Workers
+        self, published: Published, settings: Settings, computing: Workers, reading: Workers
     ) -> None:
         self._published, self._computing, self._reading = published, computing, reading
-        self._snapshots = SavedModels(location)
+        self._snapshots = SavedModels(settings.state)
+        self._settings = settings
+        self._base: tuple[object, ModelView] | None = None
         self._entries: dict[str, tuple[ModelView, ModelEntry]] = {}
 
-    async def find(self, name: str) -> Found:
+    async def find(self, name: str, *, or_base: bool = False) -> Found:
+        """A search gives the feedback that makes a model, so it may ask for the base until then."""
         view = self._published.view
         if name in view.models:
             return Found(name, view.models[name])
-        return await self._reading.run(self._find_saved, name, view.shards, view.models)
+        return await self._reading.run(self._find_saved, name, view.shards, view.models, or_base)
 
     async def listing(self) -> Listing:
         saved = await self._reading.run(self._snapshots.listing, self._published.view.shards)
@@ -106,7 +115,9 @@ class Models:
         keys = {**saved.rejected_keys, **view.rejected_keys}
         return Listing(models, keys, saved.complete, saved.rejected)
 
-    def _find_saved(self, name: str, owned: Collection[str], live: Collection[str]) -> Found:
+    def _find_saved(
+        self, name: str, owned: Collection[str], live: Collection[str], or_base: bool
+    ) -> Found:
         if found := self._snapshots.find(name, owned):
             return found
         saved = self._snapshots.listing(owned)
@@ -114,7 +125,21 @@ class Models:
         if not saved.complete or name in names:
             text = "A snapshot that may hold this model cannot be read. The service's log says why."
             raise Refusal(503, "model", text, {"retry-after": "5"})
+        may_come = self._settings.model_per_key or name == DEFAULT_MODEL or names - {DEFAULT_MODEL}
+        if or_base and may_come and (catalogues := self._published.catalogues):
+            return Found(name, self._unlearned(catalogues[0]))
         raise Refusal(404, "model", f"There is no model {name!r:.300}. {available(names)}")
+
+    def _unlearned(self, items: Catalogue) -> ModelView:
+        """Made again when the catalogue has doubled."""
+        if not self._base or self._base[0] != len(items).bit_length():
+            size = len(items).bit_length()
+            options = ModelOptions(objective="ranking", base=self._settings.base, refit=False)
+            model = Model(items.dim or 1, options)
+            if size:
+                model.calibrate(items.sample(_CALIBRATED_ON))
+            self._base = size, model.view()
+        return self._base[1]
 
 
 @dataclass

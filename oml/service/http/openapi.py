@@ -23,6 +23,7 @@ _FORMAT = {
 _ERRORS = {
     400: "The body is not JSON, or the query string is not UTF-8.",
     401: "The service requires a bearer token, and it is missing or wrong.",
+    403: "The service has no token and is on loopback, and the Host is not local.",
     404: "There is no such model.",
     408: "The body came too slowly.",
     413: (
@@ -51,8 +52,11 @@ _ROUTES: dict[str, tuple[str, str, type, type | None, Any]] = {
         "Distances for pairs", "One distance for each pair, in order.", schemas.DistancesAnswer,
         schemas.DistancesRequest, {"pairs": [{"x": _POINTS[0], "y": _POINTS[1]}]}),
     "rank": (
-        "Rank candidates", "The candidates nearest to a query point.", schemas.RankAnswer,
+        "Rank candidates", "Your search's results in the learned order.", schemas.RankAnswer,
         schemas.RankRequest, {"query": _POINTS[0], "candidates": _POINTS[1:], "k": 2}),
+    "nearest": (
+        "Find the nearest items", "Among all whose vectors the instance holds.",
+        schemas.NearestAnswer, schemas.NearestRequest, {"query": _POINTS[0], "k": 3}),
     "transform": (
         "Transform points",
         "Euclidean distances between the results are the learned distances. Compare only "
@@ -73,7 +77,10 @@ def document() -> dict[str, Any]:
         return {"application/json": {"schema": schema, **more}}
 
     for name, (summary, text, answer, request, example) in _ROUTES.items():
-        errors = {"models": {400, 401, 422, 429}, "metric": {400, 401, 404, 422, 429, 503}}
+        errors = {
+            "models": {400, 401, 403, 422, 429},
+            "metric": {400, 401, 403, 404, 422, 429, 503},
+        }
         responses: dict[str, Any] = {
             "200": {"description": "The answer.", "content": content(answer)}
         }

@@ -70,7 +70,7 @@ def distances(found: Found, body: bytes) -> Reply:
     x = read_points([pair.x for pair in pairs], found.view, "pairs[{}].x")
     y = read_points([pair.y for pair in pairs], found.view, "pairs[{}].y")
     squares = found.view.metric.squared_distance(x, y)
-    return json_reply(schemas.DistancesAnswer(**found.about(), **_both(squares)))
+    return json_reply(schemas.DistancesAnswer(**found.about(), **both_distances(squares)))
 
 
 def transform(found: Found, body: bytes) -> Reply:
@@ -79,16 +79,5 @@ def transform(found: Found, body: bytes) -> Reply:
     return json_reply(schemas.TransformAnswer(**found.about(), points=mapped.tolist()))
 
 
-def rank(found: Found, body: bytes) -> Reply:
-    request = decode(body, schemas.RankRequest)
-    query = read_points([request.query], found.view, "query")[0]
-    candidates = read_points(request.candidates, found.view, "candidates[{}]")
-    squares = found.view.metric.squared_distance(query, candidates)
-    order = np.argsort(squares, kind="stable")[: request.k]
-    return json_reply(
-        schemas.RankAnswer(**found.about(), indices=order.tolist(), **_both(squares[order]))
-    )
-
-
-def _both(squares: np.ndarray) -> dict[str, Any]:
+def both_distances(squares: np.ndarray) -> dict[str, Any]:
     return {"distances": np.sqrt(squares).tolist(), "squared_distances": squares.tolist()}

@@ -17,6 +17,7 @@ from starlette.requests import Request
 from oml.core.limits import MAX_VALUE
 from oml.model.view import ModelView
 from oml.records.encoding import Encoding
+from oml.records.misfit import Misfit
 from oml.records.table import Records
 from oml.service.http.replies import Refusal
 from oml.service.http.schemas import MAX_BODY_BYTES, MAX_NUMBERS, MAX_POINTS, Point
@@ -147,12 +148,19 @@ def read_points(points: Sequence[Point], view: ModelView, path: str) -> np.ndarr
             f"At {view.dim} features, {field} takes {most:,} items. Split it into several requests."
         )
         raise Refusal(413, field, text)
-    rows = np.empty((len(points), view.dim))
+    rows, named = np.empty((len(points), view.dim)), {}
     for index, point in enumerate(points):
         if isinstance(point, list) and len(point) == view.dim:
             rows[index] = point
+        elif isinstance(point, dict) and view.features:
+            named[index] = point
         else:
-            rows[index] = _encoded(point, view.encoding, path.format(index))
+            raise _wrong_shape(point, view.encoding, path.format(index))
+    if named:
+        rows[list(named)], misfits = view.encoding.encode(Records.of_dicts(list(named.values())))
+        if misfits:
+            field = path.format(list(named)[first := min(misfits)])
+            raise _refusal_for(misfits[first], view.encoding, field)
     if (outside := np.abs(rows) > MAX_VALUE).any():
         index, column = np.argwhere(outside)[0].tolist()
         field = f"{path.format(index)}[{column}]"
@@ -160,19 +168,19 @@ def read_points(points: Sequence[Point], view: ModelView, path: str) -> np.ndarr
     return rows
 
 
-def _encoded(point: Point, encoding: Encoding, field: str) -> np.ndarray:
-    columns, dim = encoding.columns, encoding.dim
+def _wrong_shape(point: Point, encoding: Encoding, field: str) -> Refusal:
+    dim = encoding.dim
     if isinstance(point, list):
         why = f"has {len(point)} numbers, but the model has {dim} features."
         why += " Send a record with names, as in the events." * (not encoding.is_plain)
-    elif columns is None:
-        why = f"has named features, but this model has no names. Send {dim} numbers in an array."
     else:
-        rows, misfits = encoding.encode(Records.of_dicts([point]))
-        if not (misfit := misfits.get(0)):
-            return rows[0]
-        if misfit.reason not in ("unknown_feature", "missing_feature"):
-            raise Refusal(422, f"{field}.{misfit.column:.80}", f"{field} {misfit}.")
-        names = ", ".join(map(repr, columns[:20])) + ", …" * (len(columns) > 20)
-        why = f"{misfit}. The features are {names}."
-    raise Refusal(422, field, f"{field} {why}")
+        why = f"has named features, but this model has no names. Send {dim} numbers in an array."
+    return Refusal(422, field, f"{field} {why}")
+
+
+def _refusal_for(misfit: Misfit, encoding: Encoding, field: str) -> Refusal:
+    if misfit.reason not in ("unknown_feature", "missing_feature"):
+        return Refusal(422, f"{field}.{misfit.column:.80}", f"{field} {misfit}.")
+    columns = encoding.columns or ()
+    names = ", ".join(map(repr, columns[:20])) + ", …" * (len(columns) > 20)
+    return Refusal(422, field, f"{field} {misfit}. The features are {names}.")

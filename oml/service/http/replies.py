@@ -17,12 +17,8 @@ _POLICY = (
     "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
     "require-trusted-types-for 'script'"
 )
-_HEADERS = {
-    "content-security-policy": _POLICY,
-    "x-content-type-options": "nosniff",
-    "referrer-policy": "no-referrer",
-    "cache-control": "no-store",
-}
+_HEADERS = {"x-content-type-options": "nosniff", "cache-control": "no-store"}
+PAGE_HEADERS = {"content-security-policy": _POLICY, "referrer-policy": "no-referrer"}
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from msgspec import Meta, Struct
+from msgspec import UNSET, Meta, Struct, UnsetType
 
 from oml.model.health.report import Status
 
@@ -18,6 +18,12 @@ Point = Annotated[
     list[float] | dict[str, float | str | bool | None],
     Meta(description="A record as in the events, or numbers in the order of the features."),
 ]
+Id = str | int | float
+PointOrId = Annotated[
+    list[float] | dict[str, float | str | bool | None] | Id,
+    Meta(description="A point, or the id of one whose vector the instance holds."),
+]
+Unknown = Annotated[list[Id], Meta(description="The ids that have no vector, the query's first.")]
 Source = Annotated[
     Literal["live", "snapshot"],
     Meta(description="live if this instance is learning the model, else its newest snapshot."),
@@ -44,13 +50,30 @@ class TransformRequest(Struct, forbid_unknown_fields=True):
 
 
 class RankRequest(Struct, forbid_unknown_fields=True):
-    query: Point
+    query: PointOrId
     candidates: Annotated[
-        list[Point], Meta(max_length=MAX_POINTS, description="The points to choose from.")
+        list[PointOrId],
+        Meta(max_length=MAX_POINTS, description="Points or ids, in your own search's order."),
     ]
     k: Annotated[
         Annotated[int, Meta(ge=1)] | None, Meta(description="How many to return. Default: all.")
     ] = None
+    interleave: Annotated[
+        bool, Meta(description="Mix the learned order with the given one, to compare the two.")
+    ] = False
+    seed: Annotated[
+        Annotated[int, Meta(ge=0)] | None, Meta(description="The same seed gives the same mix.")
+    ] = None
+    ids: Annotated[
+        Annotated[list[Id], Meta(max_length=MAX_POINTS)] | None,
+        Meta(description="The ids of candidates that are points, to use what is known of them."),
+    ] = None
+    query_id: Annotated[Id | None, Meta(description="The same for the query.")] = None
+
+
+class NearestRequest(Struct, forbid_unknown_fields=True):
+    query: PointOrId
+    k: Annotated[int, Meta(ge=1, le=MAX_POINTS, description="How many to return.")] = 10
 
 
 class Answer(Struct):
@@ -106,10 +129,29 @@ class TransformAnswer(Answer):
 
 class RankAnswer(Answer):
     indices: Annotated[
-        list[int], Meta(description="Places in candidates, nearest first. Ties keep their order.")
+        list[int],
+        Meta(description="Positions in candidates, best first. Ties and unknown ids keep theirs."),
     ]
+    distances: Annotated[
+        list[float | None],
+        Meta(description="Null without a vector. With ids, the order rests on more than these."),
+    ]
+    squared_distances: Annotated[list[float | None], Meta(description="Their squares.")]
+    unknown: Unknown
+    ids: Annotated[
+        list[Id | None] | UnsetType, Meta(description="In the new order, if any were given.")
+    ] = UNSET
+    teams: Annotated[
+        list[str] | UnsetType,
+        Meta(description="If interleaved: learned or base, for each. Log them with the page."),
+    ] = UNSET
+
+
+class NearestAnswer(Answer):
+    ids: Annotated[list[str], Meta(description="Nearest first. None if the query has no vector.")]
     distances: Distances
     squared_distances: Squares
+    unknown: Unknown
 
 
 class ErrorAnswer(Struct):

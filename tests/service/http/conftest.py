@@ -39,8 +39,8 @@ def serve(tmp_path, unhurried):
     """Call with live models, and settings, to get a `Site` whose state is in `tmp_path`."""
     with ExitStack() as stack:
 
-        def start(models=None, shards=("all",), **settings):
-            publisher = Publisher(10)
+        def start(models=None, shards=("all",), vectors=None, **settings):
+            publisher = Publisher(10, vectors=vectors)
             publisher.seconds_since_turn = lambda: 0
             chosen = Settings(listen="127.0.0.1:0", state=str(tmp_path), **settings)
             url = stack.enter_context(serving(publisher, chosen))

@@ -7,6 +7,7 @@ from scipy.spatial.distance import cdist, pdist
 import oml
 from oml.service.http import schemas
 from tests.export.metrics import FEATURES, exact_square, model, points
+from tests.service.http.items import held
 
 NAMES = [
     "a/b",
@@ -96,14 +97,15 @@ def test_any_text_names_a_model(serve):
 
 
 def test_the_openapi_document_describes_the_real_answers(serve):
-    site = serve({"default": model(features=None, units=np.ones(2), centre=0.0)})
+    learned = model(features=None, units=np.ones(2), centre=0.0)
+    site = serve({"default": learned}, vectors=held(np.eye(2)))
     spec = site.get("/openapi.json").json()
 
     def check(value, part):
         schema = part["content"]["application/json"]["schema"]
         jsonschema.validate(value, schema | {"components": spec["components"]})
 
-    frozen = ["distances", "metric", "models", "rank", "transform"]
+    frozen = ["distances", "metric", "models", "nearest", "rank", "transform"]
     assert sorted(spec["paths"]) == [f"/v1/{name}" for name in frozen]
     for path, methods in spec["paths"].items():
         ((method, operation),) = methods.items()
