@@ -135,7 +135,7 @@ def fleet() -> Iterator[timeseries.Panel]:
         "Models by verdict", "Against the base distance, on events not yet learned.",
         {"{{verdict}}": f"sum by (verdict) (oml_models_with_verdict{{{JOB}}})"})
     yield graph(
-        "Gain over the base", "How much more often comparisons are in the right order.",
+        "Gain over the base", "In comparisons in the right order, or in interleaved clicks.",
         {"{{model}}": per_model("verdict_gain")}, "percentunit")
     yield graph(
         "Rejects by key", "Over each key's life.",
@@ -190,10 +190,35 @@ def stream() -> Iterator[timeseries.Panel]:
          "99th percentile": quantile(0.99, "batch_duration_seconds")}, "s")
     yield graph(
         "CPU", "Cores in use, without the refit worker.",
-        {"{{instance}}": f"rate(process_cpu_seconds_total{{{JOB}}}[$__rate_interval])"})
+        {"{{instance}}": f"rate(process_cpu_seconds_total{{{JOB}}}[$__rate_interval])",
+         "{{instance}} queries":
+             f"rate(query_process_cpu_seconds_total{{{JOB}}}[$__rate_interval])"})
     yield graph(
-        "Memory", "Resident, without the refit worker.",
-        {"{{instance}}": f"process_resident_memory_bytes{{{JOB}}}"}, "bytes")
+        "Memory", "Resident, without the refit worker. Both count the vectors that they share.",
+        {"{{instance}}": f"process_resident_memory_bytes{{{JOB}}}",
+         "{{instance}} queries": f"query_process_resident_memory_bytes{{{JOB}}}"}, "bytes")
+
+
+def search() -> Iterator[timeseries.Panel]:
+    yield graph(
+        "Clicks", "Those that came apart from their pages, over the state's life.",
+        {"{{result}}": f"sum by (result) (oml_lifetime_clicks{{{JOB}}})"})
+    yield graph(
+        "Pages that wait", "For their clicks. They are closed early when room runs out.",
+        {"waiting": f"sum(oml_join_waiting_pages{{{JOB}}})",
+         "closed early, ever": f"sum(oml_lifetime_pages_closed_early{{{JOB}}})"})
+    yield graph(
+        "Problems of instances", "1 while clicks find no page, or the vectors are out of date.",
+        {"{{problem}}": f"max by (problem) (oml_problem{{{JOB}}})"})
+    yield graph(
+        "Vectors", "Every instance should hold them all.",
+        {"{{instance}}": f"oml_vectors{{{JOB}}}", "all zero": f"max(oml_zero_vectors{{{JOB}}})"})
+    yield graph(
+        "Unknown ids", "A second. They have no vector, and are passed over.",
+        {"in {{where}}": f"sum by (where) ({rate('unknown_ids_total')})"})
+    yield graph(
+        "Vectors not read", "Files and records, in the five minutes before each point.",
+        {"{{instance}}": count("vector_failures_total", "instance")})
 
 
 def state() -> Iterator[timeseries.Panel]:
@@ -275,6 +300,7 @@ def render() -> str:
         "Models": fleet(),
         "Loss and regret": learning(),
         "Stream": stream(),
+        "Clicks and vectors": search(),
         "Snapshots and refits": state(),
         "Matrix": matrix(),
     }

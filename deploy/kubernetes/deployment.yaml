@@ -55,7 +55,7 @@ spec:
             periodSeconds: 5
             timeoutSeconds: 5
             failureThreshold: 6
-          # No CPU limit: one thread learns and one worker refits, so it uses about two cores at most.
+          # No CPU limit: learning, queries and refits each have a process, and a limit stalls all three.
           resources:
             requests: {cpu: "1", memory: 1Gi}
             limits: {memory: 2Gi}

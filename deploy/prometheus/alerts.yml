@@ -1,4 +1,4 @@
-# docs/alerts.md says what to do about each. An idle, healthy service fires none, nor does a standby.
+# docs/troubleshooting.md says what to do about each. An idle, healthy service fires none, nor does a standby.
 # Each instance serves that page at /alerts. Links use the address that Prometheus scrapes, or the
 # external label oml_address. With no instance left, they lead to Prometheus's own list of alerts.
 groups:
@@ -120,6 +120,22 @@ groups:
           summary: "{{ $labels.instance }} passed over offsets that Kafka no longer held."
           runbook: http://{{ or $externalLabels.oml_address $labels.instance }}/alerts#omloffsetsskipped
 
+      - alert: OmlUnmatchedClicks
+        expr: oml_problem{problem="unmatched_clicks"} == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Most clicks that {{ $labels.instance }} reads find no page.
+          runbook: http://{{ or $externalLabels.oml_address $labels.instance }}/alerts#omlunmatchedclicks
+
+      - alert: OmlStaleVectors
+        expr: oml_problem{problem="stale_vectors"} == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} cannot keep its vectors up to date."
+          runbook: http://{{ or $externalLabels.oml_address $labels.instance }}/alerts#omlstalevectors
+
   - name: oml-state
     rules:
       # The series exists only while something is unsaved. Keep 600 above --snapshot-every-seconds.
@@ -168,6 +184,24 @@ groups:
           summary: Model {{ $labels.model | printf "%q" }} has a feature that left its usual range.
           page: *page
           runbook: http://{{ or $externalLabels.oml_address $labels.instance }}/alerts#omlmodelshiftedfeature
+
+      - alert: OmlModelNoClicks
+        expr: oml_model_problem{problem="no_clicks"} == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Model {{ $labels.model | printf "%q" }} gets pages, and almost no clicks.
+          page: *page
+          runbook: http://{{ or $externalLabels.oml_address $labels.instance }}/alerts#omlmodelnoclicks
+
+      - alert: OmlModelFirstClicksOnly
+        expr: oml_model_problem{problem="first_clicks_only"} == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Model {{ $labels.model | printf "%q" }} gets clicks on the first result only.
+          page: *page
+          runbook: http://{{ or $externalLabels.oml_address $labels.instance }}/alerts#omlmodelfirstclicksonly
 
       - alert: OmlModelDegraded
         expr: oml_model_problem{problem="degraded"} == 1

@@ -366,6 +366,62 @@ tests:
         exp_samples: [{labels: '{alertname="OmlModelShiftedFeature"}', value: 1}]
       - {eval_time: 16m, expr: *firing, exp_samples: []}
 
+  - name: "OmlModelNoClicks: not for a passing problem, and only while it lasts"
+    interval: 1m
+    input_series:
+      - {series: 'up{job="oml",instance="a"}', values: 1x60}
+      - {series: 'oml_shards{job="oml",instance="a"}', values: 1x60}
+      - series: 'oml_model_problem{job="oml",instance="a",model="a&b",problem="no_clicks"}'
+        values: 1 1 1 stale _ 1x9 stale
+    promql_expr_test:
+      - {eval_time: 8m, expr: *firing, exp_samples: []}
+      - eval_time: 11m
+        expr: *firing
+        exp_samples: [{labels: '{alertname="OmlModelNoClicks"}', value: 1}]
+      - {eval_time: 16m, expr: *firing, exp_samples: []}
+
+  - name: "OmlModelFirstClicksOnly: not for a passing problem, and only while it lasts"
+    interval: 1m
+    input_series:
+      - {series: 'up{job="oml",instance="a"}', values: 1x60}
+      - {series: 'oml_shards{job="oml",instance="a"}', values: 1x60}
+      - series: 'oml_model_problem{job="oml",instance="a",model="a&b",problem="first_clicks_only"}'
+        values: 1 1 1 stale _ 1x9 stale
+    promql_expr_test:
+      - {eval_time: 8m, expr: *firing, exp_samples: []}
+      - eval_time: 11m
+        expr: *firing
+        exp_samples: [{labels: '{alertname="OmlModelFirstClicksOnly"}', value: 1}]
+      - {eval_time: 16m, expr: *firing, exp_samples: []}
+
+  - name: "OmlUnmatchedClicks: not for a passing problem, and only while it lasts"
+    interval: 1m
+    input_series:
+      - {series: 'up{job="oml",instance="a"}', values: 1x60}
+      - {series: 'oml_shards{job="oml",instance="a"}', values: 1x60}
+      - series: 'oml_problem{job="oml",instance="a",problem="unmatched_clicks"}'
+        values: 1 1 1 0 0 1x9 0x9
+    promql_expr_test:
+      - {eval_time: 8m, expr: *firing, exp_samples: []}
+      - eval_time: 11m
+        expr: *firing
+        exp_samples: [{labels: '{alertname="OmlUnmatchedClicks"}', value: 1}]
+      - {eval_time: 16m, expr: *firing, exp_samples: []}
+
+  - name: "OmlStaleVectors: not for a passing problem, and only while it lasts"
+    interval: 1m
+    input_series:
+      - {series: 'up{job="oml",instance="a"}', values: 1x60}
+      - {series: 'oml_shards{job="oml",instance="a"}', values: 1x60}
+      - series: 'oml_problem{job="oml",instance="a",problem="stale_vectors"}'
+        values: 1 1 1 0 0 1x9 0x9
+    promql_expr_test:
+      - {eval_time: 8m, expr: *firing, exp_samples: []}
+      - eval_time: 11m
+        expr: *firing
+        exp_samples: [{labels: '{alertname="OmlStaleVectors"}', value: 1}]
+      - {eval_time: 16m, expr: *firing, exp_samples: []}
+
   - name: "OmlModelDegraded: not for a passing problem, and only while it lasts"
     interval: 1m
     input_series:

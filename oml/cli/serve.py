@@ -19,7 +19,7 @@ def serve_saved(location: Location, settings: Settings) -> None:
     saved_shards(location)
     stop, vectors = Stop().on_signals(), open_vectors(settings)
     publisher = Publisher(settings.max_model_labels, vectors=vectors)
-    publisher.counts.recent_rejects = tuple(latest_dead_letters(open_store(location)))
+    publisher.counts.keep_rejects(latest_dead_letters(open_store(location)))
     with ExitStack() as stack:
         if vectors:
             with stop.at_once():

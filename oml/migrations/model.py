@@ -51,6 +51,11 @@ def _from_2(model: Tree) -> Tree:
         sizes = {name: size for name, size in options.items() if not name.endswith("_events")}
         inner |= {"sizes": sizes, "past": past}
     regret = solved or {"lifetime": None}
+    if health := model["health"]:
+        fresh = {"usual_at": sum(kinds.values())}
+        model = model | {
+            "health": health | {"clicks": {"no_clicks": fresh, "first_clicks_only": fresh}}
+        }
     return model | {"options": options, "learner": learner, "regret": regret, "refits": refits}
 
 

@@ -19,7 +19,14 @@ from oml.model.health.report import Report, report_of
 from oml.model.totals import ERROR_BUCKETS
 from oml.model.view import ModelView
 from oml.service.publisher import Published
-from oml.service.view import DURATION_BUCKETS, OTHER_MODELS, Histogram, ServiceView
+from oml.service.view import (
+    DURATION_BUCKETS,
+    OTHER_MODELS,
+    SERVICE_PROBLEMS,
+    Histogram,
+    ServiceView,
+    VectorsView,
+)
 from oml.storage.snapshot import FORMAT
 
 _MODEL_COUNTERS = {
@@ -42,6 +49,7 @@ _MODEL_GAUGES = {  # each with the field of the report that it reads
     "comparator_loss": ("regret.comparator_loss", "The loss of regret's fixed matrix."),
     "regret_events": ("regret.events", "Events that regret covers."),
     "loss_bound": ("loss_bound", "Theorem 2's bound on the loss, while its premises hold."),
+    "unused_events": ("unused", "Events of a kind that the model's objective cannot use."),
     "verdict_gain": ("evidence.gain", "The gain over the base that the verdict rests on."),
     "eta": ("eta", "The current learning rate."),
     "eta_min": ("eta_min", "The least learning rate so far."),
@@ -80,7 +88,7 @@ class _ViewCollector(Collector):
         yield from _statuses(view, reports)
         yield from self._spectra.collect(models)
         yield from _stream(view)
-        yield _counter("unknown_ids", "Ids in queries that had no vector.", self._unknown_ids())
+        yield from _search(view, self._unknown_ids())
         yield from _safety(view)
 
 
@@ -176,6 +184,27 @@ def _stream(view: ServiceView) -> Iterator[Metric]:
     last = counts.last_event_at or None
     yield _gauge("last_event_timestamp_seconds", "When this process last learned an event.", last)
     yield _durations("batch", "Time to decode and learn one poll.", counts.batch_seconds)
+
+
+def _search(view: ServiceView, unknown_ids: int) -> Iterator[Metric]:
+    problems = {name: name in view.problems for name in SERVICE_PROBLEMS}
+    yield _gauge("problem", "1 for each problem that is no one model's.", problems, "problem")
+    join = sum((Counter(shard.join) for shard in view.shards.values()), Counter[str]())
+    yield _gauge("join_waiting_pages", "Pages that wait for their clicks.", join["waiting"])
+    clicks = {result: join[result] for result in ("matched", "unmatched")}
+    yield _gauge(
+        "lifetime_clicks", "Separate clicks, by whether they found a page.", clicks, "result"
+    )
+    early = join["closed_early"]
+    yield _gauge("lifetime_pages_closed_early", "Pages closed for want of room to wait.", early)
+    vectors = view.vectors or VectorsView(0, 0, 0)
+    yield _gauge("vectors", "Items whose vectors this instance holds.", vectors.items)
+    yield _gauge("zero_vectors", "Vectors that are all zero.", vectors.zero)
+    yield _counter(
+        "vector_failures", "Unread files and rejected records of them.", vectors.failures
+    )
+    unknown = {"events": view.counts.unknown_items, "queries": unknown_ids}
+    yield _counter("unknown_ids", "Ids that had no vector, and were passed over.", unknown, "where")
 
 
 def _safety(view: ServiceView) -> Iterator[Metric]:

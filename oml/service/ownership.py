@@ -127,7 +127,9 @@ class Ownership:
             unsaved = self._checkpoints.unsaved(shard)
             events, since = (unsaved.events, unsaved.since) if unsaved else (0, None)
             keys = dict(shard.state.rejected_keys.keys)
-            views[name] = ShardView(shard.epoch.number, events, shard.saved_at, since, keys)
+            views[name] = ShardView(
+                shard.epoch.number, events, shard.saved_at, since, keys, dict(shard.state.rejected)
+            )
         return views
 
     def _notice_successors(self, now: float) -> None:

@@ -1,10 +1,13 @@
-"""The service's part in its models' problems: which silence is theirs, and what is logged."""
+"""The service's own problems, which silence is its models', and what is logged."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from oml.clock import Clock
+from oml.features.vectors import Vectors
 from oml.model.health import Problem
+from oml.model.health.join import UNMATCHED, RecentClicks
+from oml.service.view import ShardView
 
 log = logging.getLogger(__name__)
 
@@ -36,6 +39,28 @@ class Attention:
             self._waiting = now, records + lag
         prompt = now - self.until < _PROMPT_SECONDS
         self.prompt_since = min(self.prompt_since, now) if prompt else float("inf")
+
+
+class ServiceProblems:
+    def __init__(self, vectors: Vectors | None) -> None:
+        self._vectors, self._clicks, self._unmatched = vectors, RecentClicks(), False
+
+    def find(self, before: Mapping[str, ShardView], now: Mapping[str, ShardView]) -> dict[str, str]:
+        """A shard that has just been taken over counts with all its past."""
+        for name, shard in now.items():
+            if new := shard.join:
+                old = (name in before and before[name].join) or {}
+                self._clicks.add(
+                    *(max(new[x] - old.get(x, 0), 0) for x in ("matched", "unmatched"))
+                )
+        if not now:
+            self._clicks = RecentClicks()
+        was, self._unmatched = self._unmatched, self._clicks.mostly_unmatched
+        if self._unmatched and not was:
+            log.warning("%s", UNMATCHED)
+        stale = self._vectors and self._vectors.problem
+        found = {"unmatched_clicks": self._unmatched and UNMATCHED, "stale_vectors": stale}
+        return {name: text for name, text in found.items() if text}
 
 
 class ProblemLog:

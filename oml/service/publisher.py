@@ -13,8 +13,16 @@ from oml.features.vectors import Vectors
 from oml.model.model import Model
 from oml.model.totals import ERROR_BUCKETS
 from oml.model.view import ModelView
-from oml.service.problems import Attention, ProblemLog
-from oml.service.view import OTHER_MODELS, Counts, Histogram, ServiceView, ShardView, Tally
+from oml.service.problems import Attention, ProblemLog, ServiceProblems
+from oml.service.view import (
+    OTHER_MODELS,
+    Counts,
+    Histogram,
+    ServiceView,
+    ShardView,
+    Tally,
+    VectorsView,
+)
 from oml.sources.base import STALL_SECONDS, SourceStatus
 from oml.storage.saved import served
 
@@ -67,6 +75,7 @@ class Publisher(Published):
         self._departed: set[str] = set()
         self._turned = self._listened = clock.monotonic()
         self._attention, self._log = Attention(clock.time()), ProblemLog(clock)
+        self._problems = ServiceProblems(vectors)
 
     def seconds_since_turn(self) -> float:
         return self._clock.monotonic() - self._turned
@@ -129,8 +138,15 @@ class Publisher(Published):
                 self._log.compare(name, (), [found])
         models, tallies, split = dict(self._served), dict(self._tallies), len(self._split)
         counts = self._copied_counts()
-        self.view = ServiceView(counts, problem, source, shards, models, tallies, keys, split)
+        rest = split, self._vectors_view(), self._problems.find(self.view.shards, shards)
+        self.view = ServiceView(counts, problem, source, shards, models, tallies, keys, *rest)
         self.on_publish()
+
+    def _vectors_view(self) -> VectorsView | None:
+        if not (vectors := self._vectors):
+            return None
+        zero = sum(catalogue.zeros for catalogue in {vectors.items, vectors.queries})
+        return VectorsView(len(vectors.items), zero, vectors.failures)
 
     def _refresh(self) -> None:
         for shard, name in self._changed:

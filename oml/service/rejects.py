@@ -5,7 +5,6 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
 
 from oml.clock import Clock
 from oml.errors import OmlError
@@ -21,7 +20,6 @@ _LINES_PER_REASON = 3
 _ALARM_SHARE, _ALARM_LEAST = 0.9, 10
 _MAX_PENDING_BYTES = 16 << 20
 _TOPIC_RETRY_SECONDS = 30.0
-_RECENT = 20
 
 
 class DeadLetterTopic:
@@ -79,8 +77,7 @@ class Rejects:
             if self._window[letter.reason] <= _LINES_PER_REASON:
                 self._examples[letter.reason] = letter.describe()
                 log.warning("Rejected %s", letter.describe())
-        short = [replace(letter, value=letter.value[:200]) for letter in letters[-_RECENT:]]
-        self._counts.recent_rejects = (*self._counts.recent_rejects, *short)[-_RECENT:]
+        self._counts.keep_rejects(letters)
 
     def waiting(self, shard: str) -> bool:
         return bool(self._pending.get(shard))

@@ -1,7 +1,7 @@
-"""What the loop publishes for other threads. A view never changes; a new one replaces it."""
+"""What the loop publishes. A view never changes; a new one replaces it."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 from oml.model.health.rejects import Rejections
 from oml.model.view import ModelView
@@ -11,6 +11,9 @@ from oml.storage.dead_letters import DeadLetter
 OTHER_MODELS = "(other)"
 """The label under which the models beyond --max-model-labels are summed."""
 DURATION_BUCKETS = (0.001, 0.005, 0.025, 0.1, 0.25, 1.0, 2.5, 10.0, 60.0)
+SERVICE_PROBLEMS = ("unmatched_clicks", "stale_vectors")
+"""Those that are no one model's."""
+_RECENT_REJECTS, _REJECTS_A_KEY, _KEYS_WITH_REJECTS, _KEPT_BYTES = 20, 5, 1000, 300
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,6 +61,19 @@ class ShardView:
     unsaved_since: float | None
     rejected_keys: Mapping[str, Rejections] = field(default_factory=dict)
     """Those that have no model."""
+    rejected: Mapping[str, int] = field(default_factory=dict)
+    """By reason, over the shard's life, like the next."""
+    join: Mapping[str, int] | None = None
+    """None until a page has waited or a click has come."""
+
+
+@dataclass(frozen=True, slots=True)
+class VectorsView:
+    items: int
+    zero: int
+    """How many of them, and of the queries' own, are all zero."""
+    failures: int
+    """Files that could not be read, and records of the topic that were rejected."""
 
 
 @dataclass(slots=True)
@@ -69,6 +85,8 @@ class Counts:
     records: int = 0
     events: int = 0
     skipped: int = 0
+    unknown_items: int = 0
+    """Results that were left out of their pages, since their ids have no vector."""
     snapshots: dict[str, int] = field(default_factory=lambda: {"ok": 0, "failed": 0})
     damaged_snapshots: int = 0
     dead_letter_failures: int = 0
@@ -83,7 +101,29 @@ class Counts:
     refit_seconds: Histogram = NO_DURATIONS
     recent_refits: tuple[RefitNote, ...] = ()
     recent_rejects: tuple[DeadLetter, ...] = ()
-    """Oldest first, with their values cut short."""
+    """Oldest first, with their keys and values cut short."""
+    rejects_by_key: dict[bytes | None, tuple[DeadLetter, ...]] = field(default_factory=dict)
+    """The same for each key that had any lately, so that no key hides another's."""
+
+    def keep_rejects(self, letters: Sequence[DeadLetter]) -> None:
+        self.recent_rejects = _latest(self.recent_rejects, letters, _RECENT_REJECTS)
+        keyed: dict[bytes | None, list[DeadLetter]] = {}
+        for letter in letters:
+            keyed.setdefault(letter.key and letter.key[:_KEPT_BYTES], []).append(letter)
+        kept = {key: each for key, each in self.rejects_by_key.items() if key not in keyed}
+        for key, new in list(keyed.items())[-_KEYS_WITH_REJECTS:]:
+            kept[key] = _latest(self.rejects_by_key.get(key, ()), new, _REJECTS_A_KEY)
+        self.rejects_by_key = dict(list(kept.items())[-_KEYS_WITH_REJECTS:])
+
+
+def _latest(
+    old: Sequence[DeadLetter], new: Sequence[DeadLetter], count: int
+) -> tuple[DeadLetter, ...]:
+    short = (
+        replace(each, key=each.key and each.key[:_KEPT_BYTES], value=each.value[:_KEPT_BYTES])
+        for each in new[-count:]
+    )
+    return (*old, *short)[-count:]
 
 
 @dataclass(frozen=True, slots=True)
@@ -100,3 +140,6 @@ class ServiceView:
     """Keys that have had nothing but rejects."""
     split_keys: int = 0
     """Keys that have a model in more than one of this process's partitions."""
+    vectors: VectorsView | None = None
+    problems: Mapping[str, str] = field(default_factory=dict)
+    """Those of `SERVICE_PROBLEMS` that it has, each with its cause and remedy."""

@@ -5,6 +5,7 @@ from types import SimpleNamespace
 from urllib.parse import urldefrag
 
 import httpx
+import numpy as np
 
 from oml.config.settings import Settings
 from oml.model.health import PROBLEMS
@@ -26,16 +27,27 @@ def test_each_problem_fires_with_its_models_name_and_idleness_does_not(tmp_path)
         "degraded": lambda e, other: e | {"d": other["d"]},
         "healthy": lambda e, _: e,
     }
+    rng = np.random.default_rng(0)
+    tracking = {"no_clicks": [], "first_clicks_only": [0]}
+
+    def pages(clicked):
+        drawn = rng.normal(size=(20, 4, 3)).tolist()
+        return encoded({"x": x, "shown": shown, "clicked": clicked} for x, *shown in drawn)
+
     with Site(tmp_path / "busy", 1) as site, Site(tmp_path / "idle", 1) as idle_site:
         busy = site.start(model_per_key=True, max_model_labels=1, refit=False)
         for start in range(0, 2400, 60):
-            for key in ("healthy", *PROBLEMS):
+            for key in (*faults, "silent"):
                 site.topic.send(encoded(good[start : start + 60]), key.encode())
+            for key in tracking:
+                site.topic.send(pages([start // 60 % 3]), key.encode())
             busy.run_for(1)
         for start in range(0, 1600, 20):
             for key, fault in faults.items():
                 broken = map(fault, later[start : start + 20], good[start:])
                 site.topic.send(encoded(broken), key.encode())
+            for key, clicked in tracking.items():
+                site.topic.send(pages(clicked), key.encode())
             busy.run_for(1)
         idle = idle_site.start(refit=False)
         idle_site.topic.send(encoded(good))
@@ -51,9 +63,9 @@ def test_each_problem_fires_with_its_models_name_and_idleness_does_not(tmp_path)
             def firing():
                 alerts = prometheus.get("/alerts")["alerts"]
                 found = [a for a in alerts if a["state"] == "firing" and "problem" in a["labels"]]
-                return len({a["labels"]["alertname"] for a in found}) == 5 and found
+                return len({a["labels"]["alertname"] for a in found}) == len(PROBLEMS) and found
 
-            alerts = wait_for(firing, "five alerts")
+            alerts = wait_for(firing, "an alert for each problem")
             assert prometheus.now('oml_events_total{job="oml-idle"} == 2400')
             assert prometheus.alerts("oml-idle") == {}
         named = {(a["labels"]["model"], a["labels"]["problem"]) for a in alerts}

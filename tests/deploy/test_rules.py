@@ -32,10 +32,11 @@ def test_each_alert_has_unit_tests_in_which_it_fires_and_does_not(name):
 
 
 def test_each_alert_has_its_runbook_entry():
-    page, alerts = (ROOT / "docs/alerts.md").read_text(), rules("alerts.yml")
+    page, alerts = (ROOT / "docs/troubleshooting.md").read_text(), rules("alerts.yml")
     served = alerts_page.OUTPUT.read_text()
-    entries = re.findall(r"^### (\w+)\n\n(\w+)\b", page, re.MULTILINE)
-    assert entries == [(rule["alert"], rule["labels"]["severity"].title()) for rule in alerts]
+    entries = re.findall(r"^- \*\*(Oml\w+)\*\*( \(critical\))?", page, re.MULTILINE)
+    named = [(name, "critical" if critical else "warning") for name, critical in entries]
+    assert named == [(rule["alert"], rule["labels"]["severity"]) for rule in alerts]
     for rule in alerts:
         anchor = rule["alert"].lower()
         assert rule["annotations"]["runbook"].endswith(f"/alerts#{anchor}")

@@ -119,6 +119,7 @@ def test_the_metrics_pass_promtool_and_match_their_page(scene):
     assert checked.returncode == 0, checked.stdout + checked.stderr
 
     page = (ROOT / "docs/metrics.md").read_text()
+    manual = "".join(each.read_text() for each in ROOT.glob("docs/*.md"))
     rows = re.findall(r"^\| `(oml_\w+)(?:\{(.*)\})?` \| (\w+) \|", page, re.MULTILINE)
     exposed = re.findall(r"^# TYPE (oml_\w+) (\w+)$", text, re.MULTILINE)
     assert sorted((name, kind) for name, _, kind in rows) == sorted(exposed)
@@ -128,7 +129,7 @@ def test_the_metrics_pass_promtool_and_match_their_page(scene):
         for sample in family.samples if name in documented else ():
             assert sample.labels.keys() - {"le"} == documented[name], name
             for label in sample.labels.keys() & {"reason", "result", "bound"}:
-                assert f"`{sample.labels[label]}`" in page + (ROOT / "docs/events.md").read_text()
+                assert f"`{sample.labels[label]}`" in manual
 
 
 @pytest.fixture(scope="module")

@@ -1,4 +1,4 @@
-"""What has gone wrong with a model, judged against its own past. docs/monitoring.md says how."""
+"""What has gone wrong with a model, judged against its own past. See docs/troubleshooting.md."""
 
 from oml.model.health.health import Health, HealthView
 from oml.model.health.problem import PROBLEMS, Problem

@@ -55,7 +55,7 @@ def add_point(side: np.ndarray, point: np.ndarray) -> None:
 
 @kernel
 def judge_block(table: np.ndarray, events: float, patience: float) -> bool:
-    """Whether any feature's standing changed. What outlasts `patience` events becomes normal."""
+    """Whether any feature's status changed. What outlasts `patience` events becomes normal."""
     changed = False
     for side in range(2):
         for i in range(table.shape[2]):

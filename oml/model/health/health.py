@@ -11,6 +11,7 @@ from oml.core.native.jit import cached_jit
 from oml.core.native.simd import kernel
 from oml.core.online.targets import violation
 from oml.model.health import features, losses
+from oml.model.health.clicks import Drought, new_droughts, watch_pages
 from oml.model.health.features import add_point, is_repeat, judge_block
 from oml.model.health.losses import add_error, add_loss
 from oml.model.health.pace import Pace
@@ -115,14 +116,9 @@ class Health:
         """Rises with each change that does not come from learning."""
         self._table = np.zeros((2, len(features.ROWS), dim))
         self._record = np.append(losses.new_record(), [events, 0, _PATIENCE_EVENTS])
-        self._ranks = False
+        self._droughts = new_droughts(events)
         self._found: dict[str, Problem] = {}
         self._now: float | None = None
-
-    @staticmethod
-    def max_bytes(dim: int) -> int:
-        """With one view of it."""
-        return 16 * (len(features.ROWS) * dim + losses.SIZE) + 1024
 
     @property
     def last_event_at(self) -> float | None:
@@ -140,9 +136,8 @@ class Health:
 
         `events` is the model's count after them. A page or a label may give several pairs, or none.
         """
-        changed = self._ranks and self._switch_losses()
         pairs = feedback.x, feedback.others, feedback.kind, predicted, target, baseline
-        changed |= _observe_distances(self._table, self._record, *pairs, events)
+        changed = _observe_distances(self._table, self._record, *pairs, events)
         if changed or self._found:
             self._update(changed)
 
@@ -150,7 +145,7 @@ class Health:
         self, feedback: Feedback, loss: np.ndarray, base_loss: np.ndarray, at: np.ndarray
     ) -> None:
         """Any events, and losses from 0 to 1, which belong to the events numbered `at`."""
-        changed = not self._ranks and self._switch_losses()
+        changed = watch_pages(self._droughts, feedback, int(self._record[_EVENTS]))
         starts = _ONE_EACH if feedback.starts is None else feedback.starts
         events = feedback.x, feedback.others, starts
         changed |= _observe_ranking(self._table, self._record, *events, loss, base_loss, at)
@@ -193,12 +188,6 @@ class Health:
         problems = tuple(found[name] for name in PROBLEMS if name in found) if found else ()
         return HealthView(problems, self.rejections, self.pace.rate, self._record.copy())
 
-    def _switch_losses(self) -> bool:
-        """Errors of distance and of order cannot be compared, so the record begins again."""
-        self._ranks = not self._ranks
-        self._record[: losses.SIZE] = losses.new_record()
-        return True
-
     def _update(self, changed: bool) -> None:
         self._found.pop("silent", None)
         if changed:
@@ -211,6 +200,7 @@ class Health:
             "shifted_feature": features.at_fault(table, features.SHIFTED, features.USUAL_AT),
             "degraded": (int(record[losses.SINCE]), ()) if record[losses.DEGRADED] else None,
             "silent": (int(record[_EVENTS]), ()) if "silent" in noticed else None,
+            **{name: (each.usual_at, ()) for name, each in self._droughts.items() if each.is_on},
         }
         self._found = {
             name: Problem(name, fault[0], noticed.get(name, self._now), fault[1])
@@ -222,7 +212,7 @@ class Health:
         return {
             "features": self._table.copy(),
             "losses": self._record.copy(),
-            "ranks": self._ranks,
+            "clicks": {name: asdict(each) for name, each in self._droughts.items()},
             "noticed_at": {name: each.since_time for name, each in self._found.items()},
             "rejections": asdict(self.rejections),
             "pace": asdict(self.pace),
@@ -232,7 +222,7 @@ class Health:
     def from_state(cls, state: dict[str, Any]) -> Self:
         health = cls(state["features"].shape[2])
         health._table[:], health._record[:] = state["features"], state["losses"]
-        health._ranks = state["ranks"]
+        health._droughts = {name: Drought(**each) for name, each in state["clicks"].items()}
         health.rejections, health.pace = Rejections(**state["rejections"]), Pace(**state["pace"])
         if state["noticed_at"]:
             health._name_problems(state["noticed_at"])

@@ -52,7 +52,7 @@ def add_loss(r: np.ndarray, at: float, loss: float, base_loss: float) -> None:
 
 @kernel
 def add_error(r: np.ndarray, error: float, base_error: float, ranks: bool, patience: float) -> bool:
-    """Count the error of the event last added. Returns whether the model's standing changed."""
+    """Count the error of the event last added. Returns whether the model's status changed."""
     if not r[_SCORED]:
         r[_BEGAN] = r[_SEEN] - 1
     r[_SCORED] += 1

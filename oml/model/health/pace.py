@@ -8,6 +8,7 @@ _LONGEST_GAPS = 4.0
 _LEAST_SECONDS = 30  # in which events came, before there is a pace to speak of
 _GAP_MEMORY = 14 * 86_400.0  # a weekend is still remembered a week later
 _RATE_MEMORY = 60.0
+_QUIET_SECONDS, _MISSED_EVENTS = 5.0, 10
 
 
 @dataclass(slots=True)
@@ -35,5 +36,8 @@ class Pace:
 
 
 def rate_at(now: float, rate: float, last_event_at: float | None) -> float:
-    """What has become of a rate since the last event."""
-    return rate * exp(-max(now - (last_event_at or now), 0) / _RATE_MEMORY)
+    """What has become of a rate since the last event: nothing, once many more were due."""
+    quiet = max(now - (last_event_at or now), 0)
+    if quiet > _QUIET_SECONDS and rate * quiet > _MISSED_EVENTS:
+        return 0.0
+    return rate * exp(-quiet / _RATE_MEMORY)

@@ -7,6 +7,8 @@ _MEANINGS = {
     "rejecting": "many of its events are rejected",
     "stuck_feature": "{features} stopped varying",
     "shifted_feature": "{features} left the usual range",
+    "no_clicks": "its pages get almost no clicks",
+    "first_clicks_only": "almost all its clicks fall on the first result",
     "degraded": "its error is well above its usual level",
     "silent": "it has had no event for far longer than usual",
 }

@@ -80,6 +80,8 @@ class Report(Status, kw_only=True):
     recent_regret: float | None
     loss_bound: float | None
     refits: Mapping[str, int]
+    unused: int
+    """Events of a kind that its objective cannot use."""
     eta: float | None
     eta_min: float | None
     importance: dict[str, float]
@@ -107,6 +109,7 @@ def report_of(view: ModelView) -> Report:
     status = status_of(view)
     known: dict[str, Any] = asdict(status) | {
         "verdict_sentence": status.sentence(),
+        "unused": view.stats.unused,
         "eta": None if view.ranks else view.stats.eta,
         "eta_min": None if view.ranks else view.stats.eta_min,
         "refits": dict(view.refits),

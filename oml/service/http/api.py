@@ -29,8 +29,7 @@ _SMALL_BYTES, _SMALL_WORK = 32 << 10, 20_000_000
 
 def api_routes(models: Models, search: Search, token: BearerToken, workers: Workers) -> list[Route]:
     async def listed(parameters: dict[str, str], headers: Headers, body: bytes) -> Reply:
-        listing = await models.listing()
-        return await workers.run(lambda: json_reply(listing.answer()))
+        return await workers.run(json_reply, await models.answer())
 
     async def metric(parameters: dict[str, str], headers: Headers, body: bytes) -> Reply:
         found = await models.find(parameters.get("model", DEFAULT_MODEL))

@@ -11,6 +11,7 @@ from oml.service.http.schemas import ModelEntry, RejectedKey
 
 ROWS = 50
 _VERDICTS = "worse", "no_better", "cannot_tell", "too_early", "better"
+_NO_MODEL = "no_model"
 
 Row = ModelEntry | RejectedKey
 
@@ -29,7 +30,10 @@ def fleet(listing: Listing, parameters: dict[str, str], now: float) -> dict[str,
     }
     everything: list[Row] = [*listing.models.values(), *listing.keys_without_model()]
     rows = list(everything)
-    for word in parameters.get("search", "").casefold().split()[:8]:
+    search = " ".join(parameters.get("search", "").casefold().split())
+    for verdict in (*_VERDICTS, _NO_MODEL):
+        search = search.replace(verdict.replace("_", " "), verdict)
+    for word in search.split()[:8]:
         rows = [row for row in rows if _matches(row, word)]
     rows.sort(key=lambda row: row.model)
     order = orders.get(parameters.get("sort", ""), _by_problem)
@@ -50,9 +54,10 @@ def fleet(listing: Listing, parameters: dict[str, str], now: float) -> dict[str,
 
 
 def _matches(row: Row, word: str) -> bool:
-    if word in row.model.casefold() or word == row.verdict:
-        return True
-    return any(word in name for name in row.problems)
+    """The page writes names with spaces, and "better" does not find "no better"."""
+    verdict = _NO_MODEL if isinstance(row, RejectedKey) else row.verdict
+    texts = row.model.casefold().replace(" ", "_"), *row.problems, *row.rejected_by_reason
+    return verdict.startswith(word) or any(word in text for text in texts)
 
 
 def _by_problem(row: Row) -> tuple[Any, ...]:

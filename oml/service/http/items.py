@@ -75,7 +75,7 @@ class PreparedItems:
         """
         metric, rows = self._metric, self._items.held()
         squares, stale = self._scan(query, rows, stale_will_do=True)
-        wanted = min(k, np.count_nonzero(squares < np.inf))
+        wanted = min(k, int(np.count_nonzero(squares < np.inf)))
         if not wanted:
             return rows[:0], squares[:0]
         count = max(_RENEWED_WORK // metric.dim**2, _LEAST_RENEWED)

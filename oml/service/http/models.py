@@ -3,7 +3,7 @@
 import logging
 import time
 from collections import Counter, OrderedDict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
@@ -68,7 +68,8 @@ class Listing:
     rejected_keys: Mapping[str, Rejections]
     complete: bool
     rejected: Counter[str]
-    """By reason, in the shards that this instance does not own."""
+    """By reason, in the shards that this instance does not own, like the next."""
+    joins: Sequence[Mapping[str, int]]
 
     def keys_without_model(self) -> list[RejectedKey]:
         return [
@@ -76,9 +77,9 @@ class Listing:
             for name in sorted(self.rejected_keys.keys() - self.models.keys())
         ]
 
-    def answer(self) -> ModelsAnswer:
+    def answer(self, problems: Mapping[str, str]) -> ModelsAnswer:
         models = [self.models[name] for name in sorted(self.models)]
-        return ModelsAnswer(models, self.complete, self.keys_without_model())
+        return ModelsAnswer(models, self.complete, self.keys_without_model(), dict(problems))
 
 
 class Models:
@@ -100,6 +101,10 @@ class Models:
             return Found(name, view.models[name])
         return await self._reading.run(self._find_saved, name, view.shards, view.models, or_base)
 
+    async def answer(self) -> ModelsAnswer:
+        listing = await self.listing()
+        return await self._computing.run(listing.answer, self._published.view.problems)
+
     async def listing(self) -> Listing:
         saved = await self._reading.run(self._snapshots.listing, self._published.view.shards)
         return await self._computing.run(self._with_live, saved)
@@ -113,7 +118,7 @@ class Models:
         self._entries = entries
         models = {**saved.models, **{name: entry for name, (_, entry) in entries.items()}}
         keys = {**saved.rejected_keys, **view.rejected_keys}
-        return Listing(models, keys, saved.complete, saved.rejected)
+        return replace(saved, models=models, rejected_keys=keys)
 
     def _find_saved(
         self, name: str, owned: Collection[str], live: Collection[str], or_base: bool
@@ -197,7 +202,7 @@ class SavedModels:
             entries[name] = _entry(msgspec.json.decode(copy.standing, type=Status), name, *about)
         keys = {name: each for s in newest for name, each in s.rejected_keys.keys.items()}
         rejected = sum((Counter(s.header.rejected) for s in newest), Counter[str]())
-        return Listing(entries, keys, True, rejected)
+        return Listing(entries, keys, True, rejected, [])
 
     def _foreign(self, owned: Collection[str]) -> dict[str, _Foreign]:
         if self._store and time.monotonic() - self._listed_at >= RECHECK_SECONDS:

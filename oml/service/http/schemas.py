@@ -103,6 +103,10 @@ class ModelsAnswer(Struct):
     rejected_keys: Annotated[
         list[RejectedKey], Meta(description="Keys with nothing but rejects, and so no model.")
     ]
+    problems: Annotated[
+        dict[str, str],
+        Meta(description="This instance's own, such as unmatched_clicks, each with its meaning."),
+    ]
 
 
 class MetricAnswer(Answer):

@@ -9,8 +9,9 @@ import numpy as np
 from msgspec.structs import asdict
 from starlette.datastructures import Headers
 
+from oml.core.verdict import BASES
 from oml.events.keys import model_name
-from oml.model.health.report import report_of
+from oml.model.health.report import report_of, status_without_model
 from oml.model.view import ModelView
 from oml.service.http.fleet import fleet
 from oml.service.http.models import Found, Listing, Models
@@ -64,28 +65,32 @@ class StatusPage:
     ) -> Reply:
         view, now = self._published.view, time.time()
         keys = len(listing.models.keys() | listing.rejected_keys.keys())
-        refits = view.counts.recent_refits[::-1]
-        rejects = [(self._key(letter), letter) for letter in view.counts.recent_rejects[::-1]]
-        if found and keys > 1:
-            refits = tuple(note for note in refits if note.model == found.name)
-            rejects = [(key, letter) for key, letter in rejects if key == found.name]
+        name, bare = found.name if found else parameters.get("model"), None
+        if not found and name is not None and name in listing.rejected_keys:
+            bare = asdict(status_without_model(listing.rejected_keys[name])) | {"model": name}
+        refits, letters = view.counts.recent_refits[::-1], view.counts.recent_rejects
+        if (found and keys > 1) or bare:
+            refits = tuple(note for note in refits if note.model == name)
+            by_key = view.counts.rejects_by_key.items()
+            letters = next((each for key, each in by_key if self._name(key) == name), ())
         page = {
             "now": now,
             "health": self._health(view),
             "service": _service(view, listing),
             "keys": keys,
             "complete": listing.complete,
-            "fleet": fleet(listing, parameters, now) if keys and not found else None,
+            "fleet": fleet(listing, parameters, now) if keys and not (found or bare) else None,
             "model": found and _model(found),
+            "key": bare,
             "history": samples,
             "refits": refits[:_SHOWN_REFITS],
-            "rejects": [_reject(*each) for each in rejects[:_SHOWN_REJECTS]],
+            "rejects": [_reject(self._name(x.key), x) for x in letters[::-1][:_SHOWN_REJECTS]],
         }
         return json_reply(page)
 
-    def _key(self, letter: DeadLetter) -> str:
-        name = model_name(letter.key, self._key_format)
-        return name if isinstance(name, str) else (letter.key or b"")[:300].decode(errors="replace")
+    def _name(self, key: bytes | None) -> str:
+        name = model_name(key, self._key_format)
+        return name if isinstance(name, str) else (key or b"").decode(errors="replace")
 
     def _health(self, view: ServiceView) -> dict[str, str | None]:
         state = "saved" if self._saved_only else "ready" if view.shards else "standby"
@@ -123,6 +128,7 @@ def _model(found: Found) -> dict[str, Any]:
             "features": None,  # there may be thousands of these, and of the next
             "importance": list(report.importance.items())[:SHOWN_FEATURES],
             "weights": weights(view) if report.importance else None,
+            "base": BASES[view.verdict.base],
             "curve": view.health.curve(),
         }
     )
@@ -130,8 +136,13 @@ def _model(found: Found) -> dict[str, Any]:
 
 def _service(view: ServiceView, listing: Listing) -> dict[str, Any]:
     counts, shards = view.counts, view.shards.values()
+    joins = [*listing.joins, *(shard.join for shard in shards if shard.join)]
     return {
-        "rejected": Counter(counts.rejected) + listing.rejected,
+        "rejected": sum((Counter(shard.rejected) for shard in shards), listing.rejected),
+        "join": sum(map(Counter, joins), Counter[str]()) if joins else None,
+        "vectors": view.vectors,
+        "unknown_items": counts.unknown_items,
+        "problems": view.problems,
         "lag": sum(view.source.lag.values()) if view.source.lag else None,
         "saved_at": max((shard.saved_at for shard in shards), default=None),
         "unsaved_events": sum(shard.unsaved_events for shard in shards),
@@ -144,8 +155,8 @@ def _reject(key: str, letter: DeadLetter) -> dict[str, Any]:
     texts = {
         "key": key,
         "where": f"{letter.origin} {letter.offset}",
-        "detail": letter.detail[:400],
-        "value": letter.value[:200].decode(errors="replace"),
+        "detail": letter.detail[:400] + "…" * (len(letter.detail) > 400),
+        "value": letter.value[:200].decode(errors="replace") + "…" * (len(letter.value) > 200),
     }
     # A file's name may hold lone surrogates, which JSON in UTF-8 cannot.
     texts = {name: text.encode(errors="replace").decode() for name, text in texts.items()}

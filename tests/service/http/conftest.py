@@ -4,12 +4,16 @@ from dataclasses import replace
 
 import httpx
 import pytest
+from playwright.sync_api import expect, sync_playwright
 
 from oml.config.settings import Settings
 from oml.service.http import models as finding
 from oml.service.http.server import serving
 from oml.service.publisher import Publisher
 from oml.service.view import ShardView
+from tests import needs
+
+QUIET = ["background-networking", "component-update", "sync", "quic"]
 
 
 class Site(httpx.Client):
@@ -47,3 +51,32 @@ def serve(tmp_path, unhurried):
             return stack.enter_context(Site(url, publisher)).publish(models, shards)
 
         yield start
+
+
+@pytest.fixture(scope="module")
+def browser():
+    path = needs.program("chromium", "apt-get install chromium")
+    flags = [*(f"--disable-{name}" for name in QUIET), "--no-first-run"]
+    expect.set_options(timeout=30_000)
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path, args=flags)
+
+
+@pytest.fixture
+def visit(browser, serve):
+    """Opens a page. A script error, a breach of the policy or an outside request fails the test."""
+    pages, faults = [], []
+
+    def open_page(site, path="/", width=1280, **options):
+        page = browser.new_page(viewport={"width": width, "height": 800}, **options)
+        page.on("pageerror", faults.append)
+        page.on("console", lambda m: "Content Security" in m.text and faults.append(m.text))
+        page.on("request", lambda r: r.url.startswith(site.url) or faults.append(r.url))
+        assert "default-src 'none'" in page.goto(site.url + path).headers["content-security-policy"]
+        pages.append(page)
+        return page
+
+    yield open_page
+    for page in pages:
+        page.close()
+    assert not faults

@@ -64,7 +64,12 @@ def test_damage_falls_back_then_keeps_what_was_read_and_is_never_a_404(serve, tm
     save(tmp_path, {"default": model(30)})
     assert site.get("/v1/metric").json()["version"] == 30
     shutil.rmtree(tmp_path / "shards")
-    assert site.get("/v1/models").json() == {"models": [], "complete": True, "rejected_keys": []}
+    assert site.get("/v1/models").json() == {
+        "models": [],
+        "complete": True,
+        "rejected_keys": [],
+        "problems": {},
+    }
 
 
 def test_the_cache_is_bounded_and_keeps_what_is_used(tmp_path, unhurried, loads):

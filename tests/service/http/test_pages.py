@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from oml.core.regret.job import Regret
 from oml.model.health.rejects import Rejections
@@ -15,44 +15,13 @@ from oml.records.encoder import Encoder
 from oml.service.view import RefitNote
 from oml.sources.base import SourceStatus
 from oml.storage.dead_letters import DeadLetter
-from tests import needs
 from tests.export.metrics import FEATURES, model, save
 from tests.model.streams import solved
 from tests.streams import events, write_lines
 from tools.bench.health_streams import Stream
 from tools.harness import wait_for
 
-QUIET = ["background-networking", "component-update", "sync", "quic"]
 SCRIPT, IMAGE = "<script>window.ran = 1</script>", '"><img src=x onerror="window.ran = 1">'
-
-
-@pytest.fixture(scope="module")
-def browser():
-    path = needs.program("chromium", "apt-get install chromium")
-    flags = [*(f"--disable-{name}" for name in QUIET), "--no-first-run"]
-    expect.set_options(timeout=30_000)
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=flags)
-
-
-@pytest.fixture
-def visit(browser, serve):
-    """Opens a page. A script error, a breach of the policy or an outside request fails the test."""
-    pages, faults = [], []
-
-    def open_page(site, path="/", width=1280, **options):
-        page = browser.new_page(viewport={"width": width, "height": 800}, **options)
-        page.on("pageerror", faults.append)
-        page.on("console", lambda m: "Content Security" in m.text and faults.append(m.text))
-        page.on("request", lambda r: r.url.startswith(site.url) or faults.append(r.url))
-        assert "default-src 'none'" in page.goto(site.url + path).headers["content-security-policy"]
-        pages.append(page)
-        return page
-
-    yield open_page
-    for page in pages:
-        page.close()
-    assert not faults
 
 
 def test_it_shows_the_models_figures_and_follows_them(serve, visit):
@@ -110,13 +79,8 @@ def test_markup_in_any_name_or_record_shows_as_text(serve, visit):
     letter = DeadLetter(
         1.0, "\udcff" + SCRIPT, 7, 0, "bad_json", IMAGE, None, b"\xff" + SCRIPT.encode()
     )
-    notes = {
-        "recent_rejects": (letter,),
-        "recent_refits": (RefitNote(1.0, SCRIPT, "failed", IMAGE),),
-    }
-    site.publisher.view = replace(
-        site.publisher.view, counts=replace(site.publisher.view.counts, **notes)
-    )
+    site.publisher.view.counts.keep_rejects([letter])
+    site.publisher.view.counts.recent_refits = (RefitNote(1.0, SCRIPT, "failed", IMAGE),)
     page = visit(site, "/?model=<b>gone</b>")
     expect(page.locator("#notices")).to_contain_text("There is no model “<b>gone</b>”")
     for part in ("#rows", "#refits", "#rejects"):
@@ -231,7 +195,7 @@ def test_the_broken_model_leads_a_fleet_that_can_be_searched_and_sorted(serve, v
     expect(page.locator("#problems")).to_contain_text("'price' stopped varying")
     assert page.evaluate("document.documentElement.scrollWidth") == width
     page.locator("#problems a").first.click()
-    expect(page.locator(":target")).to_have_text("OmlModelStuckFeature")
+    expect(page.locator(":target strong")).to_have_text("OmlModelStuckFeature")
     page.go_back()
     page.go_back()
     expect(names).to_have_text(["z" * 200])

@@ -66,8 +66,8 @@ def test_a_models_page_has_its_own_rejects_under_its_name(serve):
     letters = [
         DeadLetter(1.0, "topic", key, 0, "malformed", "", key.to_bytes(4), b"") for key in (7, 8)
     ]
-    counts = replace(site.publisher.view.counts, recent_rejects=tuple(letters))
-    site.publisher.view = replace(site.publisher.view, counts=counts)
-    for query, keys in (("", ["8", "7"]), ("?model=7", ["7"])):
+    crowd = [replace(letters[1], key=(9).to_bytes(4))] * 100
+    site.publisher.view.counts.keep_rejects([*letters, *crowd])
+    for query, keys in (("", ["9"] * 5), ("?model=7", ["7"])):
         rejects = site.get(f"/internal/status{query}").json()["rejects"]
         assert [each["key"] for each in rejects] == keys

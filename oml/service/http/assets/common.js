@@ -14,19 +14,30 @@ export const html = (tag, attributes = {}, ...children) =>
 export const svg = (tag, attributes = {}, ...children) =>
   filled(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 
-const shown = new WeakMap();
+/** Make `old` like `fresh` with the fewest changes, so that focus, selections and clicks survive. */
+export function update(old, fresh) {
+  if (old.isEqualNode(fresh)) return;
+  if (old.nodeName !== fresh.nodeName || !old.attributes) return old.replaceWith(fresh);
+  for (const { name } of [...old.attributes]) if (!fresh.hasAttribute(name)) old.removeAttribute(name);
+  for (const { name, value } of fresh.attributes) {
+    if (name === "style") old.style.cssText = value; // the page's policy forbids the attribute
+    else if (old.getAttribute(name) !== value) old.setAttribute(name, value);
+  }
+  show(old, ...fresh.childNodes);
+}
 
-/** Rebuild a node only when its data changes, so that selections and open menus survive. */
-export function show(node, data, build) {
-  const key = JSON.stringify(data);
-  if (shown.get(node) === key) return;
-  shown.set(node, key);
-  node.replaceChildren(...[build(data)].flat());
+/** Give a node these children, keeping those that it has where they fit. */
+export function show(node, ...children) {
+  const [old, fresh] = [[...node.childNodes], [...html("div", {}, ...children.flat()).childNodes]];
+  fresh.forEach((child, i) => (old[i] ? update(old[i], child) : node.append(child)));
+  old.slice(fresh.length).forEach((child) => child.remove());
 }
 
 export const count = (value) => Math.round(value).toLocaleString("en-US");
 
 export const counted = (value, noun) => `${count(value)} ${noun}${Math.round(value) === 1 ? "" : "s"}`;
+
+export const percent = (share) => `${(100 * share).toFixed(1)}%`;
 
 export const words = (name) => name.replaceAll("_", " ");
 

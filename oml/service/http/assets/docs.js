@@ -14,7 +14,9 @@ function typeOf(schema) {
   if (schema.enum) return schema.enum.join(" | ");
   if (schema.anyOf) {
     const kinds = schema.anyOf.map(typeOf);
-    return kinds.includes("number[]") && kinds.includes("object") ? "point" : kinds.join(" | ");
+    const id = kinds.includes("string") && kinds.includes("integer");
+    if (kinds.includes("number[]") && kinds.includes("object")) return id ? "(point | id)" : "point";
+    return id ? "id" : kinds.join(" | ");
   }
   if (schema.type === "array") return `${typeOf(schema.items)}[]`;
   return resolve(schema).type;
@@ -39,13 +41,15 @@ function trial(path, method, operation) {
   const output = html("pre", { hidden: "" });
   const button = html("button", {}, "Send");
   button.addEventListener("click", async () => {
+    await fitted; // the click may be what ended the typing of a token or a model
     let url = operation.parameters.length ? withModel(path.slice(1)) : path.slice(1);
     if (path === "/v1/metric" && fitting?.binary) url += "&format=npz";
     try {
       const answer = await request(url, { method, body: editor ? editor.value : undefined });
       const binary = answer.headers.get("content-type") !== "application/json";
       const text = binary ? `${count((await answer.blob()).size)} bytes of .npz` : await answer.text();
-      output.textContent = `${answer.status} ${answer.statusText}\n${text.slice(0, LONGEST_SHOWN)}`;
+      const cut = text.length > LONGEST_SHOWN ? `, the first ${count(LONGEST_SHOWN)} of ${count(text.length)} characters` : "";
+      output.textContent = `${answer.status} ${answer.statusText}${cut}\n${text.slice(0, LONGEST_SHOWN)}${cut && "…"}`;
     } catch (error) {
       output.textContent = `No answer: ${error.message}`;
     }
@@ -69,9 +73,9 @@ async function fitExamples() {
   }
   for (const [editor, example] of examples) {
     let made = 0;
-    const fitted = (_, value) => (fitting?.points && typeof value?.[0] === "number" ? fitting.points[made++] : value);
+    const fit = (_, value) => (fitting?.points && typeof value?.[0] === "number" ? fitting.points[made++] : value);
     // The default shows until the reader edits the text.
-    const fields = Object.entries(JSON.parse(JSON.stringify(example, fitted)));
+    const fields = Object.entries(JSON.parse(JSON.stringify(example, fit)));
     const laidOut = (value) =>
       typeof value[0] === "object"
         ? `[\n${value.map((item) => `    ${JSON.stringify(item)}`).join(",\n")}\n  ]`
@@ -97,6 +101,8 @@ function section(path, method, operation) {
 
 const examples = new Map();
 let fitting = null;
+let fitted = Promise.resolve();
+const fitAgain = () => (fitted = fitted.then(fitExamples));
 const errors = {};
 for (const [path, methods] of Object.entries(spec.paths)) {
   for (const [method, operation] of Object.entries(methods)) {
@@ -114,7 +120,7 @@ byId("chosen").value = new URLSearchParams(location.search).get("model") ?? "";
 byId("token").value = token.value;
 byId("token").addEventListener("change", (event) => {
   keepToken(event.target.value);
-  fitExamples();
+  fitAgain();
 });
-byId("chosen").addEventListener("change", fitExamples);
-await fitExamples();
+byId("chosen").addEventListener("change", fitAgain);
+fitAgain();

@@ -1,7 +1,7 @@
 // The list of models. The service searches and sorts it; the choices are kept in the address.
 
-import { byId, count, counted, html, number, show, words } from "./common.js";
-import { VERDICTS, points, since } from "./standing.js";
+import { byId, count, counted, html, number, show, update, words } from "./common.js";
+import { points, sinceWhen, verdictOf } from "./verdicts.js";
 
 const COLUMNS = { name: "Model", problem: "Problems", verdict: "Verdict", traffic: "Events/s", events: "Events", rejects: "Rejects" };
 const TYPING_MS = 150;
@@ -48,22 +48,21 @@ export function fleetFigures({ fleet, keys, service }) {
 function row([entry, rate], now) {
   const { model, events, verdict, evidence, rejected } = entry;
   const exists = events !== undefined;
-  const link = exists ? { href: `?${new URLSearchParams({ model })}` } : {};
   const problem = (each) =>
     html(
       "div",
       { title: each.meaning },
       html("span", { class: "pill bad" }, words(each.name)),
-      html("span", { class: "muted" }, ` ${each.feature === null ? "" : `${each.feature.slice(0, 60)}, `}${since(each, now)}`),
+      html("span", { class: "muted" }, ` ${each.feature === null ? "" : `${each.feature.slice(0, 60)}, `}${sinceWhen(each, now)}`),
     );
-  const [label, tone] = exists ? VERDICTS[verdict] : ["No model", ""];
-  const gain = ["better", "worse"].includes(verdict) && html("span", { class: "muted" }, ` ${points(evidence.gain)}`);
+  const [label, tone] = exists ? verdictOf(entry) : ["No model", ""];
+  const why = exists ? ["better", "worse"].includes(verdict) && points(evidence.gain) : words(Object.keys(entry.rejected_by_reason)[0]);
   return html(
     "tr",
     {},
-    html("th", { scope: "row" }, html(exists ? "a" : "span", { class: "name", title: model, ...link }, model)),
+    html("th", { scope: "row" }, html("a", { class: "name", href: `?${new URLSearchParams({ model })}` }, model)),
     html("td", {}, ...entry.problem_details.map(problem)),
-    html("td", { class: tone }, label, gain),
+    html("td", { class: tone }, label, why && html("span", { class: "muted" }, ` ${why}`)),
     html("td", { "data-unit": "a second" }, rate >= 0.001 && number(rate)),
     html("td", { "data-unit": "learned" }, count(events ?? 0)),
     html("td", { "data-unit": "rejected" }, rejected > 0 && count(rejected)),
@@ -72,24 +71,38 @@ function row([entry, rate], now) {
 
 const drawn = new Map();
 
+/** The row that has the focus stays in the page while the others move around it. */
+function place(nodes) {
+  const [body, focused] = [byId("rows"), document.activeElement.closest("#rows tr")];
+  const old = [...body.children];
+  if (nodes.length === old.length && nodes.every((node, i) => node === old[i])) return;
+  const at = nodes.indexOf(focused);
+  if (at < 0) {
+    body.replaceChildren(...nodes);
+    if (focused) (nodes[old.indexOf(focused)] ?? nodes.at(-1))?.querySelector("a").focus();
+    return;
+  }
+  old.forEach((node) => node === focused || node.remove());
+  focused.before(...nodes.slice(0, at));
+  focused.after(...nodes.slice(at + 1));
+}
+
 export function showFleet({ fleet, now }) {
   const { rows, first, matches } = fleet;
   page = fleet.page;
-  // A row keeps its link for as long as it is listed, so that a refresh cannot swallow a click.
   const nodes = rows.map((each) => {
     const [fresh, old] = [row(each, now), drawn.get(each[0].model)];
-    if (!old?.firstChild.isEqualNode(fresh.firstChild)) return fresh;
-    [...fresh.children].forEach((cell, i) => cell.isEqualNode(old.children[i]) || old.children[i].replaceWith(cell));
-    return old;
+    if (old) update(old, fresh);
+    return old ?? fresh;
   });
   drawn.clear();
   rows.forEach(([{ model }], i) => drawn.set(model, nodes[i]));
-  const body = byId("rows");
-  if (nodes.length !== body.children.length || nodes.some((node, i) => node !== body.children[i])) body.replaceChildren(...nodes);
+  place(nodes);
   const range = rows.length < matches ? `${count(first + 1)} to ${count(first + rows.length)} of ` : "";
-  show(byId("range"), matches ? range + counted(matches, "model") : "No model matches.", (text) => text);
-  byId("previous").disabled = first === 0;
-  byId("next").disabled = first + rows.length >= matches;
+  show(byId("range"), matches ? range + counted(matches, "model") : "No model matches.");
+  // A button that was really disabled would lose the focus.
+  byId("previous").ariaDisabled = first === 0;
+  byId("next").ariaDisabled = first + rows.length >= matches;
 }
 
 for (const [sort, title] of Object.entries(COLUMNS)) {
@@ -106,6 +119,7 @@ byId("search").addEventListener("input", ({ target }) => {
   typing = setTimeout(() => choose({ search: target.value }), TYPING_MS);
 });
 byId("sort").addEventListener("change", ({ target }) => choose({ sort: target.value, reverse: "" }));
-byId("previous").addEventListener("click", () => choose({ page: page - 1 }));
-byId("next").addEventListener("click", () => choose({ page: page + 1 }));
+for (const [id, step] of [["previous", -1], ["next", 1]]) {
+  byId(id).addEventListener("click", () => byId(id).ariaDisabled === "true" || choose({ page: page + step }));
+}
 showOrder();

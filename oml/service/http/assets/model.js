@@ -1,8 +1,8 @@
-// One model: its problems, its figures, its charts and its matrix.
+// One model: its figures, its charts and its matrix.
 
 import { Chart } from "./chart.js";
-import { byId, count, counted, html, number, show, words } from "./common.js";
-import { VERDICTS, points, since } from "./standing.js";
+import { byId, count, counted, html, number, percent, show, words } from "./common.js";
+import { points, verdictOf } from "./verdicts.js";
 import { heatMap, ranking } from "./weights.js";
 
 const SAMPLE_FIELDS = ["time", "events", "loss", "baseline", "lower", "upper"];
@@ -12,17 +12,21 @@ const regretChart = new Chart(byId("regret"), "Regret over time");
 let latest = null;
 
 const samplesOf = ({ history }) => history.map((row) => Object.fromEntries(SAMPLE_FIELDS.map((f, i) => [f, row[i]])));
-const text = (id, value) => show(byId(id), value, (same) => same);
+const text = (id, value) => show(byId(id), value);
 
-function verdictFigure({ verdict, evidence }) {
-  const [label, tone] = VERDICTS[verdict];
-  const note = verdict === "too_early" ? `${counted(evidence.events, "event")} scored` : `${points(evidence.gain)} points`;
-  return ["Against the base", label, note, tone];
+function verdictFigure({ model, service }) {
+  const { verdict, evidence, base } = model;
+  const [label, tone] = verdictOf(model, Object.keys(service.problems).length);
+  let note = evidence.share === null ? `${points(evidence.gain)} points` : `from ${percent(evidence.base_share)} to ${percent(evidence.share)}`;
+  if (verdict === "too_early") note = `${counted(evidence.events, "event")} scored`;
+  else if (verdict === "cannot_tell") note = "interleave some pages";
+  else if (evidence.low === 0 && evidence.high === 0) note = "so that is kept";
+  return [`Against ${base.replace(" distance", "")}`, label, note, tone];
 }
 
 /** No colour: whether a difference is real is the verdict's to say. */
-function lossFigure({ recent_loss_ratio: ratio, ranks }) {
-  const [title, other] = ["Recent loss", ranks ? "the base" : "scaled Euclidean"];
+function lossFigure({ recent_loss_ratio: ratio, ranks, base }) {
+  const [title, other] = ["Recent loss", ranks ? base : "scaled Euclidean"];
   const times = (factor) => `${factor >= 100 && factor < 1e6 ? count(factor) : number(factor)}×`;
   if (ratio === null) return [title, "–", `${other} has none`];
   if (ratio > 1.05) return [title, `${times(ratio)} higher`, `than ${other}`];
@@ -44,14 +48,14 @@ function eventsFigure(model, samples, lag) {
 }
 
 export function modelFigures(page) {
-  return [verdictFigure(page.model), lossFigure(page.model), eventsFigure(page.model, samplesOf(page), page.service.lag)];
+  return [verdictFigure(page), lossFigure(page.model), eventsFigure(page.model, samplesOf(page), page.service.lag)];
 }
 
 function showLoss(page) {
   const { model, now } = page;
   const saved = model.source === "snapshot";
   const life = saved || byId("span").value === "life";
-  const base = model.ranks ? "Base" : "Scaled Euclidean";
+  const base = model.ranks ? model.base[0].toUpperCase() + model.base.slice(1) : "Scaled Euclidean";
   const what = model.ranks ? "The share of comparisons in the wrong order" : "Mean squared error";
   byId("span").hidden = saved;
   text("base", base);
@@ -90,7 +94,33 @@ function showRegret(page) {
   ];
   byId("regret").hidden = model.source === "snapshot" || !model.regret;
   regretChart.update({ samples: samplesOf(page), now, lines, band, empty: "" });
-  show(byId("regret-terms"), regretTerms(model), (all) => all.flatMap(([value, meaning]) => [html("dt", {}, value), html("dd", {}, meaning)]));
+  show(byId("regret-terms"), regretTerms(model).flatMap(([value, meaning]) => [html("dt", {}, value), html("dd", {}, meaning)]));
+}
+
+function showWins({ evidence: { measure, share, base_share: theirs }, base }) {
+  byId("wins").hidden = measure !== "interleaving" || share === null;
+  if (byId("wins").hidden) return;
+  const bar = html("i");
+  bar.style.width = percent(share);
+  const side = (style, name, value) => html("span", { class: `key ${style}` }, `${name} `, html("b", {}, percent(value)));
+  show(byId("teams"), side("learned", "Learned", share), side("baseline", base[0].toUpperCase() + base.slice(1), theirs), html("span", { class: "bar" }, bar));
+}
+
+function showBreakdown({ breakdown }) {
+  const parts = Object.entries(breakdown?.shares ?? {});
+  byId("learned").hidden = !parts.some(([, share]) => share);
+  if (byId("learned").hidden) return;
+  const list = (title, rows) =>
+    rows.length > 0 && html("div", {}, html("h3", { class: "muted" }, title), html("dl", {}, ...rows.flatMap(([name, value]) => [html("dt", {}, name), html("dd", {}, value)])));
+  const gain = (name, { gain, events }) => [`${name} queries (${counted(events, "page")})`, events ? points(gain) : "–"];
+  const moved = (items) => items.map(({ id, odds }) => [id, `×${number(odds)}`]);
+  show(
+    byId("breakdown"),
+    list("Gain, in points", [gain("Repeated", breakdown.repeated_queries), gain("New", breakdown.new_queries)]),
+    list("Share of the gain", parts.map(([name, share]) => [words(name), percent(share)])),
+    list("Items that rose: odds of a click", moved(breakdown.risen)),
+    list("Items that fell", moved(breakdown.fallen)),
+  );
 }
 
 function showWeights({ weights, importance, dim }) {
@@ -99,17 +129,15 @@ function showWeights({ weights, importance, dim }) {
   const shown = weights.features.length;
   const which = shown < dim ? ` These are the top ${shown} of ${count(dim)} features.` : "";
   text("matrix-note", `Each feature is measured in its typical difference, so units do not matter.${which}`);
-  show(byId("matrix"), weights, heatMap);
-  show(byId("features"), [importance, weights], ranking);
+  show(byId("matrix"), heatMap(weights));
+  show(byId("features"), ranking(importance, weights));
 }
 
 export function showModel(page) {
-  const { model, now } = (latest = page);
-  const problem = ([name, said]) =>
-    html("p", { class: "notice bad" }, html("b", {}, words(name)), said, html("a", { href: `alerts#omlmodel${name.replace("_", "")}` }, "What to do"));
-  show(byId("problems"), model.problem_details.map((each) => [each.name, ` ${since(each, now)}: ${each.meaning}. `]), (all) => all.map(problem));
-  text("name", model.model);
+  const { model } = (latest = page);
   text("sentence", model.verdict_sentence);
+  showWins(model);
+  showBreakdown(model.evidence);
   showLoss(page);
   showRegret(page);
   showWeights(model);

@@ -1,6 +1,7 @@
 // The status page: ask once a second, and show the answer.
 
 import { ago, byId, clock, count, counted, html, keepToken, request, show, token, words } from "./common.js";
+import { sinceWhen } from "./verdicts.js";
 import { fleetFigures, onFleetChange, showFleet } from "./fleet.js";
 import { modelFigures, showModel } from "./model.js";
 
@@ -25,21 +26,22 @@ let turn = 0;
 function showHealth({ state, detail }, notices = []) {
   const [label, tone] = STATES[state];
   byId("health").className = `pill ${tone}`;
-  show(byId("health"), label, (text) => text);
+  show(byId("health"), label);
   document.title = `${label} · oml`;
-  show(byId("notices"), [...(detail ? [[tone, detail]] : []), ...notices], (all) =>
-    all.map(([kind, text]) => html("p", { class: `notice ${kind}` }, text)),
-  );
+  const all = [...(detail ? [[tone, detail]] : []), ...notices];
+  show(byId("notices"), all.map(([kind, text]) => html("p", { class: `notice ${kind}` }, text)));
 }
 
-function noticesOf({ model, keys, complete, service, health }) {
+function noticesOf({ model, key, keys, complete, service, health }) {
   const notices = [];
-  if (!keys) notices.push(["calm", "No event has been learned yet. The first makes a model."]);
+  if (key) notices.push(["warn", "This key has had nothing but rejects, and so has no model."]);
+  else if (!keys) notices.push(["calm", "No event has been learned yet. The first makes a model."]);
   else if (wanted !== null && model?.model !== wanted) notices.push(["warn", `There is no model “${wanted}”.`]);
   if (model?.source === "snapshot" && health.state !== "saved") {
     notices.push(["calm", "This instance is not learning this model. You see its newest snapshot."]);
   }
   if (model?.d_is_reversed) notices.push(["warn", "d falls as points move apart. If it is a similarity, send it as “score”."]);
+  if (model?.unused) notices.push(["warn", `${counted(model.unused, "event")} could not be used, since this model learns ${model.objective}.`]);
   if (service.offline_partitions) notices.push(["warn", `No leader answers for ${counted(service.offline_partitions, "partition")}.`]);
   if (!complete) notices.push(["warn", "Some snapshots cannot be read. The log says why."]);
   if (service.failed_snapshots) {
@@ -48,13 +50,37 @@ function noticesOf({ model, keys, complete, service, health }) {
   return notices;
 }
 
-/** A model's own rejects where there are several models, and otherwise all, the commonest first. */
-function rejectsOf({ model, keys, service }) {
-  return Object.entries(model && keys > 1 ? model.rejected_by_reason : service.rejected).sort((a, b) => b[1] - a[1]);
+/** Each alert's entry is named after its problem. */
+function showProblems({ model, key, service, now }) {
+  const notice = (alert, name, said) =>
+    html("p", { class: "notice bad" }, html("b", {}, words(name)), said, html("a", { href: `alerts#${alert}${name.replaceAll("_", "")}` }, "What to do"));
+  show(
+    byId("problems"),
+    Object.entries(service.problems).map(([name, meaning]) => notice("oml", name, `: ${meaning} `)),
+    ((model ?? key)?.problem_details ?? []).map((each) => notice("omlmodel", each.name, ` ${sinceWhen(each, now)}: ${each.meaning}. `)),
+  );
+}
+
+/** A key's own rejects where there are several, and otherwise all, the commonest first. */
+function rejectsOf({ model, key, keys, service }) {
+  const own = key ?? (keys > 1 && model);
+  return Object.entries(own ? own.rejected_by_reason : service.rejected).sort((a, b) => b[1] - a[1]);
+}
+
+function searchFigures({ vectors, join, unknown_items: unknown, problems }) {
+  const notes = (...pairs) => pairs.filter(([each]) => each).map(([each, what]) => `${count(each)}\u00a0${what}`).join(" · ");
+  const tone = (name) => (name in problems ? "bad" : "");
+  const figures = [];
+  if (vectors) figures.push(["Items", count(vectors.items), notes([vectors.zero, "all zero"], [unknown, "unknown in events"]), tone("stale_vectors")]);
+  if (join) {
+    const rest = notes([join.unmatched, "unmatched"], [join.waiting, "pages wait"], [join.closed_early, "closed early"]);
+    figures.push(["Clicks matched", count(join.matched ?? 0), rest, tone("unmatched_clicks")]);
+  }
+  return figures;
 }
 
 function figuresOf(page) {
-  const { model, fleet, service, now } = page;
+  const { model, key, fleet, service, now } = page;
   const rejected = rejectsOf(page);
   const total = rejected.reduce((sum, [, each]) => sum + each, 0);
   const savedAt = model?.saved_at ?? service.saved_at ?? fleet?.rows[0]?.[0].saved_at;
@@ -63,7 +89,8 @@ function figuresOf(page) {
   return [
     ...(model ? modelFigures(page) : fleet ? fleetFigures(page) : []),
     ["Last snapshot", savedAt ? ago(now - savedAt) : "–", savedAt ? unsaved : "none yet"],
-    ["Rejected", count(total), total ? `mostly ${words(rejected[0][0])}` : "", model?.problems.includes("rejecting") ? "bad" : ""],
+    ["Rejected", count(total), total ? `mostly ${words(rejected[0][0])}` : "", (model ?? key)?.problems.includes("rejecting") ? "bad" : ""],
+    ...searchFigures(service),
   ];
 }
 
@@ -86,25 +113,27 @@ function showNotes(page) {
   const named = (name) => keys > 1 && name && html("b", {}, `${name} `);
   const refit = ({ time, reason, model, detail }) => note(time, REFIT_TONES[reason] ?? "", reason, named(model), detail);
   const reject = ({ time, reason, key, where, detail, value }) =>
-    note(time, "warn", reason, named(key), `${where}: ${detail}`, html("code", { title: value }, value));
+    note(time, "warn", reason, named(key), `${where}: ${detail}`, html("code", {}, value));
   const tally = (all) => all.filter(([, each]) => each).map(([reason, each]) => `${count(each)} ${words(reason)}`).join(" · ");
-  show(byId("outcomes"), Object.entries(page.model?.refits ?? {}), tally);
-  show(byId("reasons"), rejectsOf(page), tally);
+  show(byId("outcomes"), tally(Object.entries(page.model?.refits ?? {})));
+  show(byId("reasons"), tally(rejectsOf(page)));
   byId("refits").hidden = health.state === "saved" && Boolean(byId("outcomes").textContent); // only counts are saved
-  show(byId("refits"), refits, (all) => or(all.map(refit)));
-  show(byId("rejects"), rejects, (all) => or(all.map(reject)));
+  show(byId("refits"), or(refits.map(refit)));
+  show(byId("rejects"), or(rejects.map(reject)));
 }
 
 function showPage(page) {
-  const { model, fleet, keys } = page;
+  const { model, key, fleet, keys } = page;
   showHealth(page.health, noticesOf(page));
-  byId("model").hidden = byId("problems").hidden = !model;
+  showProblems(page);
+  byId("model").hidden = !model;
   if (!model) byId("weights").hidden = true;
-  byId("title").hidden = !model || (keys === 1 && model.model === "default");
-  byId("title").firstChild.hidden = keys === 1;
+  byId("title").hidden = !key && (!model || (keys === 1 && model.model === "default"));
+  show(byId("name"), (model ?? key)?.model);
+  byId("title").firstChild.hidden = keys === 1 && !key;
   byId("fleet").hidden = !fleet;
   byId("api").search = model ? new URLSearchParams({ model: model.model }) : "";
-  show(byId("figures"), figuresOf(page), (all) => all.map(figure));
+  show(byId("figures"), figuresOf(page).map(figure));
   if (model) showModel(page);
   if (fleet) showFleet(page);
   showNotes(page);

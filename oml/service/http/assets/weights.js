@@ -32,7 +32,7 @@ export function heatMap(weights) {
   return [table, scale];
 }
 
-export function ranking([columns, { features, spread }]) {
+export function ranking(columns, { features, spread }) {
   return columns.slice(0, RANKED).map(([name, share]) => {
     const bar = html("i");
     bar.style.width = `${(100 * share) / (columns[0][1] || 1)}%`;
@@ -40,7 +40,7 @@ export function ranking([columns, { features, spread }]) {
     return html(
       "li",
       {},
-      html("span", { class: "name", title: name }, name),
+      html("span", { class: "name" }, name),
       html("span", { class: "muted", title: "A typical difference" }, typical !== undefined && `±${number(typical)}`),
       html("b", {}, `${(100 * share).toFixed(1)}%`),
       html("span", { class: "bar" }, bar),

@@ -1,0 +1,30 @@
+"""Whether most clicks find no page."""
+
+from dataclasses import dataclass
+from math import exp
+
+UNMATCHED = (
+    "Most clicks find no page. A click needs its page's `page`, a time within --join-seconds of "
+    "it, and with a model per key the same key and partition."
+)
+_LEAST_CLICKS, _MEMORY = 20, 500
+
+
+@dataclass(slots=True)
+class RecentClicks:
+    """About the last 500 that have been settled."""
+
+    matched: float = 0.0
+    unmatched: float = 0.0
+
+    def add(self, matched: int, unmatched: int) -> "RecentClicks":
+        if count := matched + unmatched:
+            kept = exp(-count / _MEMORY)
+            weight = _MEMORY * (1 - kept) / count
+            self.matched = kept * self.matched + weight * matched
+            self.unmatched = kept * self.unmatched + weight * unmatched
+        return self
+
+    @property
+    def mostly_unmatched(self) -> bool:
+        return self.unmatched > max(self.matched, _LEAST_CLICKS)
