@@ -23,6 +23,7 @@ _ROW = np.dtype(
 # The header's fields. Those that must change together share one number.
 _DIM, _ROWS, _ITEMS, _ZEROS, _VERSION, _NAME_BYTES, _TABLE, _LAYOUT = range(8)
 _HEADER_BYTES = 64
+_FEW_CODES, _PROBES = 256, np.arange(8)
 
 
 class Catalogue:
@@ -82,6 +83,11 @@ class Catalogue:
         if not len(table := self._table()):
             return rows
         places, slots = np.arange(len(codes)), _first_slots(codes, table)
+        if len(codes) <= _FEW_CODES and codes.all():  # one round, if that settles them all
+            found = table.take(slots[:, None] + _PROBES, mode="wrap") - 1
+            hits = np.where(self._about()["code"][found] == codes[:, None], found, -1).max(axis=1)
+            if hits.min(initial=0) >= 0 or (found[hits < 0].min(axis=1) < 0).all():
+                return hits
         while len(places):
             found = table[slots] - 1
             is_taken = found >= 0

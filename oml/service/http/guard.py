@@ -44,4 +44,7 @@ class Guarded:
             reply = refusal.reply()
             if refusal.status in (401, 429):
                 await asyncio.sleep(_TURNED_AWAY_SECONDS)
-        await self.outbox.send(reply, scope, receive, send)
+        if reply.is_small:
+            await reply(scope, receive, send)
+        else:
+            await self.outbox.send(reply, scope, receive, send)

@@ -11,7 +11,7 @@ from starlette.types import Receive, Scope, Send
 from oml.service.http.schemas import ErrorAnswer
 
 SEND_SECONDS = 120.0
-_PIECE = 1 << 18
+_SMALL_BYTES, _PIECE = 1 << 15, 1 << 18
 _POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
     "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
@@ -30,17 +30,23 @@ class Reply:
     status: int = 200
     headers: Mapping[str, str] = field(default_factory=dict)
 
+    @property
+    def is_small(self) -> bool:
+        """It fits the connection's buffer, so that sending it needs no watching."""
+        return len(self.body) <= _SMALL_BYTES
+
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         size = len(self.body)
         content = {"content-type": self.media_type, "content-length": str(size)}
         named = _HEADERS if self.status == 304 else _HEADERS | content
         headers = [(k.encode(), v.encode()) for k, v in {**named, **self.headers}.items()]
+        await send({"type": "http.response.start", "status": self.status, "headers": headers})
+        if self.is_small:
+            await send({"type": "http.response.body", "body": self.body})
+            return
         with suppress(TimeoutError):  # the server closes a connection whose reply is unfinished
             async with asyncio.timeout(SEND_SECONDS):
-                await send(
-                    {"type": "http.response.start", "status": self.status, "headers": headers}
-                )
-                for start in range(0, max(size, 1), _PIECE):
+                for start in range(0, size, _PIECE):
                     piece, more = self.body[start : start + _PIECE], start + _PIECE < size
                     await send({"type": "http.response.body", "body": piece, "more_body": more})
 
