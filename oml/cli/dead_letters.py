@@ -13,10 +13,11 @@ from oml.errors import InputError, SettingsError, StateError
 from oml.events.faults import REASONS
 from oml.kafka.client import Clients
 from oml.kafka.sender import Sender, read_with_headers
+from oml.storage.base import Store
 from oml.storage.dead_letters import DeadLetter, read_dead_letters
 from oml.storage.saved import shards_in
 from oml.storage.snapshot import DamagedSnapshot
-from oml.storage.store import Location, Store, is_url, open_store
+from oml.storage.store import Location, is_url, open_store
 
 log = logging.getLogger(__name__)
 

@@ -9,7 +9,7 @@ from oml.storage.epochs import Epoch, amend, highest_epoch
 from oml.storage.presence import VISITOR, Presence, announce
 from oml.storage.requests import ask_to_forget
 from oml.storage.saved import SavedShard, copies_in, saved_shards
-from oml.storage.shard import Cut
+from oml.storage.shard import Checkpoint
 
 _OWNER_SECONDS = 20.0
 """How long a shard's owner gets. After that the shard is taken from it, as by a rollback."""
@@ -44,9 +44,8 @@ def _owner_forgets(shard: SavedShard, model: str, presence: Presence) -> bool:
     return False
 
 
-def _without(shard: SavedShard, model: str) -> Cut:
-    cut = shard.newest().cut()
-    cut.kept.pop(model, None)
-    cut.changed.pop(model, None)
-    cut.rest.rejected_keys.pop(model)
-    return cut
+def _without(shard: SavedShard, model: str) -> Checkpoint:
+    checkpoint = shard.newest().checkpoint()
+    checkpoint.kept.pop(model, None)
+    checkpoint.rest.rejected_keys.pop(model)
+    return checkpoint

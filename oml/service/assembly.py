@@ -25,11 +25,11 @@ from oml.service.warm_start import Replayed
 from oml.service.worker import Worker
 from oml.sources.base import Source
 from oml.sources.chunk import WHOLE
+from oml.storage.base import Store
 from oml.storage.dead_letters import DeadLetterFiles
 from oml.storage.presence import Presence, announce
 from oml.storage.saved import shards_in
 from oml.storage.shard import ShardState, Snapshot
-from oml.storage.store import Store
 
 _MODELS_CHECKED = 20
 

@@ -15,7 +15,7 @@ from oml.service.view import Counts
 from oml.sources.base import Source
 from oml.storage.dead_letters import DeadLetter
 from oml.storage.epochs import Epoch, Fenced
-from oml.storage.shard import Cut
+from oml.storage.shard import Checkpoint
 
 log = logging.getLogger(__name__)
 
@@ -28,12 +28,12 @@ _RETRY_SECONDS = 5.0
 
 
 @dataclass
-class Checkpoint:
-    """Another thread commits it."""
+class _Save:
+    """A checkpoint, with what must be durable before and after it. Another thread commits it."""
 
     epoch: Epoch
     letters: list[DeadLetter]
-    cut: Cut | None
+    checkpoint: Checkpoint | None
     """None if only dead letters are due."""
     requests: list[str]
 
@@ -41,8 +41,8 @@ class Checkpoint:
         """In the one order that a crash cannot spoil. After an OSError older snapshots stand."""
         name = self.epoch.shard.name
         rejects.store(name, self.letters)  # first: a restart will not meet these records again
-        if self.cut:
-            self.epoch.write(self.cut)
+        if self.checkpoint:
+            self.epoch.write(self.checkpoint)
             self.epoch.shard.store.delete(self.requests)
             try:
                 with suppress(Fenced):  # the snapshot counts, and the successor tidies up
@@ -53,7 +53,7 @@ class Checkpoint:
 
 @dataclass(frozen=True)
 class _Running:
-    checkpoint: Checkpoint
+    save: _Save
     future: Future[None]
     covers: Unsaved | None
 
@@ -105,7 +105,7 @@ class Checkpoints:
 
     def save_first(self, shard: Shard) -> None:
         """The snapshot with which an epoch begins. Raises OSError too."""
-        first = Checkpoint(shard.epoch, [], shard.epoch.cut(shard.state, self.clock.time()), [])
+        first = _Save(shard.epoch, [], shard.epoch.checkpoint(shard.state, self.clock.time()), [])
         self.errands.run(lambda: first.commit(self.rejects, self.settings))
         self.source.commit(shard.state.positions)
 
@@ -117,26 +117,26 @@ class Checkpoints:
     def _snapshot(self, shard: Shard, *, wait: bool) -> bool:
         """While the loop waits, the models need no copy. False if it waited in vain."""
         self._last_start[shard] = self.clock.monotonic()
-        cut = shard.epoch.cut(shard.state, self.clock.time())
-        wait |= not self.source.is_live and len(cut.changed) > _MOST_COPIED_IN_A_REPLAY
+        checkpoint = shard.epoch.checkpoint(shard.state, self.clock.time())
+        wait |= not self.source.is_live and len(checkpoint.changed) > _MOST_COPIED_IN_A_REPLAY
         if not wait:
-            cut.detach()
-        self._start(shard, cut)
+            checkpoint.detach()
+        self._start(shard, checkpoint)
         return not wait or self._collect(shard)
 
-    def _start(self, shard: Shard, cut: Cut | None) -> None:
-        checkpoint, covers = Checkpoint(shard.epoch, self.rejects.take(shard.name), cut, []), None
-        if cut:
-            checkpoint.requests = [name for name, saved in shard.requests.items() if not saved]
+    def _start(self, shard: Shard, checkpoint: Checkpoint | None) -> None:
+        save, covers = _Save(shard.epoch, self.rejects.take(shard.name), checkpoint, []), None
+        if checkpoint:
+            save.requests = [name for name, saved in shard.requests.items() if not saved]
             covers, shard.unsaved = shard.unsaved, None
         else:
             self._last_start[shard] = self.clock.monotonic()
-        future = self.errands.start(lambda: checkpoint.commit(self.rejects, self.settings))
-        self._running[shard] = _Running(checkpoint, future, covers)
+        future = self.errands.start(lambda: save.commit(self.rejects, self.settings))
+        self._running[shard] = _Running(save, future, covers)
 
     def _collect(self, shard: Shard) -> bool:
         running, counts = self._running[shard], self.counts
-        checkpoint = running.checkpoint
+        save = running.save
         try:
             self.errands.result(running.future)
         except OSError as error:
@@ -144,10 +144,10 @@ class Checkpoints:
             return False
         del self._running[shard]
         self.rejects.put_back(shard.name, [])
-        if checkpoint.cut:
-            self.source.commit(checkpoint.cut.rest.positions)
+        if save.checkpoint:
+            self.source.commit(save.checkpoint.rest.positions)
             shard.saved_at = self.clock.time()
-            shard.requests |= dict.fromkeys(checkpoint.requests, True)
+            shard.requests |= dict.fromkeys(save.requests, True)
             counts.snapshots["ok"] += 1
             seconds = self.clock.monotonic() - self._last_start[shard]
             counts.snapshot_seconds = counts.snapshot_seconds.with_duration(seconds)
@@ -160,10 +160,10 @@ class Checkpoints:
         shard.unsaved = self.unsaved(shard)
         if running.future.done():  # else it hangs, and nothing else may use its epoch
             del self._running[shard]
-            self.rejects.put_back(shard.name, running.checkpoint.letters)
+            self.rejects.put_back(shard.name, running.save.letters)
         pause = min(_RETRY_SECONDS, self.settings.snapshot_every_seconds)
         self._retry_at[shard] = self.clock.monotonic() + pause
-        if not running.checkpoint.cut:
+        if not running.save.checkpoint:
             log.error("Cannot store dead letters yet: %s", error)
             return
         self.counts.snapshots["failed"] += 1

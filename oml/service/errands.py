@@ -10,7 +10,7 @@ from typing import IO, TypeVar
 
 from oml.clock import Clock
 from oml.service.stop import Stop
-from oml.storage.store import Entry, Store
+from oml.storage.base import Entry, Store
 
 log = logging.getLogger(__name__)
 

@@ -16,10 +16,10 @@ from oml.export.formats import export_bytes
 from oml.export.saved import SavedMetric
 from oml.kafka.positions import shard_of
 from oml.service.view import Counts
+from oml.storage.base import Store
 from oml.storage.packs import Summary
 from oml.storage.saved import WHOLE, SavedShard, copies_in, shards_in
 from oml.storage.shard import Snapshot
-from oml.storage.store import Store
 
 log = logging.getLogger(__name__)
 

@@ -15,7 +15,7 @@ from oml.sources.chunk import Position
 from oml.storage.epochs import amend
 from oml.storage.presence import Presence
 from oml.storage.saved import WHOLE, SavedShard
-from oml.storage.shard import Cut, Header, Snapshot
+from oml.storage.shard import Checkpoint, Header, Snapshot
 from oml.storage.snapshot import DamagedSnapshot
 
 
@@ -40,14 +40,14 @@ class Plan:
     brokers: str | None
 
     def carry_out(self, presence: Presence) -> None:
-        amend(self.shard, presence.id, self._cut)
+        amend(self.shard, presence.id, self._checkpoint)
 
-    def _cut(self, shard: SavedShard) -> Cut:
+    def _checkpoint(self, shard: SavedShard) -> Checkpoint:
         if self.snapshot not in shard.snapshots():
             raise StateError(f"Snapshot {self.snapshot.id} has just been pruned. Choose another.")
-        cut = self.snapshot.cut()
-        cut.rest.positions = self.positions
-        return cut
+        checkpoint = self.snapshot.checkpoint()
+        checkpoint.rest.positions = self.positions
+        return checkpoint
 
 
 def plan_rollback(shards: list[SavedShard], target: Target, settings: Settings) -> list[Plan]:
@@ -92,6 +92,7 @@ def _plan(shard: SavedShard, target: Target) -> Plan | None:
         chosen = earlier[-1]
     try:
         deque(chosen.models(), maxlen=0)  # each must load
+        chosen.checkpoint()
     except (DamagedSnapshot, FileNotFoundError) as error:
         raise StateError(
             f"Snapshot {chosen.id} is damaged ({error}). Choose another --to."

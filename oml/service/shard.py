@@ -25,7 +25,7 @@ class Shard:
     epoch: Epoch
     saved_at: float
     unsaved: Unsaved | None = None
-    """What has changed since the last snapshot was cut."""
+    """What has changed since the last checkpoint."""
     removed: int = 0
     """How many models have been forgotten."""
     requests: dict[str, bool] = field(default_factory=dict)

@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-from oml.storage.store import Entry, Store
+from oml.storage.base import Entry, Store
 
 _PART_BYTES = 256 << 10
 """A stored file never changes, so the last one is written again with each addition."""
@@ -132,7 +132,7 @@ def latest_dead_letters(store: Store) -> list[DeadLetter]:
 
 def _letters(data: bytes) -> Iterator[DeadLetter]:
     for line in data.splitlines():
-        with suppress(ValueError, KeyError, TypeError):  # format 1 could end in a torn line
+        with suppress(ValueError, KeyError, TypeError):  # a read may begin in mid-line
             yield DeadLetter.from_json(json.loads(line))
 
 

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import IO
 
@@ -23,7 +24,8 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
 
 
 def write_new(path: Path, data: bytes) -> None:
-    with path.open("xb") as file:
+    """Part of a state, which holds users' records: for the owner and the group only."""
+    with open(path, "xb", opener=partial(os.open, mode=0o660)) as file:
         file.write(data)
         file.flush()
         os.fsync(file.fileno())
@@ -32,7 +34,7 @@ def write_new(path: Path, data: bytes) -> None:
 def make_directory(path: Path) -> None:
     if not path.is_dir():
         make_directory(path.parent)
-        path.mkdir(exist_ok=True)
+        path.mkdir(0o770, exist_ok=True)
         sync_directory(path.parent)
 
 

@@ -2,7 +2,8 @@
 
     STATE/epochs/SHARD.EPOCH                      the claim, which only one process can create
     STATE/shards/SHARD/EPOCH/SEQUENCE.snapshot    positions, totals, and where each model is
-    STATE/shards/SHARD/EPOCH/SEQUENCE-N.models    the models that had changed
+    STATE/shards/SHARD/EPOCH/SEQUENCE-N.models    the models that had changed, or patches to them
+    STATE/shards/SHARD/EPOCH/SEQUENCE.extras      the rest, such as pages that wait for clicks
 
 The newest state is the highest (epoch, sequence). An owner writes only into the epoch that it
 claimed, so whatever it writes after losing the shard sorts below its successor's work.
@@ -19,17 +20,21 @@ import msgspec
 
 from oml import __version__
 from oml.errors import TransientError
+from oml.migrations.runner import Tree
 from oml.model.model import Model
-from oml.storage.packs import Packed, Summary, read_packs, worth_moving, write_packs
+from oml.storage.base import Entry, Store
+from oml.storage.packs import Summary, packs_of, read_packs, worth_moving, write_packs
+from oml.storage.patches import Digests, digests_of, patch_of
 from oml.storage.saved import SavedShard
-from oml.storage.shard import Cut, ShardState, Snapshot, summary_of, tree_of
+from oml.storage.shard import Checkpoint, ShardState, Snapshot, encode_model, summary_of, tree_of
 from oml.storage.snapshot import DamagedSnapshot, encode_snapshot
-from oml.storage.store import Entry, Store
 
 log = logging.getLogger(__name__)
 
 _CLAIM = re.compile(r"epochs/([^/.]+)\.([0-9]+)")
-_IN_EPOCH = re.compile(r"([0-9]+)/.*(\.models|\.tmp|owner)")
+_IN_EPOCH = re.compile(r"([0-9]+)/.*(\.models|\.extras|\.tmp|owner)")
+_MOST_PARTS, _MOST_GROWTH = 32, 2
+"""A model is saved whole again at so many parts, or once they take so many times its first."""
 
 
 class Fenced(Exception):
@@ -62,7 +67,8 @@ class Epoch:
         self.summaries: dict[str, Summary] = {}
         """Of the newest snapshot."""
         self._saved: dict[str, tuple[Model, int]] = {}
-        self._in_cut: dict[str, tuple[Model, int]] = {}
+        self._in_checkpoint: dict[str, tuple[Model, int]] = {}
+        self._digests: dict[str, Digests] = {}
         self._pack_sizes: dict[str, int] = {}
         self._packs_of: dict[str, list[str]] = {}
 
@@ -96,32 +102,40 @@ class Epoch:
 
     def inherit(self, snapshot: Snapshot, models: Mapping[str, Model]) -> None:
         """These were loaded from a snapshot that was still there after the claim."""
-        self.summaries = {name: each for name, each in snapshot.summaries.items() if each.pack}
+        self.summaries = dict(snapshot.summaries)
+        self._digests = dict(snapshot.digests)
         self._saved = {name: (model, model.changes) for name, model in models.items()}
 
-    def cut(self, state: ShardState, now: float) -> Cut:
+    def checkpoint(self, state: ShardState, now: float) -> Checkpoint:
         """Find what has changed since the last snapshot."""
-        cut = Cut(state.without_models(), {}, {})
-        self._in_cut = {name: (model, model.changes) for name, model in state.models.items()}
+        checkpoint = Checkpoint(state.without_models(), {}, {})
+        self._in_checkpoint = {name: (model, model.changes) for name, model in state.models.items()}
         for name, model in state.models.items():
-            if name in self.summaries and self._saved.get(name) == self._in_cut[name]:
-                cut.kept[name] = self.summaries[name]
+            if name in self.summaries and self._saved.get(name) == self._in_checkpoint[name]:
+                checkpoint.kept[name] = self.summaries[name]
             else:
-                cut.changed[name] = summary_of(model, now), model
-        return cut
+                checkpoint.changed[name] = summary_of(model, now), model
+        return checkpoint
 
     def save(self, state: ShardState) -> None:
-        self.write(self.cut(state, time.time()))
+        self.write(self.checkpoint(state, time.time()))
 
-    def write(self, cut: Cut) -> None:
-        """Packs first: the snapshot counts once its own file appears. This uses the cut up."""
+    def write(self, checkpoint: Checkpoint) -> None:
+        """Packs first: the snapshot counts once its own file appears. Uses `checkpoint` up."""
         self.check()
         self.sequence += 1
         stem = f"{self.number:08}/{self.sequence:08}"
         name = f"{self.shard.folder}/{stem}.snapshot"
+        digests = {name: self._digests.get(name, {}) for name in checkpoint.kept}
         try:
-            models = cut.kept | write_packs(self._store, self.shard.folder, stem, self._packed(cut))
-            self._store.create(name, _encoded(cut.rest, models))
+            parts = self._with_parts(checkpoint, digests)
+            models = checkpoint.kept | write_packs(self._store, self.shard.folder, stem, parts)
+            packs = packs_of(models.values())
+            if extras := f"{stem}.extras" if checkpoint.rest.extras else None:
+                data = encode_snapshot({}, checkpoint.rest.extras)
+                self._store.create(f"{self.shard.folder}/{extras}", data)
+                packs.add(extras)
+            self._store.create(name, _encoded(checkpoint.rest, models, sorted(packs), extras))
         finally:
             try:
                 self.check()
@@ -129,8 +143,8 @@ class Epoch:
                 with suppress(OSError):
                     self._store.delete([name])
                 raise
-        self.summaries, self._saved = models, self._in_cut
-        self._packs_of[name] = _packs(models)
+        self.summaries, self._saved, self._digests = models, self._in_checkpoint, digests
+        self._packs_of[name] = sorted(packs)
 
     def set_aside_damaged(self) -> None:
         for snapshot, why in self.shard.damaged:
@@ -158,7 +172,7 @@ class Epoch:
         self._store.delete(name for name in packs if name not in kept)
         self.check()
         self._packs_of, self._pack_sizes = {name: packs[name] for name in kept}, sizes
-        needed = {pack for name in kept for pack in packs[name]} | set(_packs(self.summaries))
+        needed = {pack for name in kept for pack in packs[name]} | packs_of(self.summaries.values())
         self._store.delete(
             f"{self.shard.folder}/{name}"
             for name in sizes
@@ -166,7 +180,7 @@ class Epoch:
             if int(match[1]) <= self.number
         )
         # A model whose pack somebody else has removed is written again with the next snapshot.
-        self.summaries = {name: x for name, x in self.summaries.items() if x.pack in sizes}
+        self.summaries = {n: x for n, x in self.summaries.items() if packs_of([x]) <= sizes.keys()}
         if "begun" not in sizes:
             self._store.create(self._begun, b"")
 
@@ -174,16 +188,33 @@ class Epoch:
         claims = [entry.name for entry in self._store.entries("epochs")]
         self._store.delete(x for x in claims if f"epochs/{self.shard.name}." < x < self._claim)
 
-    def _packed(self, cut: Cut) -> Iterator[Packed]:
-        changed_bytes = 0
-        for name in list(cut.changed):
-            summary, model = cut.changed.pop(name)
-            data = encode_snapshot({"model": name}, tree_of(model))
-            changed_bytes += len(data)
-            yield name, summary, data
+    def _with_parts(
+        self, checkpoint: Checkpoint, digests: dict[str, Digests]
+    ) -> Iterator[tuple[str, Summary]]:
+        """Every model, with bytes for what is to be written. Adds the changed ones' digests."""
+        patched, new_bytes = [], 0
+        for name in list(checkpoint.changed):
+            summary, model = checkpoint.changed.pop(name)
+            digests[name] = digests_of(tree := tree_of(model))
+            if patch := self._patch(name, tree, digests[name]):
+                patched.append(self.summaries[name])
+            new_bytes += len(data := encode_model(name, patch or tree))
+            yield name, summary._replace(parts=(*(patched[-1].parts if patch else ()), data))
+        moving = worth_moving(checkpoint.kept, self._pack_sizes, patched, new_bytes)
+        staying = dict(checkpoint.kept)
         with suppress(FileNotFoundError):  # pruning will notice
-            moved = worth_moving(cut.kept, self._pack_sizes, changed_bytes)
-            yield from read_packs(self._store, self.shard.folder, moved)
+            for name, parts in read_packs(self._store, self.shard.folder, moving):
+                yield name, staying.pop(name)._replace(parts=tuple(parts))
+        yield from staying.items()
+
+    def _patch(self, name: str, tree: Tree, digests: Digests) -> Tree | None:
+        """None if the model is to be saved whole."""
+        last = self.summaries.get(name)
+        if not last or not 0 < len(last.extents) < _MOST_PARTS:
+            return None
+        if last.packed_bytes > _MOST_GROWTH * last.extents[0].length:
+            return None
+        return patch_of(tree, self._digests.get(name, {}), digests)
 
     def _packs_needed(self, snapshot: Snapshot) -> list[str]:
         if snapshot.entry.name in self._packs_of:
@@ -202,11 +233,9 @@ def _kept(snapshots: list[Entry], keep: int, keep_hours: int) -> set[str]:
     return {*first_by_hour.values(), *(entry.name for entry in snapshots[-keep:])}
 
 
-def _packs(models: Mapping[str, Summary]) -> list[str]:
-    return sorted({summary.pack for summary in models.values()})
-
-
-def _encoded(rest: ShardState, models: Mapping[str, Summary]) -> bytes:
+def _encoded(
+    rest: ShardState, models: Mapping[str, Summary], packs: list[str], extras: str | None
+) -> bytes:
     header = {
         "written_by": __version__,
         "saved_at": time.time(),
@@ -217,16 +246,18 @@ def _encoded(rest: ShardState, models: Mapping[str, Summary]) -> bytes:
         "events": sum(summary.events for summary in models.values()),
         "models": len(models),
         "positions": rest.positions,
-        "packs": _packs(models),
-        "packed_bytes": sum(summary.length for summary in models.values()),
+        "packs": packs,
+        "packed_bytes": sum(summary.packed_bytes for summary in models.values()),
         "rejected_keys": rest.rejected_keys.state(),
+        "join": rest.join,
+        "extras": extras,
     }
     # Lists, so that no user's key is ever a key of the tree.
     listed = [(name, *summary) for name, summary in models.items()]
     return encode_snapshot(header, {"models": listed, "warmed": sorted(rest.warmed)})
 
 
-def amend(shard: SavedShard, owner: str, change: Callable[[SavedShard], Cut]) -> None:
+def amend(shard: SavedShard, owner: str, change: Callable[[SavedShard], Checkpoint]) -> None:
     """Take a shard from whoever has it, save what `change` then makes of it, and hand it back.
 
     `change` runs after the claim, so the packs of any snapshot that it finds are safe.

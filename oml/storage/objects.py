@@ -8,7 +8,7 @@ from datetime import timedelta
 
 from oml.errors import SettingsError
 from oml.extras import import_extra
-from oml.storage.store import Entry, Store
+from oml.storage.base import Entry, Store
 
 _RETRIES = {"max_retries": 3, "retry_timeout": timedelta(seconds=10)}
 """The library would try for three minutes in silence. oml says what is wrong, and tries again."""

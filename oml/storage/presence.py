@@ -18,8 +18,9 @@ from itertools import count
 from typing import Any
 
 from oml.errors import TransientError
+from oml.storage.base import Store
 from oml.storage.durable import make_directory
-from oml.storage.store import Folder, Store, check_fencing
+from oml.storage.store import Folder, check_fencing
 
 RENEW_SECONDS = 2.5
 _LAPSE_RENEWALS = 3
@@ -67,7 +68,9 @@ class _Locked(Presence):
         assert isinstance(self._store, Folder)
         self._path = self._store.path / "owners" / f"{self.id}.json"
         make_directory(self._path.parent)
+        self._store.make_private()
         draft = self._path.with_suffix(".tmp")
+        draft.touch(0o660)
         self._file = draft.open("w")
         try:
             fcntl.flock(self._file, fcntl.LOCK_EX)

@@ -4,7 +4,7 @@ import uuid
 from contextlib import suppress
 from typing import NamedTuple
 
-from oml.storage.store import Store
+from oml.storage.base import Store
 
 
 class Request(NamedTuple):

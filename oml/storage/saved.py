@@ -7,10 +7,11 @@ from typing import TypeVar
 from oml.errors import StateError
 from oml.model.model import Model
 from oml.model.view import ModelView
+from oml.storage.base import Entry, Store
 from oml.storage.packs import Summary
 from oml.storage.shard import Snapshot
 from oml.storage.snapshot import DamagedSnapshot
-from oml.storage.store import Entry, Location, Store, open_store
+from oml.storage.store import Location, open_store
 
 WHOLE = "all"
 """The shard of a replay, and of a service with one model."""
@@ -68,7 +69,7 @@ class SavedShard:
                 raise self._nothing_readable()
 
     def free(self) -> None:
-        """Let go of what was read last. A snapshot of format 1 holds a copy of every model."""
+        """Let go of what was read last."""
         self._last_read, self.damaged = None, []
 
     def _nothing_readable(self) -> StateError:

@@ -5,21 +5,22 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any
 
 import msgspec
 
 from oml.errors import StateError
 from oml.migrations.runner import OtherVersion, Tree, upgraded
-from oml.migrations.snapshot import BODY_STEPS
+from oml.migrations.snapshot import body_steps
 from oml.model.health import RejectedKeys
 from oml.model.health.report import stored_status
 from oml.model.model import Model
 from oml.model.options import ModelOptions
-from oml.storage.packs import Summary, read_packs
-from oml.storage.snapshot import DamagedSnapshot, read_header, read_snapshot
-from oml.storage.store import Entry, Store
+from oml.storage.base import Entry, Store
+from oml.storage.packs import Extent, Summary, packs_of, read_packs
+from oml.storage.patches import Digests, digests_of, patched
+from oml.storage.snapshot import DamagedSnapshot, encode_snapshot, read_header, read_snapshot
 
 
 class Origin(msgspec.Struct, frozen=True):
@@ -46,6 +47,9 @@ class Header(msgspec.Struct, frozen=True):
     packs: list[str]
     packed_bytes: int
     rejected_keys: dict[str, Any] | None
+    join: dict[str, int] | None
+    extras: str | None
+    """The one of `packs` that holds them."""
 
 
 @dataclass
@@ -60,6 +64,10 @@ class ShardState:
     rejected_keys: RejectedKeys = field(default_factory=RejectedKeys)
     warmed: set[str] = field(default_factory=set)
     """The models that a partition has taken from a replay's shard. Each is taken only once."""
+    join: dict[str, int] | None = None
+    """The counts of pages and clicks that met, or wait to."""
+    extras: Tree = field(default_factory=dict)
+    """What only the next owner needs, which may be large. It is replaced, never changed."""
 
     def without_models(self) -> "ShardState":
         """A copy that shares nothing."""
@@ -74,15 +82,15 @@ class ShardState:
 
 
 @dataclass
-class Cut:
-    """One moment of a shard."""
+class Checkpoint:
+    """One moment of a shard, to be saved as a snapshot."""
 
     rest: ShardState
     """All but the models."""
     kept: dict[str, Summary]
-    """The models that are in packs already."""
+    """The models that have not changed since they were saved."""
     changed: dict[str, tuple[Summary, Tree | Model]]
-    """A model in place of its tree must not learn until the cut is written."""
+    """A model in place of its tree must not learn until the checkpoint is written."""
 
     def detach(self) -> None:
         """Copy the changed models, so that they can learn on."""
@@ -95,9 +103,11 @@ def tree_of(model: Tree | Model) -> Tree:
 
 
 def summary_of(model: Model, now: float) -> Summary:
-    return Summary(
-        model.events, model.version, model.dim, now, standing=stored_status(model.view())
-    )
+    return Summary(model.events, model.version, model.dim, now, stored_status(model.view()))
+
+
+def encode_model(name: str, tree: Tree) -> bytes:
+    return encode_snapshot({"model": name}, tree)
 
 
 @dataclass(frozen=True, order=True)
@@ -109,6 +119,8 @@ class Snapshot:
     shard: str
     entry: Entry
     store: Store = field(compare=False)
+    digests: dict[str, Digests] = field(default_factory=dict, compare=False, repr=False)
+    """Of the models that `state` has loaded, so that their next save can be a patch."""
 
     @property
     def id(self) -> str:
@@ -127,10 +139,10 @@ class Snapshot:
     @cached_property
     def summaries(self) -> dict[str, Summary]:
         with self._understood():
-            found = {name: Summary(*summary) for name, *summary in self._body["models"]}
-        for name, tree in self._body.get("unpacked", {}).items():
-            found[name] = summary_of(self._restored(tree, None), self.header.saved_at)
-        return found
+            return {
+                name: Summary._make([*about, tuple(map(_part, parts))])
+                for name, *about, parts in self._body["models"]
+            }
 
     @property
     def warmed(self) -> list[str]:
@@ -143,42 +155,54 @@ class Snapshot:
             saved = self.header.rejected_keys
             return RejectedKeys() if saved is None else RejectedKeys.from_state(saved)
 
+    @property
+    def extras(self) -> Tree:
+        if not (name := self.header.extras):
+            return {}
+        with self._understood(), self.store.open(f"shards/{self.shard}/{name}") as file:
+            return read_snapshot(file)[1]
+
     def models(
         self, names: Iterable[str] | None = None, options: ModelOptions | None = None
     ) -> Iterator[tuple[str, Model]]:
         """One at a time, in no order. Without `options`, they keep those they were saved with."""
-        wanted = self.summaries if names is None else {name: self.summaries[name] for name in names}
-        if unpacked := self._body.get("unpacked"):
-            yield from ((name, self._restored(unpacked[name], options)) for name in wanted)
-            return
-        for name, summary, data in read_packs(self.store, f"shards/{self.shard}", wanted):
-            try:
-                with self._understood():
-                    header, tree = read_snapshot(io.BytesIO(data))
-                if header.get("model") != name:
-                    raise DamagedSnapshot("another is in its place")
-            except DamagedSnapshot as error:
-                raise DamagedSnapshot(f"model {name!r} in {summary.pack}: {error}") from None
+        for name, tree in self._trees(self.summaries if names is None else names):
             yield name, self._restored(tree, options)
 
     def model(self, name: str, options: ModelOptions | None = None) -> Model:
         return next(self.models([name], options))[1]
 
     def state(self, options: ModelOptions | None = None) -> ShardState:
-        models = dict(self.models(options=options))
+        models = {}
+        for name, tree in self._trees(self.summaries):
+            self.digests[name] = digests_of(tree)
+            models[name] = self._restored(tree, options)
         return replace(self._rest(), models={name: models[name] for name in self.summaries})
 
-    def cut(self) -> Cut:
+    def checkpoint(self) -> Checkpoint:
         """To save it again in a later epoch, without reading its packs."""
-        unpacked = self._body.get("unpacked", {})
-        if not unpacked:
-            return Cut(self._rest(), dict(self.summaries), {})
-        return Cut(self._rest(), {}, {x: (self.summaries[x], unpacked[x]) for x in unpacked})
+        return Checkpoint(self._rest(), dict(self.summaries), {})
+
+    def _trees(self, names: Iterable[str]) -> Iterator[tuple[str, Tree]]:
+        wanted = {name: self.summaries[name] for name in names}
+        for name, parts in read_packs(self.store, f"shards/{self.shard}", wanted):
+            try:
+                with self._understood():
+                    tree = reduce(patched, (_decoded_model(name, part) for part in parts))
+            except DamagedSnapshot as error:
+                packs = " or ".join(sorted(packs_of([wanted[name]])))
+                raise DamagedSnapshot(f"model {name!r} in {packs}: {error}") from None
+            yield name, tree
+
+    def _summarised(self, name: str, tree: Tree) -> Summary:
+        data = encode_model(name, tree)
+        return summary_of(self._restored(tree, None), self.header.saved_at)._replace(parts=(data,))
 
     def _rest(self) -> ShardState:
         header = self.header
         totals = header.records, header.skipped, Counter(header.rejected), self.rejected_keys
-        return ShardState(header.origin, {}, dict(header.positions), *totals, set(self.warmed))
+        rest = set(self.warmed), header.join, self.extras
+        return ShardState(header.origin, {}, dict(header.positions), *totals, *rest)
 
     def _restored(self, tree: Tree, options: ModelOptions | None) -> Model:
         with self._understood():
@@ -189,7 +213,8 @@ class Snapshot:
         with self._understood(), self.store.open(self.entry.name) as file:
             header, body = read_snapshot(file)
             vars(self)["header"] = msgspec.convert(header, Header)  # spares a second request
-            return upgraded(body | {"format": header["format"]}, "snapshot", BODY_STEPS, "format")
+            steps = body_steps(self._summarised)
+            return upgraded(body | {"format": header["format"]}, "snapshot", steps, "format")
 
     @contextmanager
     def _understood(self) -> Iterator[None]:
@@ -206,3 +231,14 @@ class Snapshot:
                 f"{where} is not damaged, but this release cannot make sense of it ({error!r}). "
                 "Use the release that wrote it, or `oml rollback --to` an earlier snapshot."
             ) from None
+
+
+def _part(saved: Any) -> Extent | bytes:
+    return saved if isinstance(saved, bytes) else Extent(*saved)
+
+
+def _decoded_model(name: str, data: bytes) -> Tree:
+    header, tree = read_snapshot(io.BytesIO(data))
+    if header.get("model") != name:
+        raise DamagedSnapshot("another is in its place")
+    return tree

@@ -20,7 +20,7 @@ from oml.migrations.runner import OtherVersion, Tree, upgraded
 from oml.migrations.snapshot import HEADER_STEPS
 
 FORMAT = len(HEADER_STEPS) + 1
-_DTYPES = frozenset(["<f8", "<f4", "<i8", "<i4", "<i2", "|i1", "<u8", "<u4", "<u2", "|u1", "|b1"])
+_DTYPES = {"|b1", "|i1", "|u1", *(f"<{kind}{size}" for kind in "fiu" for size in "248")}
 _ARRAY = "$array"
 
 

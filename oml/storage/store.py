@@ -1,56 +1,21 @@
-"""All that oml asks of a place that keeps state, and the local folder as one such place."""
+"""Opening the store that --state names, and the local folder as one kind of store."""
 
-import io
 import os
 import re
+import stat
 import uuid
-from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import IO
 
 from oml.errors import SettingsError
+from oml.storage.base import Entry, Store
 from oml.storage.durable import make_directory, sync_directory, write_new
+from oml.storage.objects import ObjectStore
 
 Location = str | os.PathLike[str]
 _SCHEMES = ("s3", "gs", "az")
-
-
-class Entry(NamedTuple):
-    name: str
-    size: int
-    modified: float
-
-
-class Store(ABC):
-    """Named bytes that never change. Any thread may call it, and every failure is an OSError."""
-
-    location: str
-    poll_seconds = 0.5
-    """How often it is cheap to look for news."""
-
-    @abstractmethod
-    def get(self, name: str, start: int = 0, length: int | None = None) -> bytes:
-        """Raises FileNotFoundError."""
-
-    @abstractmethod
-    def entries(self, folder: str) -> list[Entry]:
-        """Everything under a folder, at any depth, sorted by name."""
-
-    @abstractmethod
-    def create(self, name: str, data: bytes) -> None:
-        """Appear whole and durable. Of rivals for a name, all but one get FileExistsError."""
-
-    @abstractmethod
-    def delete(self, names: Iterable[str]) -> None:
-        """In this order. Those that are missing already are no fault."""
-
-    def open(self, name: str) -> IO[bytes]:
-        return io.BytesIO(self.get(name))
-
-    def __str__(self) -> str:
-        return self.location
 
 
 class Folder(Store):
@@ -92,6 +57,12 @@ class Folder(Store):
             draft.unlink(missing_ok=True)
         sync_directory(path.parent)
 
+    def make_private(self) -> None:
+        """Shut others out of records in a state that was copied or restored with open modes."""
+        for folder in (self.path / "shards", self.path / "dead-letters"):
+            with suppress(OSError):
+                folder.chmod(folder.stat().st_mode & ~stat.S_IRWXO)
+
     def delete(self, names: Iterable[str]) -> None:
         for name in names:
             (self.path / name).unlink(missing_ok=True)
@@ -113,8 +84,6 @@ def open_store(location: Location) -> Store:
         raise SettingsError(
             f"A state is a folder, or BUCKET/PREFIX after s3://, gs:// or az://, not {location}."
         )
-    from oml.storage.objects import ObjectStore
-
     return ObjectStore(f"{scheme.lower()}://{rest.lstrip('/')}")
 
 

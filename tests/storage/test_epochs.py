@@ -109,7 +109,7 @@ def test_a_newer_format_stops_the_fallback(shard, monkeypatch):
     ("change", "message"),
     [
         (lambda tree: tree.update(version=99), r"version.* 99"),
-        (lambda tree: tree["learner"]["pairs"].update(version=99), r"version.* 99"),
+        (lambda tree: tree["learner"]["learner"]["update"].update(version=99), r"version.* 99"),
         (lambda tree: tree.pop("totals"), r"not damaged.*'totals'"),
     ],
 )

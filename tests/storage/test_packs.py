@@ -12,12 +12,12 @@ from oml.core.feedback import Feedback
 from oml.errors import StateError
 from oml.model.model import Model
 from oml.model.options import ModelOptions
-from oml.storage import epochs, packs
+from oml.storage import epochs, packs, patches
+from oml.storage.base import Entry, Store
 from oml.storage.epochs import Epoch, Fenced, amend, highest_epoch
 from oml.storage.packs import Summary
 from oml.storage.saved import SavedShard
 from oml.storage.shard import ShardState, summary_of
-from oml.storage.store import Entry, Store
 from tests.export.metrics import model
 
 
@@ -76,18 +76,24 @@ class Stub:
         self.events = self.version = self.changes = self.events + 1
 
     def state(self):
-        return {"events": self.events, "weights": np.zeros(200)}
+        return {"events": self.events, "terms": {"weights": 1.0 * (np.arange(200) < self.events)}}
 
 
-@pytest.fixture
-def stubs(monkeypatch):
+@pytest.fixture(params=["whole", "patched"])
+def stubs(request, monkeypatch):
     def from_state(tree, options):
         made = Stub()
         made.events = made.version = tree["events"]
+        np.testing.assert_equal(tree, made.state())
         return made
+
+    if request.param == "patched":
+        monkeypatch.setattr(patches, "_LARGE_BYTES", 100)
+        monkeypatch.setattr(patches, "_LEAST_SPARED", 100)
 
     monkeypatch.setattr("oml.storage.shard.Model.from_state", from_state)
     monkeypatch.setattr(epochs, "summary_of", lambda x, now: Summary(x.events, x.events, 1, now))
+    return request.param
 
 
 class Owner:
@@ -134,7 +140,7 @@ def with_history(store):
 
 
 def roll_back(store):
-    amend(SavedShard(store, "all"), "", lambda shard: shard.snapshots()[0].cut())
+    amend(SavedShard(store, "all"), "", lambda shard: shard.snapshots()[0].checkpoint())
 
 
 def take_over(store):
@@ -177,7 +183,7 @@ def test_space_stays_in_proportion_however_the_changes_fall(stubs, monkeypatch, 
     whole = store.written
     for _ in range(150):
         owner.save(*(int(200 * rng.random() ** skew) for _ in range(20)))
-        assert sum(map(len, store.files.values())) < 3.5 * whole
+        assert sum(map(len, store.files.values())) < {"whole": 3.5, "patched": 5}[stubs] * whole
     assert_all_whole(store)
 
 
@@ -189,7 +195,7 @@ def test_an_owner_may_freeze_before_any_request_and_wake_after_its_successor(stu
         owner.save_until_fenced([0, 1, 2, 3], [1, 2])
         assert_all_whole(store)
         if not reached:
-            assert number > 15
+            assert number > {"whole": 15, "patched": 12}[stubs]
             break
         assert owner.shard.newest().epoch == 2
 
@@ -278,3 +284,17 @@ def test_real_models_come_back_bit_for_bit_from_several_packs(monkeypatch):
     ]
     np.testing.assert_equal(*trees)
     assert len(first.shard.newest().header.packs) == 4
+
+
+def test_extras_are_kept_apart_for_the_next_owner_through_a_rollback_and_pruning(stubs):
+    owner = Owner(store := Memory())
+    for number in range(5):
+        owner.state.extras = {"waiting": np.full(10_000, number)}
+        owner.save(0)
+    assert sum(name.endswith(".extras") for name in store.files) == 2
+    assert owner.shard.newest().entry.size < 5000
+    roll_back(store)
+    np.testing.assert_equal(Owner(store).state.extras, {"waiting": np.full(10_000, 3)})
+    del store.files[max(name for name in store.files if name.endswith(".extras"))]
+    assert owner.shard.read(lambda found: found.state())[1].extras["waiting"][0] == 3
+    assert len(owner.shard.damaged) == 1

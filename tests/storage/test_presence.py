@@ -1,5 +1,6 @@
 """Who may write in a state together."""
 
+import os
 from contextlib import closing
 
 import pytest
@@ -34,3 +35,20 @@ def test_a_writer_that_died_holds_nobody_up(store):
     store.create("owners/dead.0.json", b'{"role": "replay", "shareable": false}')
     announce(store, "replay", shareable=False).close()
     assert store.entries("owners") == []
+
+
+def test_a_state_is_private_to_its_owner_and_group_whatever_the_umask(tmp_path):
+    def open_to_others():
+        return [path.name for path in (state, *state.rglob("*")) if path.stat().st_mode & 0o007]
+
+    before, store = os.umask(0), open_store(state := tmp_path / "state")
+    try:
+        with closing(announce(store, "replay", shareable=False)):
+            store.create("dead-letters/all.part-1.jsonl", b"secret")
+            assert open_to_others() == []
+    finally:
+        os.umask(before)
+    assert (state / "dead-letters/all.part-1.jsonl").stat().st_mode & 0o660 == 0o660
+    (state / "dead-letters").chmod(0o755)  # as earlier releases left it
+    announce(store, "replay", shareable=False).close()
+    assert open_to_others() == []

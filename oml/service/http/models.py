@@ -199,7 +199,7 @@ class SavedModels:
         for name, copies in self._copies.items():
             copy = copies[home := served(copies)]
             about = copy.version, "snapshot", saved_at[home], copy.events, copy.dim
-            entries[name] = _entry(msgspec.json.decode(copy.standing, type=Status), name, *about)
+            entries[name] = _entry(msgspec.json.decode(copy.status, type=Status), name, *about)
         keys = {name: each for s in newest for name, each in s.rejected_keys.keys.items()}
         rejected = sum((Counter(s.header.rejected) for s in newest), Counter[str]())
         return Listing(entries, keys, True, rejected, [])
