@@ -2,19 +2,16 @@
 
 A producer writes the same text around other values, message after message. A pattern is that
 text, taken from a message that the mapping accepted, with what it made of each value. Messages
-that follow it have their numbers parsed together, by simdjson where it is installed. All others
-are left to the mapping, so which patterns are known changes the speed and nothing else.
+that follow it are read by compiled code. All others are left to the mapping, so which patterns are
+known changes the speed and nothing else.
 """
 
 import re
-import struct
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from importlib.util import find_spec
-from itertools import accumulate, compress, pairwise
+from itertools import compress, pairwise, starmap
 from typing import Any
 
-import msgspec
 import numpy as np
 
 from oml.core.kinds import DISSIMILAR, EXACT, SCORE, SIMILAR, TRIPLET
@@ -24,17 +21,15 @@ from oml.events.faults import Fault, Reject
 from oml.events.groups import factorize, objects
 from oml.events.layout import Layout
 from oml.events.mapping import Mapping, Record
+from oml.events.numbers import READS_AHEAD
 from oml.events.points import Points
-from oml.events.scan import ANY, END, KEY, WIDTH, scan
+from oml.events.scan import ANY, END, FEATURE, KEY, VALUE, scan
 from oml.events.table import at_path
 from oml.events.wire import ERRORS, JSON
 from oml.records.table import Records
 
 _TOKEN = re.compile(rb'"(?:[^"\\]|\\.)*+"(\s*:)?|[^\s,:\[\]{}"]+')
 _DIGITS = re.compile(rb"-?\d[\d.eE+-]*")
-_NUMBER = 1
-_REFUSED = *ERRORS, RuntimeError
-"""What the parsers raise."""
 _SIDES = dict.fromkeys((EXACT, SIMILAR, DISSIMILAR, SCORE), ("x", "y")) | {
     TRIPLET: ("x", "near", "far")
 }
@@ -42,40 +37,44 @@ _MOST_PATTERNS = 8
 _LONGEST_SAMPLE = 1 << 19
 _MISSES_PER_TRY = 2000
 """Making a pattern costs as much as a hundred other messages, and may not help."""
-_PIECE_BYTES = 1 << 15
-"""So much is parsed at once: it stays in the processor's cache."""
-_PADDING = bytes(WIDTH)
-
-
-def _number_parser() -> Callable[[bytes], Any]:
-    """From a JSON list of numbers to their bytes as float64."""
-    if not find_spec("simdjson"):
-        decode = msgspec.json.Decoder(list[float]).decode
-        return lambda text: struct.pack(f"{len(found := decode(text))}d", *found)
-    import simdjson
-
-    parse: Any = simdjson.Parser().parse
-    return lambda text: parse(text).as_buffer(of_type="d")
+_PIECE_BYTES = 1 << 19
+"""So much is joined and read at once: it stays in the processor's cache."""
+_PADDING = bytes(READS_AHEAD)
 
 
 @dataclass(slots=True, eq=False)
 class _Pattern:
-    fixed: np.ndarray
-    fixed_ends: np.ndarray
-    slots: np.ndarray
-    points: list[slice | np.ndarray]
-    """The places of x and the others among a message's numbers. A slice saves a copy."""
-    value: int | None
+    fixed: bytes
+    steps: np.ndarray
+    """As `scan` takes them."""
     kind: int
+    dim: int
     names: tuple[str, ...] | None
 
-    def batch(self, table: np.ndarray, records: np.ndarray) -> Batch:
-        blocks: list[Any] = [table[:, places] for places in self.points]
-        if self.names:
-            blocks = [Records.of_matrix(block, self.names) for block in blocks]
+    def read(self, messages: Sequence[bytes], sizes: np.ndarray, left: np.ndarray) -> Batch | None:
+        """The messages that are `left` and follow it, which are then left no more."""
+        at = np.flatnonzero(left & (sizes >= len(self.fixed) - READS_AHEAD))
+        if len(at) < len(left):
+            messages, sizes = list(map(messages.__getitem__, at.tolist())), sizes[at]
+        points, value = np.empty((len(_SIDES[self.kind]), len(at), self.dim)), np.zeros(len(at))
+        keys, count = np.empty((len(at), 2), np.int64), 0
+        cuts = np.flatnonzero(np.diff(sizes.cumsum() // _PIECE_BYTES)) + 1
+        for piece in starmap(slice, pairwise([0, *cuts.tolist(), len(at)])):
+            text = b"\0".join([*messages[piece], _PADDING])
+            bits = points.view(np.uint64), value.view(np.uint64)
+            count = scan(text, sizes[piece], self.fixed, self.steps, *bits, keys[piece], count)
+        if not count:
+            return None
+        follows = keys[:, 0] >= 0
+        left[at[follows]] = False
+        blocks = [Records.of_matrix(b, self.names) if self.names else b for b in points[:, :count]]
         x, *others = map(Points.of, blocks)
-        value = np.zeros(len(table)) if self.value is None else table[:, self.value].copy()
-        return Batch.of_points(self.kind, x, others, value=value, record=records)
+        batch = Batch.of_points(self.kind, x, others, value=value[:count], record=at[follows])
+        if KEY in self.steps[:, 1]:
+            own, spans = compress(messages, follows.tolist()), map(slice, *keys[follows].T.tolist())
+            codes, tokens = factorize(map(bytes.__getitem__, own, spans))
+            batch.key = objects(values.key(JSON.record(token)) for token in tokens)[codes]
+        return batch
 
 
 class Patterns:
@@ -83,68 +82,22 @@ class Patterns:
         self._mapping = mapping
         self._known: list[_Pattern] = []
         self._tries: float = _MOST_PATTERNS
-        self._parse = _number_parser()
 
     def read(self, messages: Sequence[bytes], sizes: np.ndarray, left: np.ndarray) -> list[Batch]:
         """The messages that are `left` and follow a pattern, which are then left no more."""
-        parts = [self._follow(pattern, messages, sizes, left) for pattern in self._known]
+        parts = [pattern.read(messages, sizes, left) for pattern in self._known]
         missed = np.flatnonzero(left)
         self._tries = min(self._tries + len(missed) / _MISSES_PER_TRY, _MOST_PATTERNS)
         while len(missed) and self._tries >= 1:
             self._tries -= 1
             first = slice(missed[0], missed[0] + 1)
             new = _pattern_of(messages[first][0], self._mapping)
-            # simdjson refuses some of what the mapping takes, such as 65 bits
-            if new and self._follow(new, messages[first], sizes[first], np.ones(1, bool)):
+            # `scan` refuses some of what the mapping takes, such as a number of 20 digits
+            if new and new.read(messages[first], sizes[first], np.ones(1, bool)):
                 self._known = [*self._known[1 - _MOST_PATTERNS :], new]
-                parts.append(self._follow(new, messages, sizes, left))
+                parts.append(new.read(messages, sizes, left))
             missed = missed[1:][left[missed[1:]]]
         return [part for part in parts if part]
-
-    def _follow(
-        self, pattern: _Pattern, messages: Sequence[bytes], sizes: np.ndarray, left: np.ndarray
-    ) -> Batch | None:
-        if not len(at := np.flatnonzero(left)):
-            return None
-        if len(at) < len(left):
-            messages, sizes = list(map(messages.__getitem__, at.tolist())), sizes[at]
-        table, found = self._numbers(pattern, messages, sizes)
-        follows = found[:, 0] >= 0
-        if not len(at := at[follows]):
-            return None
-        left[at] = False
-        batch = pattern.batch(table.reshape(len(at), -1), at)
-        if KEY in pattern.slots:
-            spans = map(slice, *found[follows].T.tolist())
-            codes, tokens = factorize(
-                map(bytes.__getitem__, compress(messages, follows.tolist()), spans)
-            )
-            batch.key = objects(values.key(JSON.record(token)) for token in tokens)[codes]
-        return batch
-
-    def _numbers(
-        self, pattern: _Pattern, messages: Sequence[bytes], sizes: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Those of the messages that follow the pattern, and what `scan` says of each message."""
-        cuts = np.flatnonzero(np.diff(sizes.cumsum() // _PIECE_BYTES)) + 1
-        pieces = list(pairwise([0, *cuts.tolist(), len(sizes)]))[::-1]
-        room = 2 * _PIECE_BYTES + int(sizes.max()) + WIDTH
-        numbers, others = np.empty(room, np.uint8), np.empty(room, np.uint8)
-        found, parts = np.empty((len(sizes), 2), np.int64), []
-        shape = pattern.fixed, pattern.fixed_ends, pattern.slots
-        while pieces:
-            first, end = pieces.pop()
-            text = b"\0".join([*messages[first:end], _PADDING])
-            size, other_size = scan(text, first, end, sizes, *shape, numbers, others, found)
-            try:
-                if other_size:
-                    msgspec.json.decode(others[:other_size].data)
-                if size:
-                    parts.append(self._parse(numbers[:size].tobytes()))
-            except _REFUSED:
-                found[first], middle = -1, (first + end) // 2
-                pieces += [(middle, end), (first, middle)] * (middle > first)
-        return np.frombuffer(bytearray().join(parts)), found
 
 
 def _pattern_of(sample: bytes, mapping: Mapping) -> _Pattern | None:
@@ -169,52 +122,27 @@ def _pattern_of(sample: bytes, mapping: Mapping) -> _Pattern | None:
     if probe is None or isinstance(layout, Fault):
         return None
     texts = [token[0] for token in tokens]
-    if (order := _numbers_used(kind, x, probe, layout, texts)) is None:
+    order = _numbers_used(kind, x, probe, layout, texts)
+    if order is None or len(set(order)) < len(order):
         return None
-    slots = dict.fromkeys(_unused(kind, probe, layout, texts), ANY) | dict.fromkeys(order, _NUMBER)
+    slots = dict.fromkeys(_unused(kind, probe, layout, texts), (ANY, 0, 0))
+    for place, index in enumerate(order):
+        point, feature = divmod(place, len(x))
+        slots[index] = FEATURE if point < len(_SIDES[kind]) else VALUE, point, feature
     if "key" in layout.roles:
         key = at_path(probe, layout.roles["key"][0])
-        if not isinstance(key, int) or slots.get(key) != ANY:
+        if not isinstance(key, int) or slots.get(key) != (ANY, 0, 0):
             return None
-        slots[key] = KEY
-    spans, sizes = _spans(sample, tokens, slots)
-    fixed = _between(sample, spans)
-    places = np.unique(order, return_inverse=True)[1]
-    has_value = kind in (EXACT, SCORE)
-    return _Pattern(
-        fixed=np.frombuffer(b"".join(fixed), np.uint8),
-        fixed_ends=np.array(list(accumulate(map(len, fixed)))),
-        slots=np.array([*sizes, END]),
-        points=list(map(_sliced, places[: len(order) - has_value].reshape(-1, len(x)))),
-        value=int(places[-1]) if has_value else None,
-        kind=kind,
-        names=tuple(x) if isinstance(x, dict) else None,
-    )
-
-
-def _spans(
-    sample: bytes, tokens: list[re.Match[bytes]], slots: dict[int, int]
-) -> tuple[list[tuple[int, int]], list[int]]:
-    """Where each slot is, and what it takes. The numbers that end a list share one."""
-    spans: list[tuple[int, int]] = []
-    sizes: list[int] = []
-    for index in sorted(slots, reverse=True):
-        (start, end), size = tokens[index].span(), slots[index]
-        if size == _NUMBER and sample.startswith(b'"', start):
-            start, end = start + 1, end - 1
-        elif size == _NUMBER:
-            while sample.startswith(b" ", end):
-                end += 1
-            adjoins = spans and sizes[-1] > 0 and sample[end : spans[-1][0]] in (b",", b", ")
-            if adjoins and sample.startswith(b"]", spans[-1][1]):
-                end, size = spans.pop()[1], sizes.pop() + 1
-        spans.append((start, end))
-        sizes.append(size)
-    return spans[::-1], sizes[::-1]
-
-
-def _sliced(places: np.ndarray) -> slice | np.ndarray:
-    return slice(places[0], places[-1] + 1) if (np.diff(places) == 1).all() else places
+        slots[key] = KEY, 0, 0
+    spans = []
+    for index in sorted(slots):
+        start, end = tokens[index].span()
+        quotes = slots[index][0] <= VALUE and texts[index].startswith(b'"')
+        spans.append((start + quotes, end - quotes))
+    fixed, wanted = _between(sample, spans), [*map(slots.get, sorted(slots)), (END, 0, 0)]
+    steps = np.column_stack([list(map(len, fixed)), np.array(wanted)])
+    names = tuple(x) if isinstance(x, dict) else None
+    return _Pattern(b"".join([*fixed, _PADDING]), steps, kind, len(x), names)
 
 
 def _between(text: bytes, spans: list[tuple[int, int]]) -> list[bytes]:

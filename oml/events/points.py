@@ -16,7 +16,7 @@ NO_BLOCK = -1
 
 @dataclass(slots=True, eq=False)
 class Points:
-    """Their values lie in blocks, which slices share: only `groups` and `compact` copy them.
+    """Their values lie in blocks, which slices share: they are copied when they are used.
 
     >>> points = Points.concat([Points.of(np.eye(2)), Points.of_ids([7])])
     >>> points[np.array([2, 0])].tolist()
@@ -85,14 +85,17 @@ class Points:
         return np.full(len(self), NO_ID, np.uint64) if self.id is None else self.id
 
     def groups(self) -> Iterator[tuple[np.ndarray, Any]]:
-        """For each block, which of these points are in it, and a copy of their values."""
+        """For each block, which of these points are in it, and their values."""
         if len(self) and (self.block == self.block[0]).all():
             found = [(int(self.block[0]), np.arange(len(self)))]
         else:
             found = groups_of(self.block.tolist())
         for number, at in found:
-            if number != NO_BLOCK:
-                yield at, self.blocks[number][self.row if len(found) == 1 else self.row[at]]
+            if number == NO_BLOCK:
+                continue
+            block, rows = self.blocks[number], self.row if len(found) == 1 else self.row[at]
+            is_run = isinstance(block, np.ndarray) and (rows[1:] - rows[:-1] == 1).all()
+            yield at, block[rows[0] : rows[-1] + 1] if is_run else block[rows]
 
     def compact(self) -> "Points":
         """The same points with one block for each form, which holds nothing else."""

@@ -2,8 +2,10 @@
 
 import json
 import struct
+from decimal import Decimal
 from itertools import product
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -12,14 +14,6 @@ from tests.events.reading import in_order, mapping, reasons, text
 from tools.fuzz import CountedPatterns, Fuzzer, careful_decoder, decoder_with
 
 PAIR = {"x": [1.5, 2], "y": [3, 4], "d": 5}
-
-
-@pytest.fixture(autouse=True, params=["simdjson", "msgspec"], scope="module")
-def parser(request):
-    with pytest.MonkeyPatch.context() as patch:
-        if request.param == "msgspec":
-            patch.setattr("oml.events.patterns.find_spec", lambda name: None)
-        yield
 
 
 def both(values, **flags):
@@ -84,7 +78,7 @@ def test_no_byte_in_any_place_is_read_otherwise_than_on_the_careful_path():
     assert both(values, key="k")[1] > 500
 
 
-def test_a_stream_that_simdjson_refuses_is_read_all_the_same():
+def test_a_stream_of_very_long_numbers_is_read_all_the_same():
     records = [PAIR | {"d": 2**70, "id": 2**70 + n} for n in range(20)]
     assert both(list(map(text, records)))[0] == [PAIR | {"d": 2**70}] * 20
 
@@ -99,6 +93,23 @@ def test_numbers_are_rounded_as_python_rounds_them(spelled):
     values = [b'{"x": [%b], "y": [0], "d": 1}' % each.encode() for each in ["1", *spelled]]
     found = [struct.pack("d", each["x"][0] + 0.0) for each in both(values)[0][1:]]
     assert found == [struct.pack("d", float(json.loads(each)) + 0.0) for each in spelled]
+
+
+def test_the_fast_path_rounds_every_float_and_every_tie_as_python_does():
+    rng = np.random.default_rng(0)
+    floats = (rng.normal(size=4000) * 10.0 ** rng.integers(-270, 270, 4000)).tolist()
+    floats += (rng.normal(size=4000) * 10.0 ** rng.integers(-4, 16, 4000)).tolist()
+    ties = [Decimal(f) + Decimal(np.spacing(f)) / 2 for f in 2.0 ** rng.uniform(50, 63, 2000)]
+    near_ties = [f"{Decimal(f) + Decimal(np.spacing(f)) / 2:.18e}" for f in floats]
+    spelled = [*map(repr, floats), *near_ties, *map(str, ties), *(f"{f:.5G}" for f in floats)]
+    spelled += ["0", "-0.0", "0e0", "9" * 19, "0.0000" + "9" * 19, "9007199254740993", "1E+23"]
+    values = [b'{"x": [%b], "y": [0], "d": 1}' % each.encode() for each in spelled]
+    patterns = CountedPatterns(mapping())
+    found = np.array(decoder_with(patterns).decode(values).x.tolist())
+    assert (found.tobytes(), patterns.count) == (
+        np.array(list(map(float, spelled))).tobytes(),
+        len(spelled),
+    )
 
 
 def test_damaged_messages_give_what_they_give_alone_on_the_careful_path():
