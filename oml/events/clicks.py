@@ -5,6 +5,7 @@ picks one, by `--clicked-as` or by what the pages before it have shown.
 """
 
 import math
+import re
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -16,7 +17,7 @@ from oml.core.kinds import CLICKS
 from oml.errors import InputError
 from oml.events import values
 from oml.events.batch import Batch
-from oml.events.columns import each_distinct
+from oml.events.columns import are_ids, each_distinct, numbers
 from oml.events.faults import Fault, Reject
 from oml.events.groups import starts_of
 
@@ -27,6 +28,7 @@ _NUMBERS = 16
 _NAMED = {"positions": POSITIONS, "ids": IDS, "mask": MASK, "positions-from-1": FROM_1}
 _ANY = POSITIONS | IDS | MASK
 """Those that pages can show for themselves. A log from 1 only ever looks odd."""
+_NO_WORD = re.compile(r"(?i)[\s\d.e+-]+|\s*[+-]?inf(inity)?\s*|t|f|true|false")
 _MOST_GUESSES = 20
 _MOST_DOUBT, _PAST_THE_END = 16, 4
 """Where the first result is clicked at least as often as the second, sixteen clicks on the second
@@ -40,15 +42,13 @@ class UnclearClicks(InputError):
 def with_readings(pages: Batch, cells: list[Any], counts: np.ndarray) -> Batch:
     """`cells` are the elements of `clicked`, page after page, and `counts` says how many."""
     owners, shown = np.arange(len(pages)).repeat(counts), pages.counts
-    found, codes = each_distinct(_click, {}, cells)
-    number = np.array([each[0] for each in found], np.float64)[codes]
-    is_flag = np.array([each[1] for each in found], bool)[codes]
+    number, is_flag, ids = _elements(cells)
     first, size = pages.starts[owners], shown[owners]
     is_position = ~is_flag & (number == np.floor(number))
     whole = np.where(is_position, number.clip(-1, size + 1), -1).astype(np.int64)
     place = np.arange(len(cells)) - starts_of(counts)[owners]
     is_bit = ((number == 0) | (number == 1)) & (counts == shown)[owners]
-    by_id = _find(pages, id_codes(each[2] for each in found)[codes], owners)
+    by_id = _find(pages, ids, owners)
     readings, marks = np.zeros(len(pages), np.uint8), np.zeros(len(pages.others), np.uint8)
     for reading, fits, result, is_click in (
         (POSITIONS, (whole >= 0) & (whole < size), first + whole, True),
@@ -60,6 +60,18 @@ def with_readings(pages: Batch, cells: list[Any], counts: np.ndarray) -> Batch:
         readings[np.bincount(owners[~fits], minlength=len(pages)) == 0] |= reading
         marks[result[fits & is_click]] |= reading
     return replace(pages, readings=readings, marks=marks)
+
+
+def _elements(cells: list[Any]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each as a number, whether it was true or false, and the code that it has as an id."""
+    types, no_flags = set(map(type, cells)), np.zeros(len(cells), bool)
+    if types == {int} and not np.isnan(found := numbers(cells)).any():
+        return found, no_flags, id_codes(cells)
+    if types == {str} and are_ids(cells) and not any(map(_NO_WORD.fullmatch, cells)):
+        return np.full(len(cells), np.nan), no_flags, id_codes(cells)
+    read, codes = each_distinct(_click, {}, cells)
+    number, is_flag, names = zip(*read, strict=True) if read else ((), (), ())
+    return np.array(number)[codes], np.array(is_flag, bool)[codes], id_codes(names)[codes]
 
 
 def _click(cell: Any) -> tuple[float, bool, str]:

@@ -180,8 +180,13 @@ def _block(cells: list[Any], raw: np.dtype) -> np.ndarray | Records:
         records = msgspec.convert(cells, list[values.Named])
         msgspec.msgpack.encode(records)  # refuses text that is not Unicode
         return Records.of_dicts(records)
+    if kind not in (bytes, list):
+        raise TypeError(kind)
     (length,) = set(map(len, cells))
     if kind is bytes:
         return np.frombuffer(b"".join(cells), raw).reshape(len(cells), length // raw.itemsize)
-    packed = starmap(struct.Struct(f"{length}d").pack, msgspec.convert(cells, list[list[float]]))
-    return np.frombuffer(b"".join(packed)).reshape(len(cells), length)
+    packed = bytearray().join(starmap(struct.Struct(f"{length}d").pack, cells))
+    block = np.frombuffer(packed).reshape(len(cells), length)
+    if ((block == 0) | (block == 1)).any():  # `pack` takes true and false for these
+        msgspec.convert(cells, list[list[float]])
+    return block

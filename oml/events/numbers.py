@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.cpython.unsafe.numbers import leading_zeros, trailing_zeros
+from numba.cpython.unsafe import numbers as bit_counts
 from numba.extending import intrinsic
 
 from oml.core.native.jit import kernel
@@ -24,6 +24,8 @@ _ZERO, _NINE, _PLUS, _MINUS, _POINT, _LOWER_E = b"09+-.e"
 _BYTES = ir.VectorType(ir.IntType(8), 32)
 _U = np.uint64
 _intrinsic: Any = intrinsic
+_leading_zeros: Any = bit_counts.leading_zeros
+_trailing_zeros: Any = bit_counts.trailing_zeros
 
 
 def _leading_bits(power: int) -> tuple[int, int]:
@@ -110,7 +112,7 @@ def _with_digits(number: Any, text: Any, at: int, count: int) -> Any:
 @kernel
 def _rounded(digits: Any, power: int) -> Any:
     """The bits of the float64 that is nearest to digits · 10 ** power, where digits is not 0."""
-    zeros = np.int64(leading_zeros(digits))
+    zeros = np.int64(_leading_zeros(digits))
     digits, row = digits << _U(zeros), _U(power - _LEAST_POWER)
     high, low = _product(digits, _FIVES[row, 0])
     if high & _U(0x1FF) == _U(0x1FF):  # the next word may carry into the bits that are kept
@@ -131,7 +133,7 @@ def number(text: Any, at: int) -> tuple[int, Any]:
     is_negative = byte(text, at) == _MINUS
     first = at + is_negative
     others = _others(text, first)
-    count = trailing_zeros(others)
+    count = _trailing_zeros(others)
     if count == 1:
         digits = _U(byte(text, first) - _ZERO)
     elif count == 0 or byte(text, first) == _ZERO:
@@ -140,7 +142,7 @@ def number(text: Any, at: int) -> tuple[int, Any]:
         digits = _with_digits(_U(0), text, first, count)
     at, power = first + count, 0
     if byte(text, at) == _POINT:
-        decimals = trailing_zeros(others >> count + 1)
+        decimals = _trailing_zeros(others >> count + 1)
         if decimals == 0:
             return -1, _U(0)
         digits = _with_digits(digits, text, at + 1, decimals)
@@ -153,8 +155,8 @@ def number(text: Any, at: int) -> tuple[int, Any]:
     if byte(text, at) | 0x20 == _LOWER_E:
         sign = byte(text, at + 1)
         at += 1 + (sign in (_MINUS, _PLUS))
-        count = trailing_zeros(_others(text, at))
-        given = np.int64(_appended(_U(0), text, at, count))
+        count = _trailing_zeros(_others(text, at))
+        given: Any = np.int64(_appended(_U(0), text, at, count))
         at, power = at + count, power + (-given if sign == _MINUS else given)
         if not (0 < count <= 8 and _LEAST_POWER <= power <= _MOST_POWER):
             return -1, _U(0)

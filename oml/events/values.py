@@ -254,7 +254,7 @@ def inner_id(value: Any) -> Any:
     if not isinstance(value, dict):
         return value
     names = [name for name in value if isinstance(name, str) and is_id(name)]
-    names = [name for name in names if name.lower() in ("id", "_id")][:1] or names
+    names = [name for name in ("id", "_id") if name in value][:1] or names
     return value[names[0]] if len(names) == 1 else value
 
 

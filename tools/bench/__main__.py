@@ -12,7 +12,7 @@ import tempfile
 from pathlib import Path
 
 LIBRARY = ("learner", "itml", "river", "decoding")
-SERVICE = ("throughput", "formats", "readers", "many_models", "backlogs", "waits")
+SERVICE = ("throughput", "formats", "inputs", "readers", "many_models", "backlogs", "waits")
 
 
 def main() -> None:
@@ -27,7 +27,7 @@ def main() -> None:
     if unknown := set(parts) - {*LIBRARY, *SERVICE}:
         parser.error(f"no such part: {', '.join(unknown)}")
     os.environ["OPENBLAS_NUM_THREADS"] = "1"  # before NumPy loads
-    from tools.bench import service
+    from tools.bench import inputs, service
     from tools.harness import BrokerProcess
 
     for part in parts:
@@ -40,7 +40,7 @@ def main() -> None:
             ):
                 older = arguments.against and arguments.against.resolve()
                 bench = service.Bench(broker, Path(scratch), arguments.repeats, older)
-                table = getattr(service, part)(bench)
+                table = (inputs.measure if part == "inputs" else getattr(service, part))(bench)
         print(f"## {part}\n\n{table}\n", flush=True)
 
 

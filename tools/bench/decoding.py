@@ -1,51 +1,26 @@
-"""The decoder's fast path, beside the libraries' own best loops. Those check less than it does."""
+"""The decoder's CPU time, beside msgspec's alone, which checks less and gives no arrays."""
 
 import json
 import time
+from collections import deque
 from collections.abc import Callable
 from typing import Any
 
 import msgspec
 import numpy as np
-import simdjson
 
 from oml.events.decode import Decoder
 from oml.events.mapping import Mapping
+from tools.bench.inputs import labels, pages, searches
 from tools.bench.service import Pair, json_events, with_names
 
 _ROUNDS = 7
 
 
-def _lists(values: list[bytes]) -> None:
-    decode = msgspec.json.Decoder(Pair).decode
-    for value in values:
-        decode(value)
-
-
-def _buffers(values: list[bytes]) -> None:
-    parse: Any = simdjson.Parser().parse
-    points: list[bytes] = []
-    targets = []
-    for value in values:
-        event = parse(value)
-        points += event["x"].as_buffer(of_type="d"), event["y"].as_buffer(of_type="d")
-        targets.append(event["d"])
-        del event  # the parser is used again
-    np.frombuffer(b"".join(points)), np.array(targets)
-
-
-def _objects(values: list[bytes]) -> None:
-    for value in values:
-        msgspec.json.decode(value)
-
-
-def _fields(values: list[bytes]) -> None:
-    parse: Any = simdjson.Parser().parse
-    np.array([[*(e := parse(v, True))["x"].values(), *e["y"].values(), e["d"]] for v in values])
-
-
-def _row(title: str, values: list[bytes], *rivals: Callable[[list[bytes]], None]) -> str:
-    runs: list[Any] = [Decoder(Mapping(), 1 << 22).decode, *rivals]
+def _row(
+    title: str, values: list[bytes], rival: Callable[[bytes], Any] = msgspec.json.decode
+) -> str:
+    runs: list[Any] = [Decoder(Mapping(), 1 << 22).decode, lambda some: deque(map(rival, some), 0)]
     seconds = np.zeros((_ROUNDS, len(runs)))
     for at in np.ndindex(seconds.shape):
         started = time.process_time()
@@ -56,8 +31,16 @@ def _row(title: str, values: list[bytes], *rivals: Callable[[list[bytes]], None]
 
 
 def measure() -> str:
-    lines = ["| Features | oml, µs an event | msgspec | pysimdjson |", "|---|--:|--:|--:|"]
+    lines = ["| Messages | oml, µs each | msgspec |", "|---|--:|--:|"]
     for dim in (8, 32, 384):
-        lines.append(_row(str(dim), json_events(dim, 200_000 // dim), _lists, _buffers))
-    named = [json.dumps(with_names(value)).encode() for value in json_events(32, 5000)]
-    return "\n".join([*lines, _row("32, with names", named, _objects, _fields)])
+        pairs = json_events(dim, 200_000 // dim)
+        lines.append(_row(f"Pairs of {dim} features", pairs, msgspec.json.Decoder(Pair).decode))
+    others = {
+        "Pairs of 32 named features": map(with_names, json_events(32, 5000)),
+        "Labelled points of 32 features": labels(5000),
+        "Pages of ten ids": pages(5000),
+        "Pages and clicks apart": searches(pages(5000)),
+    }
+    for title, records in others.items():
+        lines.append(_row(title, [json.dumps(record).encode() for record in records]))
+    return "\n".join(lines)

@@ -173,7 +173,7 @@ def _table(heading: str, rows: Iterable[Iterable[object]]) -> str:
     return "\n".join([f"| {heading} |", "|---|" + "--:|" * heading.count("|"), *lines])
 
 
-def _beside_the_first(title: str, runs: Mapping[str, Run]) -> str:
+def beside_the_first(title: str, runs: Mapping[str, Run]) -> str:
     first = next(iter(runs.values())).rate
     rows = (
         (name, f"{run.rate:,.0f}", f"{run.rate / first:.2f}", f"{run.cpu:.1f}", round(run.peak_mb))
@@ -221,7 +221,7 @@ def formats(bench: Bench) -> str:
         "JSON, one in 100 broken": run(spoiled, count, count - count // 100),
         "MessagePack, raw vectors, 100 to a message": run(lists, count // 100, count),
     }
-    return _beside_the_first("32 features", bench.best(runs))
+    return beside_the_first("32 features", bench.best(runs))
 
 
 def many_models(bench: Bench) -> str:
@@ -233,7 +233,7 @@ def many_models(bench: Bench) -> str:
         f"{KEYS:,} models": keyed,
         f"{KEYS:,} models, two instances": partial(keyed, instances=2),
     }
-    return _beside_the_first("8 features", bench.best(runs))
+    return beside_the_first("8 features", bench.best(runs))
 
 
 def readers(bench: Bench) -> str:
@@ -243,7 +243,7 @@ def readers(bench: Bench) -> str:
         run = partial(bench.work_off, bench.topic(cycled(json_events(dim), count)), count)
         runs = {"The other checkout": partial(run, code=bench.older)} if bench.older else {}
         runs |= {reader: partial(run, "--reader", reader) for reader in _READERS[::-1]}
-        tables.append(_beside_the_first(f"{dim} features", bench.best(runs)))
+        tables.append(beside_the_first(f"{dim} features", bench.best(runs)))
     return "\n\n".join(tables)
 
 
@@ -253,7 +253,7 @@ def backlogs(bench: Bench) -> str:
         topic = bench.topic(cycled(values, count))
         for reader in _READERS:
             runs[f"{count:,}, {reader}"] = bench.work_off(topic, count, "--reader", reader)
-    return _beside_the_first("Backlog, 8 features", runs)
+    return beside_the_first("Backlog, 8 features", runs)
 
 
 def waits(bench: Bench) -> str:
