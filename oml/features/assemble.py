@@ -156,7 +156,7 @@ class Assembler:
         kind, value = batch.kind, batch.value
         if self._settings.plain_distances:
             value = np.where(kind == EXACT, value * value, value)
-        if x.dtype != others.dtype or batch.x.id is None:
+        if x.dtype != np.float64 or others.dtype != np.float64:
             x, others = x.astype(np.float64, copy=False), others.astype(np.float64, copy=False)
         ids = {"x_id": batch.x.id, "other_id": batch.others.id, "other_name": batch.others.name}
         if not ((kind == TRIPLET) | (kind == CLICKS) | (kind == LABEL)).any():
