@@ -22,9 +22,10 @@ from sklearn.model_selection import RepeatedStratifiedKFold
 from sklearn.neighbors import NearestNeighbors
 from threadpoolctl import threadpool_limits
 
+from oml import OnlineMetric
 from oml.core.pairs.neighbours import majority
 from oml.core.pairs.sampling import inverse_covariance_root
-from oml.sklearn import ITML, ITMLSupervised, OnlineITML, pairs_from_labels
+from oml.sklearn import ITML, ITMLSupervised, pairs_from_labels
 
 KNN_SETS = ("iris", "wine", "ionosphere", "balance-scale", "soybean")
 KMEANS_SETS = ("ionosphere", "digits-389")
@@ -61,9 +62,11 @@ def itml_on_few_pairs(X: np.ndarray, y: np.ndarray, seed: int) -> np.ndarray:
 
 
 def online(X: np.ndarray, y: np.ndarray, seed: int) -> np.ndarray:
-    model = OnlineITML(random_state=seed)
-    rows = np.random.default_rng(seed).integers(len(X), size=ONLINE_PAIRS // (2 * model.n_pairs))
-    return model.partial_fit(X[rows], y[rows]).components_
+    """The paper's online updates, on random pairs, as in its experiments."""
+    first, second = np.random.default_rng(seed).integers(len(X), size=(2, ONLINE_PAIRS))
+    metric = OnlineMetric(objective="distances")
+    metric.learn_pairs(X[first], X[second], similar=y[first] == y[second])
+    return metric.components_
 
 
 def knn_error(X: np.ndarray, y: np.ndarray, train: np.ndarray, test: np.ndarray, _: int) -> float:

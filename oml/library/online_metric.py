@@ -56,6 +56,10 @@ class OnlineMetric(Queries):
     base
         The distance to start from and to beat: "cosine", "standardised", or "auto" to tell them
         apart by the points.
+    kernel
+        With "rbf" it also learns a distance that is not linear, on Nyström features of the points,
+        and gives that one while it predicts the feedback better. `transform` then has up to 96
+        more columns, and A and `components_` remain those of the linear metric.
     features
         The columns to use, in order. By default all are, but those that hold ids, free text or
         times.
@@ -79,9 +83,10 @@ class OnlineMetric(Queries):
         bounds: tuple[float, float] | None = None,
         objective: str = "auto",
         base: str = "auto",
+        kernel: str | None = None,
         features: Sequence[str] | None = None,
     ) -> None:
-        self._begin(LearnerOptions(objective, rule, prior, bounds, base), dim, features)
+        self._begin(LearnerOptions(objective, rule, prior, bounds, base, kernel), dim, features)
 
     @classmethod
     def _of(
@@ -235,12 +240,17 @@ class OnlineMetric(Queries):
         may_change: bool = False,
         limit: int = 0,
     ) -> None:
+        held = getattr(options.prior, "metric_", getattr(options.prior, "metric", None))
+        if isinstance(held, Queries):  # an estimator's
+            options = replace(options, prior=held)
         if getattr(options.prior, "normalises", False) and options.base == "auto":
             options = replace(options, base="cosine")
         encoding = _first_encoding(options.prior, dim, features)
         learner = make_learner(encoding.dim if encoding else 2, options)  # refuses bad options now
         self._learner = learner if encoding else None
         self._options = replace(options, prior=None) if encoding else options
+        if encoding and may_change:
+            encoding = replace(encoding, may_lapse=True)
         self._inputs = Inputs(Encoder.like(encoding) if encoding else None, may_change, limit)
 
     def _metric(self) -> Metric:

@@ -29,6 +29,8 @@ class Given:
         """A frame whose columns are merely numbered 0, 1, 2 is an array."""
         if isinstance(values, np.ndarray) and not values.dtype.names:
             return cls(name, as_numbers(values, name), values.ndim < 2)
+        if isinstance(values, Records):
+            return cls(name, values, False)
         if isinstance(values, Mapping):
             return cls(name, Records.of_dicts([values]), True)
         if isinstance(values, list | tuple) and values and isinstance(values[0], Mapping):

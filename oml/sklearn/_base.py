@@ -1,5 +1,6 @@
 """What the estimators share: the solver's settings, the choice of γ, and reading a metric."""
 
+import os
 import warnings
 from collections.abc import Callable
 from functools import partial
@@ -7,22 +8,20 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import (
-    BaseEstimator,
-    ClassifierMixin,
-    ClassNamePrefixFeaturesOutMixin,
-    TransformerMixin,
-)
+from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import roc_auc_score
-from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from oml.core.arrays import Floats
 from oml.core.checks import positive_integer
 from oml.core.itml.constraints import Constraints, squared_norms
 from oml.core.itml.solve import solve
+from oml.core.metric import Metric
 from oml.core.pairs.sampling import Indices
+from oml.events.keys import DEFAULT_MODEL
+from oml.export.saved import SavedMetric
+from oml.records.encoding import Encoding
 from oml.sklearn import _inputs
 
 FOLDS = 3
@@ -91,9 +90,29 @@ class MahalanobisMixin:
     """Reading a learned matrix, under the names that metric-learn uses."""
 
     components_: Floats
+    _encoding: Encoding | None = None
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "components_")
+
+    @property
+    def metric_(self) -> SavedMetric:
+        """The metric as `oml.load` would give it, which can rank and make an index."""
+        check_is_fitted(self)
+        names = [*getattr(self, "feature_names_in_", ())] or None
+        encoding = self._encoding or Encoding.plain(len(self.components_), names)
+        spread = np.sqrt(2 * encoding.filled(encoding.sample_rows()).var(axis=0))
+        about: Any = {
+            "name": DEFAULT_MODEL,
+            "version": 1,
+            "centre": encoding.fill,
+            "spread": spread,
+        }
+        return SavedMetric.around(Metric.plain(self.components_), encoding, **about)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the metric as an export, .json or .npz, for `oml.load` or the service."""
+        self.metric_.save(path)
 
     def pair_distance(self, pairs: ArrayLike) -> Floats:
         """The learned distance, not squared, of each pair in an array shaped (n, 2, n_features)."""
@@ -125,29 +144,6 @@ def _distance(components: Floats, u: ArrayLike, v: ArrayLike, squared: bool = Fa
         )
     mapped = components @ (first - second)
     return float(mapped @ mapped if squared else np.sqrt(mapped @ mapped))
-
-
-class LabelTransformerMixin(ClassNamePrefixFeaturesOutMixin, TransformerMixin):
-    """A scikit-learn transformer that learns its map from class labels."""
-
-    components_: Floats
-
-    def transform(self, X: ArrayLike) -> Floats:
-        """Points whose Euclidean distances are the learned distances."""
-        check_is_fitted(self)
-        return self._mapped(validate_data(self, X, dtype=np.float64, reset=False))
-
-    def _mapped(self, points: Floats) -> Floats:
-        return points @ self.components_.T
-
-    @property
-    def _n_features_out(self) -> int:
-        return len(self.components_)
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.required = True
-        return tags
 
 
 class PairClassifierMixin(ClassifierMixin):

@@ -13,6 +13,7 @@ from oml.core.arrays import Floats
 from oml.core.divergence import cholesky
 from oml.core.limits import MAX_VALUE
 from oml.core.pairs.sampling import Indices, inverse_covariance_root
+from oml.records.encoding import Encoding
 
 PAPER_GAMMAS = (0.01, 0.1, 1.0, 10.0)
 
@@ -46,6 +47,11 @@ def within_limit(points: Floats, name: str) -> Floats:
     if max(points.max(), -points.min()) > MAX_VALUE:
         raise ValueError(f"A value in {name} is beyond ±{MAX_VALUE:g}: rescale the features.")
     return points
+
+
+def encoding_of(points: Floats) -> Encoding:
+    """Features without names, and evenly spaced points for their medians and spreads."""
+    return Encoding(points.shape[1], sample=list(points[:: 1 + len(points) // 64].copy()))
 
 
 def similarities(y: ArrayLike | None, count: int) -> NDArray[np.bool_]:

@@ -127,6 +127,7 @@ class ITML(MahalanobisMixin, PairClassifierMixin, BatchSolver):
         factor = self._solve(problem.constraints(), problem.trial)
         self.components_ = factor @ root.T
         self.n_features_in_ = width
+        self._encoding = _inputs.encoding_of(np.vstack([pairs[:, 0], triplets[:, 0]]))
         self._calibrate(squared_norms(problem.z @ factor.T), similar, problem.bounds)
         return self
 

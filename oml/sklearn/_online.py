@@ -1,41 +1,42 @@
 """The online learner on class labels."""
 
+import os
 from dataclasses import KW_ONLY, dataclass
+from functools import partial
 from typing import Any, Self
 
-import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
-from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import validate_data
+from sklearn.utils.validation import check_is_fitted, validate_data
 
-from oml.core.checks import positive_integer
-from oml.core.online.learner import Learner
-from oml.core.pairs.window import Window
+from oml.core.arrays import Floats
+from oml.core.metric import Metric
+from oml.core.verdict import Verdict
+from oml.library.online_metric import OnlineMetric
+from oml.migrations import estimators
+from oml.records.table import Records
 from oml.sklearn import _inputs
-from oml.sklearn._base import LabelTransformerMixin, MahalanobisMixin
+from oml.sklearn._labelled import LabelTransformerMixin, encoded
 
 
 @dataclass(eq=False, repr=False)
-class OnlineITML(MahalanobisMixin, LabelTransformerMixin, BaseEstimator):
-    """The online LogDet learner on labelled points, in bounded memory, with `partial_fit`.
+class OnlineITML(LabelTransformerMixin, BaseEstimator):
+    """`oml.OnlineMetric.learn_points` as a transformer, in bounded memory, with `partial_fit`.
 
-    Each point is paired with random recent points of its own class and of others, and the pairs
-    update the learner of `oml.OnlineMetric`. No scaler is needed in front.
+    It starts from standardised Euclidean distance, or cosine for embeddings, and leaves that only
+    as far as the labels show a gain. No scaler or one-hot encoder is needed in front.
 
     Parameters
     ----------
-    prior
-        Where to start: a metric from `oml.load`, or any other prior of `oml.OnlineMetric`.
-    n_pairs
-        How many similar pairs, and how many dissimilar ones, each point is learned in.
-    window_size
-        How many recent points are kept, to be paired with new ones.
+    prior, base, kernel
+        As in `oml.OnlineMetric`.
     random_state
-        Seeds the choice of pairs, and the order in which `fit` takes the points.
+        Seeds the order in which `fit` takes the points.
 
     Attributes
     ----------
+    metric_
+        The `OnlineMetric`, which can also rank and make an index.
     components_
         L, with A = LᵀL.
 
@@ -53,32 +54,79 @@ class OnlineITML(MahalanobisMixin, LabelTransformerMixin, BaseEstimator):
 
     prior: Any = None
     _: KW_ONLY
-    n_pairs: int = 4
-    window_size: int = 1000
+    base: str = "auto"
+    kernel: str | None = None
     random_state: Any = None
 
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+    def fit(self, X: Any, y: ArrayLike) -> Self:
         """Start again from the prior, and learn each point once, in a random order."""
         return self._learn(X, y, restart=True, shuffle=True)
 
-    def partial_fit(self, X: ArrayLike, y: ArrayLike, classes: ArrayLike | None = None) -> Self:
+    def partial_fit(self, X: Any, y: ArrayLike, classes: ArrayLike | None = None) -> Self:
         """Learn more points, in order. `classes` is ignored: a new class may come at any time."""
-        return self._learn(X, y, restart=not hasattr(self, "components_"), shuffle=False)
+        return self._learn(X, y, restart=not hasattr(self, "metric_"), shuffle=False)
 
-    def _learn(self, X: ArrayLike, y: ArrayLike, *, restart: bool, shuffle: bool) -> Self:
-        points, labels = validate_data(self, X, y, dtype=np.float64, reset=restart)
-        _inputs.within_limit(points, "X")
-        check_classification_targets(labels)
+    def verdict(self) -> Verdict:
+        """Whether it beats the distance that it started from, on points scored before learning."""
+        return self._fitted().verdict()
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the metric as an export, .json or .npz, for `oml.load` or the service."""
+        self._fitted().save(path)
+
+    def pair_distance(self, pairs: ArrayLike) -> Floats:
+        """The learned distance, not squared, of each pair in an array shaped (n, 2, n_features)."""
+        points = _inputs.tuples(pairs, 2, "pairs", self._fitted().dim)
+        return self.metric_.distance(points[:, 0], points[:, 1])
+
+    def pair_score(self, pairs: ArrayLike) -> Floats:
+        """The negative of `pair_distance`: higher for more similar pairs."""
+        return -self.pair_distance(pairs)
+
+    def get_mahalanobis_matrix(self) -> Floats:
+        """A, as a new array."""
+        return self._fitted().get_mahalanobis_matrix()
+
+    def get_metric(self) -> partial[float]:
+        """A picklable function `metric(u, v, squared=False)` that later fits do not change."""
+        return partial(_distance, self._fitted().frozen())
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(estimators.of_online_itml(state))
+
+    def _learn(self, X: Any, y: ArrayLike, *, restart: bool, shuffle: bool) -> Self:
+        given, labels = self._checked(X, y)
+        if restart:
+            settings: Any = {"prior": self.prior, "base": self.base, "kernel": self.kernel}
+            metric = OnlineMetric(objective="ranking", **settings)
+        else:
+            metric = self._fitted()
+            if not isinstance(given.points, Records):
+                validate_data(self, X, reset=False, skip_check_array=True)
+        order: Any = slice(None)
         if shuffle:
             _inputs.classes(labels)  # one batch of a stream may hold a single class; all may not
-        n_pairs = positive_integer(self.n_pairs, "n_pairs")
+            encoded(given, self.prior)  # so that an error names the row where the user has it
+            order = _inputs.generator(self.random_state).permutation(len(labels))
+        metric.learn_points(given.points[order], labels[order].tolist())
+        self.metric_: OnlineMetric = metric
+        self._encoding = metric.encoding
+        self.components_ = metric.components_.copy()
         if restart:
-            size, dim = positive_integer(self.window_size, "window_size"), points.shape[1]
-            self._learner, self._window = Learner(dim, prior=self.prior), Window(size, dim)
-            self._rng = _inputs.generator(self.random_state)
-        self._learner.repeats = None  # a pair that is drawn twice is meant to count twice
-        for row in self._rng.permutation(len(points)) if shuffle else range(len(points)):
-            self._learner.learn(*self._window.pairs(points[row], labels[row], n_pairs, self._rng))
-            self._window.add(points[row], labels[row])
-        self.components_ = self._learner.metric().components_.copy()
+            self._note_columns(X, given)
         return self
+
+    def _fitted(self) -> OnlineMetric:
+        check_is_fitted(self)
+        return self.metric_
+
+    def _mapped(self, points: Floats) -> Floats:
+        return self.metric_.transform(points)
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self._mapped(self.metric_.encoding.fill))
+
+
+def _distance(metric: Metric, u: ArrayLike, v: ArrayLike, squared: bool = False) -> float:
+    return float(metric.squared_distance(u, v) ** (1 if squared else 0.5))

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator
 from sklearn.neighbors import NearestNeighbors
 from sklearn.preprocessing import StandardScaler
-from sklearn.utils.validation import column_or_1d, validate_data
+from sklearn.utils.validation import column_or_1d
 
 from oml.core.arrays import Floats
 from oml.core.checks import positive_integer
@@ -16,8 +16,9 @@ from oml.core.itml.constraints import Constraints, from_pairs
 from oml.core.pairs.neighbours import majority
 from oml.core.pairs.sampling import Indices, labelled_pairs, percentile_bounds
 from oml.sklearn import _inputs
-from oml.sklearn._base import BatchSolver, LabelTransformerMixin, MahalanobisMixin, Trial, folds
+from oml.sklearn._base import BatchSolver, MahalanobisMixin, Trial, folds
 from oml.sklearn._kernel import KernelITML
+from oml.sklearn._labelled import LabelTransformerMixin, encoded
 
 _NEIGHBOURS = 4  # as in the paper's experiments
 _MOST_SCORED = 2000  # held-out points of one fold
@@ -108,11 +109,12 @@ class ITMLSupervised(MahalanobisMixin, LabelTransformerMixin, BatchSolver):
     tol: float = 1e-8
     random_state: Any = None
 
-    def fit(self, X: ArrayLike, y: ArrayLike, bounds: ArrayLike | None = None) -> Self:
+    def fit(self, X: Any, y: ArrayLike, bounds: ArrayLike | None = None) -> Self:
         """Learn from points and their classes. `bounds` is as in `ITML.fit`."""
-        points, labels = validate_data(self, X, y, dtype=np.float64, ensure_min_samples=2)
+        given, labels = self._checked(X, y)
+        points, encoding = encoded(given, self.prior)
         codes, count = _inputs.classes(labels), _count(self.n_constraints)
-        root = _inputs.prior_root(self.prior, _inputs.within_limit(points, "X"))
+        root = _inputs.prior_root(self.prior, points)
         white = (points - points[0]) @ root
         limits = percentile_bounds(white) if bounds is None else _inputs.bounds(bounds)
         rng = _inputs.generator(self.random_state)
@@ -127,7 +129,8 @@ class ITMLSupervised(MahalanobisMixin, LabelTransformerMixin, BatchSolver):
             return draw(train), lambda factor: _accuracy(white @ factor.T, codes, train, test)
 
         self.components_ = self._solve(draw(np.arange(len(points))), trial) @ root.T
-        self.bounds_ = np.array(limits)
+        self.bounds_, self._encoding = np.array(limits), encoding
+        self._note_columns(X, given)
         return self
 
 
@@ -176,15 +179,18 @@ class KernelITMLSupervised(LabelTransformerMixin, BaseEstimator):
     tol: float = 1e-3
     random_state: Any = None
 
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+    def fit(self, X: Any, y: ArrayLike) -> Self:
         """Learn from points and their classes."""
-        points, labels = validate_data(self, X, y, dtype=np.float64, ensure_min_samples=2)
+        given, labels = self._checked(X, y)
+        points, encoding = encoded(given)
         codes, rng = _inputs.classes(labels), _inputs.generator(self.random_state)
         scaler = StandardScaler().set_output(transform="default")
-        points = scaler.fit_transform(_inputs.within_limit(points, "X"))
+        points = scaler.fit_transform(points)
         g = self._width(points, codes, rng) if self.kernel_gamma is None else self.kernel_gamma
         self._scaler, self._itml = scaler, self._fitted(points, codes, g, rng)
         self.kernel_gamma_, self.n_iter_ = g, self._itml.n_iter_
+        self._encoding = encoding
+        self._note_columns(X, given)
         return self
 
     def _width(self, points: Floats, codes: Indices, rng: np.random.Generator) -> float:

@@ -5,7 +5,8 @@ import pytest
 from river import checks, cluster, datasets, evaluate, metrics, model_selection, neighbors
 from river.preprocessing import StandardScaler
 
-from oml.river import MetricKNNClassifier, MetricTransformer
+from oml import OnlineMetric
+from oml.river import MetricKNNClassifier, MetricKNNRegressor, MetricTransformer
 
 BOTH = pytest.mark.parametrize("kind", [MetricTransformer, MetricKNNClassifier])
 
@@ -26,7 +27,7 @@ def rivers_knn(window_size):
     return neighbors.KNNClassifier(5, engine=neighbors.LazySearch(window_size))
 
 
-@BOTH
+@pytest.mark.parametrize("kind", [MetricTransformer, MetricKNNClassifier, MetricKNNRegressor])
 def test_rivers_checks(kind):
     checks.check_estimator(kind())
 
@@ -118,24 +119,23 @@ def test_votes():
 
 @BOTH
 def test_memory_does_not_grow_with_the_classes(kind):
-    model, sizes = kind(window_size=20), []
-    for position, (x, _) in enumerate(noisy_classes(3000)):
-        model.learn_one(x, position // 2 + 0.5)
-        if position in (999, 2999):
-            sizes.append(len(pickle.dumps(model)))
-    assert sizes[1] <= 1.02 * sizes[0]
+    few, many = kind(window_size=20), kind(window_size=20)
+    for position, (x, _) in enumerate(noisy_classes(2000)):
+        few.learn_one(x, position // 2 % 100)
+        many.learn_one(x, position // 2)
+    assert len(pickle.dumps(many)) <= 1.02 * len(pickle.dumps(few))
 
 
 @BOTH
 @pytest.mark.parametrize(
-    ("x", "y"), [({"new": 1, 0: np.nan}, 1), ({0: "1"}, 1), ({"new": 1}, []), ({0: 1}, np.nan)]
+    ("x", "y"), [({"new": 1, 0: np.inf}, 1), ({0: "tall"}, 1), ({"new": 1}, []), ({0: 1}, np.nan)]
 )
 def test_a_bad_sample_changes_nothing(kind, x, y):
     model = kind()
     for sample in noisy_classes(50):
         model.learn_one(*sample)
     before = pickle.dumps(model)
-    with pytest.raises(ValueError, match="must be a"):
+    with pytest.raises(ValueError, match=r"'0'|y is .*must be a"):
         model.learn_one(x, y)
     assert pickle.dumps(model) == before
 
@@ -144,3 +144,69 @@ def test_a_bad_sample_changes_nothing(kind, x, y):
 def test_frozen_needs_a_metric(kind):
     with pytest.raises(ValueError, match="prior="):
         kind(frozen=True)
+
+
+@BOTH
+def test_it_learns_as_the_library_does_and_so_random_labels_do_no_harm(kind):
+    rng = np.random.default_rng(0)
+    points, labels = rng.normal(size=(1500, 32)), rng.integers(4, size=1500).tolist()
+    model, library = kind(), OnlineMetric()
+    for point, label in zip(points.tolist(), labels, strict=True):
+        model.learn_one(dict(enumerate(point)), label)
+    library.learn_points(points, labels)
+    np.testing.assert_allclose(model.get_mahalanobis_matrix(), library.get_mahalanobis_matrix())
+    assert np.linalg.cond(model.get_mahalanobis_matrix()) < 1.5
+    assert model.verdict().name == "no_better"
+
+
+def quantities(count, rounded=False):
+    """A target that one feature of eight sets."""
+    rng = np.random.default_rng(0)
+    for x in rng.normal(size=(count, 8)).tolist():
+        yield dict(enumerate(x)), round(100 * x[0], 0 if rounded else 9)
+
+
+def mean_error(model, stream):
+    return evaluate.progressive_val_score(stream, model, metrics.MAE()).get()
+
+
+def test_the_regressor_is_close_on_trump_approval():
+    assert mean_error(MetricKNNRegressor(seed=0), datasets.TrumpApproval()) < 0.4
+
+
+def test_the_regressor_finds_the_feature_that_matters_and_none_in_noise():
+    kept = MetricKNNRegressor(prior=np.eye(8), frozen=True)
+    assert mean_error(MetricKNNRegressor(seed=0), quantities(800)) < 0.6 * mean_error(
+        kept, quantities(800)
+    )
+    model, rng = MetricKNNRegressor(seed=0), np.random.default_rng(1)
+    for x, _ in quantities(1500):
+        model.learn_one(x, rng.normal())
+    assert np.linalg.cond(model.get_mahalanobis_matrix()) < 1.5
+    assert model.verdict().name != "better"
+
+
+@pytest.mark.parametrize("rounded", [False, True])
+def test_a_quantity_is_not_taken_for_classes(rounded):
+    transformer = MetricTransformer(seed=0)
+    for x, y in quantities(600, rounded):
+        transformer.learn_one(x, y)
+    weights = transformer.get_mahalanobis_matrix().diagonal()
+    assert weights[0] > 5 * weights[1:].max()
+    with pytest.raises(ValueError, match="MetricKNNRegressor"):
+        accuracy(MetricKNNClassifier(), quantities(600, rounded))
+
+
+def test_half_stars_are_classes():
+    stream = [(x, label / 2) for x, label in noisy_classes(300)]
+    assert accuracy(MetricKNNClassifier(), stream) > 0.7
+
+
+def test_a_kernel_helps_the_regressor_where_no_linear_map_can():
+    rng = np.random.default_rng(0)
+    stream = [(dict(enumerate(x)), np.hypot.reduce(x)) for x in rng.normal(size=(1200, 4)).tolist()]
+    kernel, linear = (
+        mean_error(MetricKNNRegressor(5, 200, kernel=name, seed=0), stream)
+        for name in ("rbf", None)
+    )
+    assert kernel < 0.8 * linear

@@ -68,7 +68,7 @@ def test_features_join_and_a_missing_one_counts_as_its_median():
     [
         (POINT, "a dict of x and one of"),
         ({"x": POINT, "y": POINT, "d": 1, "score": 2}, "a dict of x and one of"),
-        ({"x": {"new": 1}, "near": POINT, "far": {"a": "1"}}, "Feature 'a'"),
+        ({"x": {"new": 1}, "near": POINT, "far": {"a": "tall"}}, "far .*'a'"),
         ({"x": {"new": 1}, "shown": [POINT], "clicked": [1]}, "from 0 to 0"),
         ({"x": {"new": 1}, "y": POINT, "d": -1}, "d of pair"),
         ({"x": {"new": 1}, "label": None}, "The label"),

@@ -97,7 +97,7 @@ def test_many_is_one_after_another():
     pd.testing.assert_series_equal(many.predict_many(frame[:3]), expected, rtol=1e-7)
 
 
-@pytest.mark.parametrize("bad", [np.nan, np.inf, 1e200, 10**400, "1.5", None, [1], 1j], ids=type)
+@pytest.mark.parametrize("bad", [np.inf, 1e200, 10**400, "tall", [1], 1j], ids=type)
 def test_a_bad_value_changes_nothing(bad):
     model = trained()
     before = pickle.dumps(model)
@@ -108,13 +108,21 @@ def test_a_bad_value_changes_nothing(bad):
         ({"x": {"new": 1}, "y": {"new": 2, "b": bad}}, 1),
         ({"new": 1}, bad),
     ]:
-        with pytest.raises(ValueError, match=r"('b'|y) is .*must be a number"):
+        with pytest.raises(ValueError, match=r"'b'|y is .*must be a number"):
             model.learn_one(x, d)
-    with pytest.raises(ValueError, match=r"must .* number"):
+    with pytest.raises(ValueError, match=r"Row 1 .*'b'"):
         model.learn_many(
             pd.DataFrame({"new": [1, 2], "b": pd.Series([1, bad], dtype=object)}), D[:2]
         )
     assert pickle.dumps(model) == before
+
+
+@pytest.mark.parametrize("gap", [np.nan, None, "#N/A"])
+def test_a_gap_among_differences_is_no_difference_but_is_no_target(gap):
+    model = trained()
+    assert model.predict_one({"a": 1, "b": gap, "c": "2"}) == model.predict_one({"a": 1, "c": 2})
+    with pytest.raises(ValueError, match="must be a number"):
+        model.learn_one({"a": 1}, gap)
 
 
 def test_the_number_of_features_is_limited():

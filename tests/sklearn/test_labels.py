@@ -5,10 +5,11 @@ import pickle
 import numpy as np
 import pytest
 from scipy import sparse
-from sklearn.datasets import load_iris, load_wine
+from sklearn.datasets import load_digits, load_iris, load_wine
 from sklearn.model_selection import RepeatedStratifiedKFold, cross_val_score
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from sklearn.utils import shuffle
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
@@ -62,8 +63,7 @@ def test_data_frames_and_text_labels(kind):
     model = kind(random_state=0).set_output(transform="pandas")
     mapped = model.fit_transform(frame, labels.map(dict(enumerate("abc"))))
     assert list(mapped.columns) == [f"{kind.__name__.lower()}{i}" for i in range(13)]
-    with pytest.raises(ValueError, match="feature names"):
-        model.transform(frame.iloc[:, ::-1])
+    np.testing.assert_array_equal(model.transform(frame.iloc[:, ::-1]), mapped)
 
 
 @BOTH
@@ -79,6 +79,8 @@ def test_refuses_sparse_points_and_regression_targets(kind):
         kind().fit(sparse.csr_array(X), Y)
     with pytest.raises(ValueError, match="continuous"):
         kind().fit(X, X[:, 0])
+    with pytest.raises(ValueError, match="continuous"):
+        kind().fit(X, X[:, 12])  # whole numbers
     with pytest.raises(ValueError, match="one class"):
         kind().fit(X, 0 * Y)
 
@@ -102,3 +104,36 @@ def test_a_bad_batch_changes_nothing():
     with pytest.raises(ValueError, match="rescale"):
         model.partial_fit(X * 1e30, Y)
     assert pickle.dumps(model) == before
+
+
+def test_online_random_labels_do_no_harm():
+    rng = np.random.default_rng(0)
+    model = OnlineITML(random_state=0).fit(rng.normal(size=(5000, 32)), rng.integers(4, size=5000))
+    assert np.linalg.cond(model.get_mahalanobis_matrix()) < 1.5
+    assert model.verdict().name == "no_better"
+
+
+def test_online_is_no_worse_than_standardising_on_digits():
+    digits = load_digits(return_X_y=True)
+    assert knn_error(OnlineITML(random_state=0), *digits) <= knn_error(StandardScaler(), *digits)
+
+
+def test_online_classes_may_come_sorted():
+    rng = np.random.default_rng(0)
+    labels = np.arange(4).repeat(1200)
+    points = np.column_stack([labels + rng.normal(0, 0.1, 4800), rng.normal(size=(4800, 5))])
+    weights = OnlineITML().partial_fit(points, labels).get_mahalanobis_matrix().diagonal()
+    assert weights[0] > 10 * weights[1:].max()
+
+
+@pytest.mark.parametrize("settings", [{"kernel": "rbf"}])
+def test_online_the_ways_to_read_a_metric_that_is_not_linear_agree(settings):
+    points = np.random.default_rng(0).normal(size=(3000, 5))
+    labels = np.linalg.norm(points, axis=1) > 2.1
+    model = OnlineITML(**settings, random_state=0).fit(points, labels)
+    pairs, mapped = points[:20].reshape(10, 2, 5), model.transform(points[:20])
+    expected = np.linalg.norm(mapped[::2] - mapped[1::2], axis=1)
+    assert not np.allclose(mapped[:, -5:], points[:20] @ model.components_.T)
+    assert len(model.get_feature_names_out()) == mapped.shape[1]
+    np.testing.assert_allclose(model.pair_distance(pairs), expected)
+    np.testing.assert_allclose([model.get_metric()(*pair) for pair in pairs], expected)
