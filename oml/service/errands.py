@@ -36,9 +36,10 @@ class TimedStore(Store):
         return now - min(self._started.copy().values(), default=now)
 
     @contextmanager
-    def timed(self) -> Iterator[None]:
+    def timed(self, size: int = 0) -> Iterator[None]:
         """A request that timed out goes on counting, until another is answered."""
-        started = self._started[request := object()] = self._clock.monotonic()
+        started = self._clock.monotonic() + size / self.plain.slowest_rate
+        self._started[request := object()] = started
         try:
             yield
             self._started.pop("timed out", None)
@@ -50,7 +51,7 @@ class TimedStore(Store):
             del self._started[request]
 
     def get(self, name: str, start: int = 0, length: int | None = None) -> bytes:
-        with self.timed():
+        with self.timed(length or 0):
             return self.plain.get(name, start, length)
 
     def open(self, name: str) -> IO[bytes]:
@@ -62,7 +63,7 @@ class TimedStore(Store):
             return self.plain.entries(folder)
 
     def create(self, name: str, data: bytes) -> None:
-        with self.timed():
+        with self.timed(len(data)):
             self.plain.create(name, data)
 
     def delete(self, names: Iterable[str]) -> None:

@@ -1,6 +1,7 @@
 """All that oml asks of a place that keeps state."""
 
 import io
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from typing import IO, NamedTuple
@@ -18,6 +19,8 @@ class Store(ABC):
     location: str
     poll_seconds = 0.5
     """How often it is cheap to look for news."""
+    slowest_rate = math.inf
+    """A request that moves many bytes may take as long as it would at so many a second."""
 
     @abstractmethod
     def get(self, name: str, start: int = 0, length: int | None = None) -> bytes:

@@ -12,10 +12,10 @@ from typing import IO
 from oml.errors import SettingsError
 from oml.storage.base import Entry, Store
 from oml.storage.durable import make_directory, sync_directory, write_new
-from oml.storage.objects import ObjectStore
+from oml.storage.forks import open_object_store
+from oml.storage.objects import PREFIXES
 
 Location = str | os.PathLike[str]
-_SCHEMES = ("s3", "gs", "az")
 
 
 class Folder(Store):
@@ -80,11 +80,11 @@ def open_store(location: Location) -> Store:
     if not is_url(location):
         return Folder(location)
     scheme, _, rest = os.fspath(location).partition(":")
-    if scheme.lower() not in _SCHEMES or not rest.strip("/"):
+    if scheme.lower() not in PREFIXES or not rest.strip("/"):
         raise SettingsError(
             f"A state is a folder, or BUCKET/PREFIX after s3://, gs:// or az://, not {location}."
         )
-    return ObjectStore(f"{scheme.lower()}://{rest.lstrip('/')}")
+    return open_object_store(f"{scheme.lower()}://{rest.lstrip('/')}")
 
 
 def check_fencing(store: Store) -> None:

@@ -11,6 +11,7 @@ import pytest
 
 from oml import load
 from oml.errors import InputError, SettingsError, TransientError
+from oml.storage.objects import ObjectStore
 from oml.storage.presence import announce
 from oml.storage.store import open_store
 from tests.export.metrics import model, save
@@ -61,7 +62,7 @@ def test_a_missing_extra_gives_the_command(monkeypatch):
 
 
 def test_a_store_that_ignores_the_condition_is_refused_at_the_start(bucket):
-    store = open_store(bucket)
+    store = ObjectStore(bucket)
     put = store._client.put
 
     class Careless:
@@ -96,6 +97,21 @@ def test_each_fault_of_the_store_is_named_in_a_line(link, bucket, monkeypatch):
     with pytest.raises(InputError, match="error sending request") as away:
         load(bucket)
     assert not re.search(r"[?\n]", str(away.value))
+
+
+def test_a_forked_worker_loads_from_a_bucket_as_its_parent_did(bucket, tmp_path):
+    save(tmp_path / "state", {"default": model(30)})
+    for entry in (folder := open_store(tmp_path / "state")).entries("shards"):
+        open_store(bucket).create(entry.name, folder.get(entry.name))
+    program = f"""
+import multiprocessing, oml
+def version():
+    return oml.load({bucket!r}).version
+first = version()
+with multiprocessing.get_context("fork").Pool(1) as pool:
+    print(first, pool.apply_async(version).get(60))
+"""
+    assert subprocess.check_output([sys.executable, "-c", program]) == b"30 30\n"
 
 
 def test_the_library_works_where_there_is_no_fcntl(tmp_path):
