@@ -38,12 +38,8 @@ def show_state(location: Location, as_json: bool) -> None:
         ],
         (_model_row(name, model) for name, model in models.items()),
     )
-    for model in models.values() if len(models) == 1 else ():
-        print(f"\n{model['verdict_sentence']}")
-        if model["d_is_reversed"]:
-            print("d falls as points move apart. If it is a similarity, send it as `score`.")
-        shares = list(model["importance"].items())[:_COLUMNS]
-        _table(["column", "importance"], ([name, f"{share:.1%}"] for name, share in shares))
+    if len(models) == 1:
+        _show_learned(*models.values())
     _table(
         ["key in several partitions", "shard", "events"],
         ([key, *copy] for key, copies in report["split_keys"].items() for copy in copies.items()),
@@ -76,6 +72,30 @@ def show_state(location: Location, as_json: bool) -> None:
             for problem in model["problem_details"]
         ),
     )
+
+
+def _show_learned(model: dict[str, Any]) -> None:
+    print(f"\n{model['verdict_sentence']}")
+    if model["d_is_reversed"]:
+        print("d falls as points move apart. If it is a similarity, send it as `score`.")
+    if model["unused"]:
+        print(f"{model['unused']:,} events could not be used: it learns {model['objective']}.")
+    if (parts := model["evidence"]["breakdown"]) and any(parts["shares"].values()):
+        queries = ((name, parts[f"{name}_queries"]) for name in ("repeated", "new"))
+        _table(
+            ["queries", "pages", "gain in points"],
+            ([name, x["events"], f"{100 * x['gain']:+.1f}"] for name, x in queries if x["events"]),
+        )
+        _table(
+            ["part", "share of the gain"],
+            ([name.replace("_", " "), f"{share:.0%}"] for name, share in parts["shares"].items()),
+        )
+        for moved, way in (("risen", "rose"), ("fallen", "fell")):
+            rows = ([each["id"], f"×{each['odds']:.2f}"] for each in parts[moved])
+            _table([f"items that {way} most", "odds of a click"], rows)
+    if model["features"] or not parts:  # an embedding's columns mean nothing to anyone
+        shares = list(model["importance"].items())[:_COLUMNS]
+        _table(["column", "importance"], ([name, f"{share:.1%}"] for name, share in shares))
 
 
 def _problem_row(name: str, problem: dict[str, Any]) -> list[Any]:

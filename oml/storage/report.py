@@ -60,14 +60,16 @@ def describe(location: Location) -> dict[str, Any]:
 
 
 def _models(snapshot: Snapshot, deadline: float) -> dict[str, dict[str, Any]]:
-    """A few are held at a time, the largest first."""
+    """A few at a time, the largest first. Regret is as last solved, if it ever has been."""
     names = sorted(snapshot.summaries, key=lambda name: -snapshot.summaries[name].events)
     found: dict[str, dict[str, Any]] = {}
     for start in range(0, len(names), _MODELS_AT_ONCE):
         models = dict(snapshot.models(names[start : start + _MODELS_AT_ONCE]))
-        solve_regret(models, deadline)
-        for name, model in models.items():
-            found[name] = to_builtins(report_of(model.view())) | {"shard": snapshot.shard}
+        views = {name: model.view() for name, model in models.items()}
+        unsolved = {name: models[name] for name, view in views.items() if not view.regret}
+        views |= {name: models[name].view() for name in solve_regret(unsolved, deadline)}
+        for name, view in views.items():
+            found[name] = to_builtins(report_of(view)) | {"shard": snapshot.shard}
     return found
 
 
