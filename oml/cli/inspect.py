@@ -6,7 +6,6 @@ from datetime import UTC, datetime
 from typing import Any
 
 from oml.cli.logs import printable
-from oml.kafka.positions import is_kafka
 from oml.storage.report import describe
 from oml.storage.store import Location
 
@@ -48,7 +47,7 @@ def show_state(location: Location, as_json: bool) -> None:
     _table(
         ["shard", "stream", "position"],
         (
-            [name, stream, _position(stream, at)]
+            [name, stream, _position(at)]
             for name, shard in shards
             for stream, at in shard["positions"].items()
         ),
@@ -120,8 +119,8 @@ def _regret(found: dict[str, Any] | None) -> str:
     return f"{found['lower']:.4g}" + ("" if found["exact"] else f" to {found['upper']:.4g}")
 
 
-def _position(stream: str, at: dict[str, Any]) -> str:
-    if is_kafka(stream):
+def _position(at: dict[str, Any]) -> str:
+    if "offset" in at:
         return f"offset {at['offset']}" + (f", {at['skipped']} lost" if at["skipped"] else "")
     return ", ".join(f"{key} {at[key]}" for key in ("name", "records", "events") if key in at)
 
