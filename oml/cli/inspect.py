@@ -22,6 +22,12 @@ def show_state(location: Location, as_json: bool) -> None:
         f"{report['records']:,} records read; {report['skipped']:,} skipped; "
         f"{report['rejected']:,} rejected{f' ({reasons})' if reasons else ''}"
     )
+    if any((join := report["join"]).values()):
+        early = f"; {join['closed_early']:,} were closed early" * bool(join["closed_early"])
+        print(
+            f"{join['matched']:,} clicks found their page, and {join['unmatched']:,} did not; "
+            f"{join['waiting']:,} pages wait for clicks{early}"
+        )
     models, keys = report["models"], report["rejected_keys"]
     _table(
         [
@@ -71,6 +77,8 @@ def show_state(location: Location, as_json: bool) -> None:
             for problem in model["problem_details"]
         ),
     )
+    for meaning in report["problems"].values():
+        print(f"\n{meaning}")
 
 
 def _show_learned(model: dict[str, Any]) -> None:
