@@ -90,6 +90,7 @@ def test_a_topic_that_is_not_compacted_is_named_and_what_it_loses_is_missed(brok
 
 
 def test_a_group_has_members_while_it_runs(broker, topic, source_of):
+    broker.commits("any")  # the first question about a group makes their topic
     with opened(broker, name := topic()) as models:
         assert models.has_members(name) is False
         source = source_of(broker.address, name, group=name)
