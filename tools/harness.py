@@ -79,15 +79,7 @@ class Instance:
         self, arguments: Sequence[object], log: Path, env: Mapping[str, str] | None = None
     ) -> None:
         self._log = log
-        with log.open("w") as output:
-            self.process = subprocess.Popen(
-                [*OML, *map(str, arguments), "--listen", "127.0.0.1:0"],
-                stdin=subprocess.PIPE,
-                stdout=output,
-                stderr=output,
-                cwd=log.parent,
-                env=clean_environment(env),
-            )
+        self.process = self._start([*arguments, "--listen", "127.0.0.1:0"], env)
 
     @property
     def log(self) -> str:
@@ -99,10 +91,13 @@ class Instance:
         assert found
         return found[0]
 
-    def get(self, path: str) -> tuple[int, str]:
-        """Status and body; 0 if there was no answer."""
+    def get(self, path: str, body: bytes | None = None) -> tuple[int, str]:
+        """Status and body; 0 if there was no answer. With a `body`, it posts."""
+        request = urllib.request.Request(
+            self.url + path, body, {"Content-Type": "application/json"}
+        )
         try:
-            with _DIRECT.open(self.url + path, timeout=30) as response:
+            with _DIRECT.open(request, timeout=30) as response:
                 return response.status, response.read().decode()
         except urllib.error.HTTPError as error:
             return error.code, error.read().decode()
@@ -146,7 +141,7 @@ class Instance:
     @contextmanager
     def frozen(self) -> Iterator[None]:
         self.process.send_signal(signal.SIGSTOP)
-        os.waitid(os.P_PID, self.process.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
+        self._until_frozen()
         try:
             yield
         finally:
@@ -162,3 +157,19 @@ class Instance:
             with suppress(OSError):
                 self.process.stdin.close()
         return status
+
+    def _start(
+        self, arguments: Sequence[object], env: Mapping[str, str] | None
+    ) -> subprocess.Popen[bytes]:
+        with self._log.open("w") as output:
+            return subprocess.Popen(
+                [*OML, *map(str, arguments)],
+                stdin=subprocess.PIPE,
+                stdout=output,
+                stderr=output,
+                cwd=self._log.parent,
+                env=clean_environment(env),
+            )
+
+    def _until_frozen(self) -> None:
+        os.waitid(os.P_PID, self.process.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)

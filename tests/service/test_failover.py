@@ -5,7 +5,7 @@ import signal
 import pytest
 
 from tests.streams import encoded, events, target_sum, write_lines
-from tools.chaos import run_chaos
+from tools.chaos.run import run_chaos
 
 
 def standby_of(oml, broker, name, *flags):
