@@ -124,8 +124,9 @@ class Clients:
             return LoginRefused(refusal) if self._logged_in else SettingsError(refusal)
         if isinstance(error, kafka_errors.AuthorizationError):
             return SettingsError(
-                f"The broker denied access ({error}). oml needs Read and Describe on the topic "
-                "and the group, and Read and Write on a topic that it sends to."
+                f"The broker denied access ({error}). oml needs Read and Describe on the topics "
+                "that it reads and on the group, and Write on those that it sends to; before Kafka "
+                "2.8 also IdempotentWrite on the cluster."
             )
         if isinstance(error, kafka_errors.InvalidSessionTimeoutError):
             return SettingsError(

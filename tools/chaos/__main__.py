@@ -15,6 +15,7 @@ import sys
 import tempfile
 import time
 from collections import Counter
+from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -22,6 +23,12 @@ from tools.chaos.fleet import FAULTS
 from tools.chaos.run import STREAMS, run_chaos
 from tools.harness import BrokerProcess
 from tools.object_store_harness import ObjectStoreProcess
+
+
+def _within(plan: list[str], seconds: float) -> Iterator[str]:
+    """Counted from the first fault."""
+    end = time.monotonic() + seconds
+    yield from itertools.takewhile(lambda _: time.monotonic() < end, plan)
 
 
 def main() -> int:
@@ -36,8 +43,7 @@ def main() -> int:
     given = parser.parse_args()
     plan = list(itertools.islice(itertools.cycle(FAULTS), given.faults))
     random.Random(given.seed).shuffle(plan)
-    end = time.monotonic() + 60 * (given.minutes or float("inf"))
-    in_time = itertools.takewhile(lambda _: time.monotonic() < end, plan)
+    in_time = _within(plan, 60 * (given.minutes or float("inf")))
     with ExitStack() as stack:
         scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="oml-chaos-"))
         folder, server = (given.keep or Path(scratch)).resolve(), None

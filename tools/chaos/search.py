@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from oml.storage.saved import saved_shards
 from tools.chaos.fleet import Fleet
 from tools.chaos.stream import Message, Stream
 from tools.harness import BrokerProcess, wait_for
@@ -60,8 +61,7 @@ class Search(Stream):
     def audit(self, fleet: Fleet, refit: bool) -> str:
         def learned() -> bool:
             fleet.until_whole()
-            models = fleet.report()["models"].values()
-            return sum(model["events"] for model in models) >= self._pages
+            return saved_shards(fleet.state)[0].newest().header.events >= self._pages
 
         try:
             wait_for(learned, "the last pages to close", 120)
