@@ -37,7 +37,7 @@ class Fields:
         self, names: Sequence[str], vectors: Collection[str], ids: bool, table: bool
     ) -> None:
         self.names, self.table = tuple(names), table
-        self._vectors, self._ids = set(vectors), ids
+        self._vectors, self.takes_ids = set(vectors), ids
         self._spellings: dict[str, list[str]] = {}
         for name in names:
             self._spellings.setdefault(plain_name(name), []).append(name)
@@ -50,7 +50,7 @@ class Fields:
 
     def is_feature(self, path: Path) -> bool:
         """Whether a number in this field would be a coordinate."""
-        holds_id = self._ids or is_id(path[-1]) or is_one_of_two_ids(path[-1])
+        holds_id = self.takes_ids or is_id(path[-1]) or is_one_of_two_ids(path[-1])
         return not (holds_id or (path[0] in self._vectors and not path[1:]))
 
     def is_one_feature(self, path: Path) -> bool:
@@ -127,6 +127,10 @@ class Fields:
         whole = {"x", "y"} <= self._spellings.keys() and not self.has_coordinates()
         return whole or bool(self._parts("x") and self._parts("y"))
 
+    def has_whole_point(self) -> bool:
+        """Whether a field that is left holds a vector, or stands for one."""
+        return any(n in self._vectors or is_id(n) or plain_name(n) == "x" for n in self.left())
+
     def _parts(self, role: str) -> dict[str, list[str]]:
         """The fields ROLE_NAME or ROLE0, by their features' names."""
         parts: dict[str, list[str]] = {}
@@ -148,7 +152,7 @@ class Fields:
             plain = self.table and self.is_feature((bare[0],)) and "y" in roles
             return {role: ((self.take(role) or role,),) for role in roles}, ("0",) * plain or None
         has_ids = all(len(ids[role]) == 1 or role in self._spellings for role in roles)
-        if has_ids and (self._ids or not any(spread.values())):
+        if has_ids and (self.takes_ids or not any(spread.values())):
             return {r: ((self.take(r) or parts[r][ids[r][0]][0],),) for r in roles}, None
         features = self._matched(spread)
         found: dict[str, tuple[Path, ...]]
@@ -190,7 +194,7 @@ class Fields:
         """The two fields of ids, if nothing else could be the point."""
         left = [name for name in self.left() if not _ROW_NUMBERS.fullmatch(plain_name(name))]
         ids = [name for name in left if is_id(name) or is_one_of_two_ids(name)]
-        has_point = self.has("x") or self._vectors or not (self._ids or left == ids)
+        has_point = self.has("x") or self._vectors or not (self.takes_ids or left == ids)
         return ids if len(ids) == 2 and not has_point else []
 
     def one_point(self) -> list[str]:
@@ -198,9 +202,9 @@ class Fields:
         left = self.left()
         x = [name for name in left if plain_name(name) == "x"]
         vectors = [name for name in left if name in self._vectors]
-        ids = [name for name in left if is_id(name)] if self._ids else []
+        ids = [name for name in left if is_id(name)] if self.takes_ids else []
         for whole in (
-            x if self._ids else [],
+            x if self.takes_ids else [],
             [name for name in x if name in vectors],
             vectors,
             ids,

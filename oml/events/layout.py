@@ -189,7 +189,10 @@ def _labelled(
             x = y = []
         if "x" not in fields and (ids := free.two_ids()):
             message = _pairs_or_points(label, ids[:1], ids[1:], free.table)
-            raise Mismatch(f"{message} Ids need --vectors FILE.", "no_target", hint=False)
+            message += "" if free.takes_ids else " Ids need --vectors FILE."
+            raise Mismatch(message, "no_target", hint=False)
+        if "x" not in fields and free.takes_ids and len(two := free.features()) == 2:
+            is_pair, x, y = is_pair or not free.has_whole_point(), two[:1], two[1:]
         if is_pair or (len(x) > 1 and len(free.features()) <= 3 * len(x)):
             raise Mismatch(_pairs_or_points(label, x, y, free.table), "no_target", hint=False)
         roles["label"] = ((label,),)

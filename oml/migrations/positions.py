@@ -20,8 +20,6 @@ def counted_in(version: int, points: Sequence[Any], lines: Sequence[bytes]) -> n
     for column in points:
         if isinstance(column, list):
             counted &= np.array([type(cell) is float for cell in column], bool)
-        elif column.ndim == 1:
-            counted &= ~np.isnan(column)
     return counted
 
 

@@ -34,8 +34,8 @@ class DeadLetter:
         return {name: getattr(self, name) for name in _PLAIN_FIELDS}
 
     def describe(self) -> str:
-        key = f", key {self.key[:100].decode(errors='backslashreplace')!r}" if self.key else ""
-        return f"{self.origin} {self.offset}{key} ({self.reason}): {self.detail}"
+        """For the log, so with nothing of the record itself."""
+        return f"{self.origin} {self.offset} ({self.reason}): {self.detail}"
 
     def to_json(self) -> dict[str, Any]:
         """Key and value stay readable where they are text, and are base64 otherwise."""

@@ -1,9 +1,11 @@
 """Tables through `oml replay`, to a saved metric."""
 
 import json
+import re
 
 import numpy as np
 import pandas as pd
+import pytest
 
 from oml import load
 from tests.streams import events
@@ -55,3 +57,21 @@ def test_a_table_with_text_and_gaps_is_learned_as_it_is(oml, tmp_path):
     assert "a point is 'Height', 'Slope', 'Wet'" in replay.stderr
     features = load(tmp_path / "state").encoding.features
     assert set(features) == {"height", "wet", "slope=north", "slope=south"}
+
+
+@pytest.mark.parametrize("form", ["csv", "parquet"])
+def test_a_gap_in_the_first_row_leaves_the_features_in_their_order(oml, tmp_path, form):
+    frame = pd.DataFrame({"a": range(2, 82, 2), "soil": "clay", "b": 0.5, "label": [*"pq" * 20]})
+    frame.loc[0, ["a", "soil"]] = None
+    getattr(frame, f"to_{form}")(tmp_path / "table", index=False)
+    oml("replay", "table", "--state", "state")
+    assert load(tmp_path / "state").encoding.features == ("a", "b", "soil=clay")
+
+
+def test_rejected_values_reach_the_dead_letters_and_not_the_log(oml, tmp_path):
+    rows = ["1,2,3,a"] * 20 + ["secret,2,3,secret", "1,2,-987,b", "1,2,secret", '"secret"1,2,3,c']
+    (tmp_path / "table").write_text("\n".join(["x,y,d,k", *rows, ""]))
+    done = oml("replay", "table", "--state", "state", "--key-field", "k")
+    assert done.stderr.count("Rejected table line") == 4
+    assert not re.search("secret|987", done.stdout + done.stderr)
+    assert len(re.findall('"value": .*(secret|987)', oml("dead-letters", "state").stdout)) == 4

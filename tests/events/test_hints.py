@@ -3,6 +3,7 @@
 import pytest
 
 from oml.events.hints import record_hint, table_hint
+from oml.events.layout import Mismatch, lay_out
 
 
 def suggested(header):
@@ -58,3 +59,12 @@ def test_a_row_for_each_result_gets_the_roles_of_an_impression_and_no_other_advi
 )
 def test_the_records_of_other_tools_are_known(record, flags):
     assert record_hint(record, None).endswith(f"Perhaps: {flags}")
+
+
+@pytest.mark.parametrize("table", [True, False])
+@pytest.mark.parametrize("header", ["sentence1 sentence2 label", "premise hypothesis label"])
+def test_with_vectors_two_fields_and_a_label_could_be_a_pair(header, table):
+    first, second, _ = names = header.split()
+    with pytest.raises(Mismatch, match=f"could be a pair.*{first}.*{second}"):
+        lay_out(names, {}, ids=True, table=table)
+    assert lay_out(["item_id", "title", "label"], {}, ids=True).roles["x"] == (("item_id",),)

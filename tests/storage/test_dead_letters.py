@@ -67,8 +67,9 @@ def test_a_reader_misses_none_while_the_service_adds_more(store):
     assert [first, *reading] == LETTERS[:11]
 
 
-def test_a_letter_names_its_key_as_text():
-    assert replace(LETTERS[0], key=b"a\n\xff").describe().startswith("t 0, key 'a\\n\\\\xff' (")
+def test_a_letter_describes_itself_without_its_key_or_value():
+    said = replace(LETTERS[0], key=b"secret", value=b"secret").describe()
+    assert said.startswith("t 0 (") and "secret" not in said
 
 
 def test_the_latest_are_found_without_reading_all(store):

@@ -7,16 +7,15 @@ from itertools import pairwise
 from typing import Any, Literal
 from unicodedata import normalize
 
-import numpy as np
-
 from oml.events import values
-from oml.events.table import Column
 from oml.records.values import MISSING, NO_NUMBER, Category
 from oml.sources.files.numbers import readings
 
 Kind = Literal["number", "flag", "text"]
 
 FLAGS = {"true": True, "false": False}
+NO_TEXT = Category("")
+"""A gap in a feature that holds text. None would keep the column's place for a number."""
 
 _OBJECT = re.compile(r'\s*\{\s*"[^"]*"\s*:')
 _SETTLING_CELLS = 200
@@ -67,17 +66,12 @@ class FeatureKind:
             text = normalize("NFC", cell.strip())
             if text.lower() not in (NO_NUMBER if is_flag else MISSING):
                 known[cell] = FLAGS.get(text.lower(), text) if is_flag else declared(text)
-        return list(map(known.get, cells))
+        gap = None if is_flag else NO_TEXT
+        return [known.get(cell, gap) for cell in cells]
 
     @property
     def _has_many_words(self) -> bool:
         return len(self._words) > _STRAY_WORDS
-
-
-def with_gaps(numbers: np.ndarray) -> Column:
-    if not np.isnan(numbers).any():
-        return numbers
-    return [None if number != number else number for number in numbers.tolist()]
 
 
 def unless_missing(cells: Iterable[str]) -> list[Any]:

@@ -95,7 +95,7 @@ class CsvColumns:
         numbers[list(rows.faults)] = 0
         self._reject_totals(rows, grid, numeric, numbers)
 
-        columns = dict(zip(numeric, map(cells.with_gaps, numbers.T), strict=True))
+        columns: dict[str, Column] = dict(zip(numeric, numbers.T, strict=True))
         for name in [name for name in self._layout.used if name not in columns]:
             columns[name] = self._text_column(name, rows, grid)
         blank = set(range(len(rows))).difference(grid.at.tolist(), rows.faults)
@@ -123,13 +123,15 @@ class CsvColumns:
             yield from zip(places[wrong].tolist(), texts.filter(wrong).to_pylist(), strict=True)
 
     def _fault(self, name: str, cell: str) -> tuple[str, str]:
-        if name in self._targets and not cell:
-            return "no_target", _holds(name, cell)
+        """The cell stays out of it, and so out of the log."""
+        column = f"column {quote(name)}"
+        if not cell:
+            return "no_target" if name in self._targets else "wrong_type", f"{column} is empty"
         if not all(map(math.isfinite, readings(cell).values())):
-            return "not_finite", f"{_holds(name, cell)}, not a finite number"
+            return "not_finite", f"{column} holds NaN or infinity"
         given = f" with --decimal {self._numbers.given}" if self._numbers.given else ""
         hint = " (--ignore-columns leaves a column out)" if name in self._kinds else ""
-        return "wrong_type", f"{_holds(name, cell)}, not a number{given}{hint}"
+        return "wrong_type", f"{column} holds text, not a number{given}{hint}"
 
     def _reject_totals(self, rows: Rows, grid: Grid, names: list[str], numbers: np.ndarray) -> None:
         """A key, label or category may be called Total. Then the row must also hold the sums."""
@@ -173,7 +175,3 @@ class CsvColumns:
 def _names(layout: Layout, *roles: str) -> list[str]:
     """The columns that play these roles whole, rather than hold something that does."""
     return [path[0] for role in roles for path in layout.roles.get(role, ()) if len(path) == 1]
-
-
-def _holds(name: str, cell: str) -> str:
-    return f"column {quote(name)} " + (f"holds {quote(cell)}" if cell else "is empty")

@@ -16,8 +16,9 @@ import numpy as np
 
 from oml.events import values
 from oml.events.layout import Path
-from oml.events.table import Column, Table, at_path
+from oml.events.table import Column, Table, as_list, at_path
 from oml.events.wire import ERRORS, JSON
+from oml.sources.files.cells import NO_TEXT
 from oml.sources.files.reading import RECORD
 from oml.sources.files.rows import JsonOfRows, Rows, as_json
 
@@ -65,7 +66,10 @@ def _role(table: Table, role: str) -> Column | None:
 
 
 def _at(table: Table, path: Path) -> Column:
+    """Only a column with no gap stays an array."""
     column = table.columns[path[0]]
+    if isinstance(column, np.ndarray) and column.ndim == 1 and np.isnan(column).any():
+        column = as_list(column)
     return [at_path({path[0]: cell}, path) for cell in column] if path[1:] else column
 
 
@@ -91,6 +95,8 @@ def _packed(columns: list[Column]) -> list[bytes]:
 
 
 def _cell(cell: Any) -> bytes:
+    if cell is None or cell is NO_TEXT:
+        return b"null"
     if isinstance(cell, list) and all(isinstance(each, float | int) for each in cell):
         return (np.array(cell, "<f8") + 0.0).tobytes()
     if isinstance(cell, float | bool):

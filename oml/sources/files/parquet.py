@@ -13,7 +13,7 @@ from oml.errors import InputError
 from oml.events.layout import Layout
 from oml.events.table import Column, Table
 from oml.records.values import Category
-from oml.sources.files.cells import holds_objects, holds_vectors, kind_of, with_gaps
+from oml.sources.files.cells import NO_TEXT, holds_objects, holds_vectors, kind_of
 from oml.sources.files.fingerprints import with_table
 from oml.sources.files.reading import Reading
 from oml.sources.files.rows import JsonOfRows, Rows, too_large
@@ -135,7 +135,7 @@ def _rows(part: Any, layout: Layout, quoted: set[str], number: int, limit: int) 
             long |= sizes > limit
             array = array.take(np.ma.array(np.arange(len(part)), mask=sizes > limit))
         if name in numeric and name not in quoted:
-            columns[name] = _features(array)
+            columns[name] = _scalars(array, is_feature=name in points and bool(layout.features))
         else:
             matrix = _matrix(array) if name in points and _is_vector(array.type) else None
             columns[name] = _cells(array) if matrix is None else matrix
@@ -174,11 +174,15 @@ def _floats(array: Any) -> np.ndarray:
     return np.asarray(array.to_numpy(zero_copy_only=False), np.float64)
 
 
-def _features(array: Any) -> Column:
+def _scalars(array: Any, *, is_feature: bool) -> Column:
     if _is_number(array.type):
-        return with_gaps(_floats(array))
-    plain = (bool, dict, list, type(None))
-    return [cell if isinstance(cell, plain) else Category(cell) for cell in _cells(array)]
+        return _floats(array)
+    is_text = is_feature and (types.is_dictionary(array.type) or types.is_temporal(array.type))
+    gap, plain = NO_TEXT if is_text else None, (bool, dict, list)
+    return [
+        gap if cell is None else cell if isinstance(cell, plain) else Category(cell)
+        for cell in _cells(array)
+    ]
 
 
 def _matrix(array: Any) -> np.ndarray | None:

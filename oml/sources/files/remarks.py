@@ -11,7 +11,7 @@ from oml.config.events import POINTS, TARGETS
 from oml.events import values
 from oml.events.names import quote, some
 from oml.events.table import Column, Table
-from oml.records.values import real_number
+from oml.records.values import looks_continuous, mostly_different, real_number
 from oml.sources.files.reading import Reading
 from oml.sources.files.rows import Rows
 
@@ -47,6 +47,18 @@ class Remarks:
                 column = table.columns[name]
                 if isinstance(column, list) and len(self._spellings[name]) < _COMPARED:
                     self._add_column(role, name, column)
+                    if role == "label":
+                        self._check_classes(name)
+
+    def _check_classes(self, name: str) -> None:
+        remedy = (
+            "Put its values into a few classes, or give pairs of rows, with the difference of "
+            "their values as d."
+        )
+        if looks_continuous(self._counts):
+            raise self._reading.error(f"has measurements in {quote(name)}, not classes. {remedy}")
+        if mostly_different(self._counts):
+            self._reading.warn(f"each number in {quote(name)} is taken for a class. {remedy}")
 
     def _add_scores(self, rows: Rows, column: Column) -> None:
         found = [real_number(cell) for cell, kept in zip(column, rows.prints, strict=True) if kept]
@@ -63,7 +75,7 @@ class Remarks:
                         f"column {quote(name)} is a feature, but looks like row numbers; "
                         "--ignore-columns leaves it out"
                     )
-            elif words := [cell for cell in column if isinstance(cell, str)][:_FIRST_ROWS]:
+            elif words := [cell for cell in column if isinstance(cell, str) and cell][:_FIRST_ROWS]:
                 texts.append(name)
                 if all(map(_QUANTITY.fullmatch, words)):
                     self._reading.warn(

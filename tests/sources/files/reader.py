@@ -4,6 +4,8 @@ import json
 from contextlib import closing
 from dataclasses import dataclass, field
 
+import msgspec
+
 from oml.config.settings import Settings
 from oml.errors import InputError
 from oml.events.clicks import Clicks
@@ -47,7 +49,7 @@ class Result:
                 if fault := faults.get(index):
                     self.faults.append((offset, fault.reason, fault.detail, value))
                 elif rows[index]:
-                    self._keep(json.dumps(rows[index]), offset, keys[index])
+                    self._keep(msgspec.json.encode(rows[index]), offset, keys[index])
             elif value:
                 self._keep(value, offset, None)
         if chunk.position is not None:

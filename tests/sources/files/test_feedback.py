@@ -71,8 +71,8 @@ def test_mixed_cells_keep_their_types_and_row_numbers_are_left_out(replay, index
     result = replay(f"{index},height,slope,wet,label\n{text}")
     assert result.events == [
         {"x": {"height": 2.5, "slope": "north", "wet": True}, "label": "fir"},
-        {"x": {"height": None, "slope": None, "wet": False}, "label": "elm"},
-        {"x": {"height": 4, "slope": None, "wet": None}, "label": "fir"},
+        {"x": {"height": None, "slope": "", "wet": False}, "label": "elm"},
+        {"x": {"height": 4, "slope": "", "wet": None}, "label": "fir"},
     ]
     assert [fault[:2] for fault in result.faults] == [(5, "no_target")]
 
@@ -86,7 +86,7 @@ def test_a_stray_word_among_numbers_is_a_reject_that_names_its_column(
     result = replay("age,label\n" + "".join(rows))
     [(line, reason, explanation, _)] = result.faults
     assert (line, reason, len(result.events)) == (at + 2, "wrong_type", 299)
-    assert f"column 'age' holds {word!r}" in explanation
+    assert "column 'age' holds text" in explanation and word not in explanation
 
 
 def test_numbers_among_many_words_are_categories(tmp_path):
@@ -222,3 +222,11 @@ def test_a_word_that_fills_the_first_rows_does_not_declare_a_column_text(tmp_pat
     ages = ["unknown"] * 300 + ["41"]
     (path := tmp_path / "a").write_text("age,label\n" + "".join(f"{a},{len(a)}\n" for a in ages))
     assert number_of(chunks(path)[0].table.columns["age"][-1]) == 41
+
+
+def test_a_continuous_label_stops_the_table_before_any_row_is_learned(replay, caplog):
+    result = replay(labelled(number / 7 for number in range(50)))
+    assert "has measurements in 'label', not classes" in result.error and not result.values
+    assert replay(labelled([1, 1.5, 2, 2.5] * 30)).error is None and "class" not in caplog.text
+    assert len(replay(labelled([*range(100)] * 2)).values) == 200
+    assert "each number in 'label' is taken for a class" in caplog.text

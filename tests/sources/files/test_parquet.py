@@ -85,7 +85,7 @@ def test_mixed_columns_keep_their_types(save):
     }
     first, second, _ = (each["x"] for each in read(save(table)).events)
     assert first == {"age": 3, "price": 1.5, "zip": "01", "wet": True, "day": "2020-01-02"}
-    assert (second["age"], second["zip"], second["wet"]) == (None, None, False)
+    assert (second["age"], second["zip"], second["wet"]) == (None, "", False)
 
 
 def test_numbers_may_be_stored_as_text(save):

@@ -10,6 +10,7 @@ import pytest
 
 from oml.config.settings import Settings
 from oml.errors import InputError
+from oml.records.values import is_gap
 from oml.sources.files.points import read_points
 
 VECTORS = [[1, 2.5], [3, 4]]
@@ -122,7 +123,8 @@ def test_a_wrong_npz_is_refused_with_the_cause(points, tmp_path, arrays, words):
     ["a,b\n,u\n", '{"a": null, "b": "u"}\n', '[{"x": {"a": null, "b": "u"}}]'],
 )
 def test_points_with_mixed_features(points, content):
-    assert points(content, named=True) == ([0], [{"a": None, "b": "u"}])
+    ids, [point] = points(content, named=True)
+    assert (ids, [*point], is_gap(point["a"]), point["b"]) == ([0], ["a", "b"], True, "u")
 
 
 @pytest.mark.parametrize(

@@ -76,12 +76,12 @@ def test_a_row_has_a_distance_or_says_whether_it_is_similar(replay):
 @pytest.mark.parametrize(
     ("row", "reason", "explanation"),
     [
-        ("1,n/a,3,4,5", "wrong_type", "column 'x1' holds 'n/a'"),
-        ("1,1_0,3,4,5", "wrong_type", "column 'x1' holds '1_0'"),
-        ("1,10²,3,4,5", "wrong_type", "column 'x1' holds '10²'"),
+        ("1,n/a,3,4,5", "wrong_type", "column 'x1' holds text"),
+        ("1,1_0,3,4,5", "wrong_type", "column 'x1' holds text"),
+        ("1,10²,3,4,5", "wrong_type", "column 'x1' holds text"),
         ("1,2,,4,5", "wrong_type", "column 'y0' is empty"),
-        ("1,2,3,NaN,5", "not_finite", "column 'y1' holds 'NaN'"),
-        ("1,2,3,4,1e999", "not_finite", "column 'd' holds '1e999'"),
+        ("1,2,3,NaN,5", "not_finite", "column 'y1' holds NaN or infinity"),
+        ("1,2,3,4,1e999", "not_finite", "column 'd' holds NaN or infinity"),
         ("1,2,3,4,", "no_target", "column 'd' is empty"),
         ("1,2,3,4", "wrong_length", "4 cells"),
         ("1,2,3,4,5,5", "wrong_length", "6 cells"),
