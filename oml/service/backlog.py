@@ -67,7 +67,7 @@ class Backlog:
             self._now, self._next = self._next or self._poll(shards, timeout), deque()
         self._start_decoding()
         if self._now and self._now[-1].chunk.behind and not self._next:
-            self._next = self._poll(shards, 0.0)
+            self._next = self._poll(shards, timeout)
             self._start_decoding()
 
     def turn(self, shards: Mapping[str, Shard]) -> Iterator[tuple[Chunk, Batch]]:
