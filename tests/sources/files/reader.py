@@ -49,7 +49,7 @@ class Result:
                 if fault := faults.get(index):
                     self.faults.append((offset, fault.reason, fault.detail, value))
                 elif rows[index]:
-                    self._keep(msgspec.json.encode(rows[index]), offset, keys[index])
+                    self._keep(msgspec.json.encode(rows[index], enc_hook=str), offset, keys[index])
             elif value:
                 self._keep(value, offset, None)
         if chunk.position is not None:
