@@ -17,7 +17,7 @@ from oml.core.metric import Metric
 from oml.core.native.jit import cached_jit
 from oml.core.native.simd import kernel
 from oml.core.online.scores import PREDICTED, PRIOR
-from oml.core.ranking.base import UNIT_TOLERANCE
+from oml.core.ranking.directions import UNIT_TOLERANCE
 from oml.core.verdict import Evidence, Verdict
 
 REVERSED = (

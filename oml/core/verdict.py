@@ -154,6 +154,11 @@ class Evidence:
         self._periods = 0  # how many are complete
         self._sums = np.zeros((2, SUMS))  # of the period before and the present one
 
+    @property
+    def events(self) -> int:
+        """How many the verdict rests on."""
+        return int(self._sums[:, EVENTS].sum())
+
     def add(
         self,
         gains: Floats,

@@ -7,34 +7,32 @@ import numpy as np
 from oml.core.arrays import Floats
 from oml.core.limits import MIN_DIFFERENCE
 from oml.core.online import priors
+from oml.core.ranking.directions import MEMORY, Directions
+from oml.core.ranking.kernels import place
 from oml.core.ranking.saved import Saved
 
-UNIT_TOLERANCE = 0.01
-"""How far from 1 the squared length of a unit vector may be. float16 moves it by 0.001."""
-UNIT_SHARE = 0.95
-"""The base is cosine if this share of the points have length one. Zero vectors do not count."""
 WILD = 100.0
 """A value counts as at most this many standard deviations from its feature's mean."""
-MEMORY = 200_000
-"""Means and variances follow about this many points."""
+FEWEST_ITEMS = 30
+"""A catalogue with fewer gives no deviations."""
 LAPSE = 512
 """A feature keeps its mean and variance once it has had one value for so many points."""
 _FURTHEST = 20.0  # radii from the mean, along one axis
+_OBSERVED = 1024  # of a catalogue's sample, so many points tell embeddings from raw features
 
 
 class Base(Saved):
     """Coordinates u = Rx in which the base is Euclidean distance. R is basis · diag(scale).
 
-    The scale is 1 for vectors of length one, whose Euclidean distance ranks as cosine does, and
-    for the features of a given prior. Otherwise it is one over the standard deviation.
-    Each point counts once, so that it describes the catalogue rather than the traffic.
+    The scale is 1 for embeddings, which are first brought to length one so that Euclidean distance
+    ranks as cosine does, and for the features of a given prior. Otherwise it is one over the
+    standard deviation: in the catalogue, or else among the points, of which each counts once.
     """
 
-    asked = "auto"
-    """The base that the user named."""
+    PARTS = {"directions": Directions}  # noqa: RUF012
 
     def __init__(self, dim: int, prior: Any, asked: str = "auto") -> None:
-        self.asked = asked
+        self.asked = "cosine" if asked == "auto" and getattr(prior, "normalises", False) else asked
         if isinstance(prior, str) and prior not in priors.NAMES:
             raise ValueError(f"prior must be one of {priors.NAMES} or a matrix, not {prior!r}")
         is_matrix = not (prior is None or isinstance(prior, str))
@@ -46,29 +44,62 @@ class Base(Saved):
         self.binary = np.ones(dim, bool)
         self.still = np.zeros(dim, np.int64)  # the latest points in which it had one value
         self.last = np.zeros(dim)
-        self.unit_lead = 0.0  # points of length one, less the number that `UNIT_SHARE` asks for
+        self.directions = Directions(dim)
+        self.catalogue = np.zeros(dim)  # each feature's variance there, or 0
         self.scatter = np.zeros((dim, dim)) if self.prior == "covariance" else None
         self.blocks = 0
         self.radius = 1.0  # a typical point's distance from the mean
 
     @property
+    def normalises(self) -> bool:
+        """Whether points are brought to length one."""
+        if self.asked == "auto":
+            return self.prior == "diagonal" and self.directions.embedded
+        return self.asked == "cosine"
+
+    @property
+    def name(self) -> str:
+        """One of `oml.core.verdict.BASES`."""
+        if self.prior in ("matrix", "covariance"):
+            return "prior" if self.prior == "matrix" else "whitened"
+        if self.normalises:
+            return "cosine"
+        return "euclidean" if self.prior == "identity" else "standardised"
+
+    @property
     def mean(self) -> Floats:
         """Of each feature."""
-        return self.moments[0, 1]
+        return self.directions.mean if self.normalises else self.moments[0, 1]
 
     @property
     def variance(self) -> Floats:
-        """Of all points or of the queries, whichever is more: results come from crowded places."""
-        return self.moments[:, 2].max(axis=0)
+        """Without a catalogue it is that of all points or of the queries, whichever is more, since
+        results come from crowded places."""
+        if self.normalises:
+            return self.directions.variance
+        return np.where(self.catalogue > 0, self.catalogue, self.moments[:, 2].max(axis=0))
+
+    def calibrate(self, points: np.ndarray) -> None:
+        """Take a sample of the catalogue."""
+        some = points[:: len(points) // _OBSERVED + 1].astype(np.float64)
+        self.observe(some, some[:0])
+        if len(points) >= FEWEST_ITEMS and not self.normalises:
+            self.catalogue = points.var(axis=0, dtype=np.float64) * (points != points[0]).any(
+                axis=0
+            )
+            self.binary &= ((points == 0) | (points == 1)).all(axis=0)
+            self._rescale()
 
     def observe(self, points: Floats, queries: Floats) -> None:
         """Follow a block's new points, and those that are an event's x for the first time."""
         if not len(points):
             return
-        lengths = np.vecdot(points, points)
-        is_unit = np.abs(lengths[lengths > 0] - 1) < UNIT_TOLERANCE
-        self.unit_lead *= 1 - len(points) / MEMORY
-        self.unit_lead += float((is_unit - UNIT_SHARE).sum())
+        self.directions.add(points)
+        if self.asked == "cosine":
+            points, queries = (
+                points / (np.linalg.norm(points, axis=1)[:, None] + 1e-300),
+                points[:0],
+            )
         if self.binary.any():
             self.binary &= ((points == 0) | (points == 1)).all(axis=0)
         flat = (points == self.last).all(axis=0) & (self.variance > 0)
@@ -77,26 +108,27 @@ class Base(Saved):
         kept = self.moments[..., lapsed := self.still >= LAPSE]
         deviations = _follow(self.moments[0], points)
         if len(queries):
-            _follow(self.moments[1], queries)
+            _follow(self.moments[1], queries.astype(np.float64))
         self.moments[..., lapsed] = kept
         if self.scatter is not None:
             deviations -= deviations.mean(axis=0)
             self.scatter += deviations.T @ deviations
-        self._rescale()
         self.blocks += 1
         if self.scatter is not None and self.blocks.bit_count() == 1:
             self.basis = _whitener(self.scatter, self.moments[0, 0].max())
-        weights = 1.0 if self.basis is None else (self.basis**2).sum(axis=0)
-        variance = np.maximum(self.variance, MIN_DIFFERENCE**2)
-        self.radius = float(np.sqrt((weights * self.scale**2 * variance).sum())) or 1.0
+        self._rescale()
 
-    def coordinates(self, points: Floats) -> np.ndarray:
+    def coordinates(self, points: np.ndarray) -> np.ndarray:
         """R(x − mean) / radius, as float32. Wild points are drawn in."""
-        u = points - self.mean
-        u *= self.scale / self.radius
-        if self.basis is not None:
-            u = u @ self.basis.T
-        return u.clip(-_FURTHEST, _FURTHEST, out=np.empty(u.shape, np.float32))
+        points, scale = np.require(points, requirements=["C", "W"]), self.scale / self.radius
+        out = np.empty(points.shape, np.float32)
+        if self.basis is None:
+            place(points, self.normalises, self.mean, scale, _FURTHEST, out)
+            return out
+        u = points.astype(np.float64)
+        if self.normalises:
+            u /= np.linalg.norm(u, axis=1)[:, None] + 1e-300
+        return (((u - self.mean) * scale) @ self.basis.T).clip(-_FURTHEST, _FURTHEST, out=out)
 
     def root(self) -> Floats:
         """R, or its diagonal alone."""
@@ -106,7 +138,8 @@ class Base(Saved):
         """Add features. They count for nothing until they have varied."""
         old = len(self.scale)
         self.moments = np.pad(self.moments, ((0, 0), (0, 0), (0, count)))
-        self.scale = np.pad(self.scale, (0, count))
+        self.scale, self.catalogue = np.pad([self.scale, self.catalogue], ((0, 0), (0, count)))
+        self.directions.grow(count)
         self.still, self.last = np.pad(self.still, (0, count)), np.pad(self.last, (0, count))
         self.binary = np.pad(self.binary, (0, count), constant_values=True)
         if self.scatter is not None:
@@ -116,18 +149,20 @@ class Base(Saved):
             self.basis[old:, old:] = np.eye(count)
 
     def _rescale(self) -> None:
-        is_cosine = self.unit_lead > 0 if self.asked == "auto" else self.asked == "cosine"
-        if self.prior == "identity" or (self.prior == "diagonal" and is_cosine):
+        variance = self.variance
+        if self.prior == "identity" or (self.prior == "diagonal" and self.normalises):
             self.scale = np.ones(len(self.scale))
-            return
-        deviation = np.sqrt(self.variance)
-        varies = deviation > np.maximum(MIN_DIFFERENCE, 1e-14 * np.abs(self.mean))
-        # A 0/1 feature counts as evenly split, or a rare category would outweigh all the rest.
-        self.scale = varies / np.where(self.binary | ~varies, 0.5, deviation)
-        if self.basis is not None and self.fixed:
-            weights = (self.basis**2).sum(axis=0) * self.variance
-            self.scale *= np.sqrt(weights[: self.fixed].mean())
+        else:
+            deviation = np.sqrt(variance)
+            varies = deviation > np.maximum(MIN_DIFFERENCE, 1e-14 * np.abs(self.mean))
+            # A 0/1 feature counts as evenly split, or a rare category would outweigh all the rest.
+            self.scale = varies / np.where(self.binary | ~varies, 0.5, deviation)
+        weights = 1.0 if self.basis is None else (self.basis**2).sum(axis=0)
+        if self.fixed:
+            self.scale *= np.sqrt((weights * variance)[: self.fixed].mean())
             self.scale[: self.fixed] = 1
+        variance = np.maximum(variance, MIN_DIFFERENCE**2)
+        self.radius = float(np.sqrt((weights * self.scale**2 * variance).sum())) or 1.0
 
 
 def _whitener(scatter: Floats, count: float) -> Floats:

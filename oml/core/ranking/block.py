@@ -8,14 +8,15 @@ import numpy as np
 
 from oml.core.arrays import Floats
 from oml.core.kinds import DISSIMILAR, SCORE, SIMILAR, TRIPLET
-from oml.core.ranking.position import Position
 from oml.core.ranking.rows import Rows
+from oml.core.ranking.sources import Sources
 
 FLOOR = 0.1
 """This share of the pairs' median is added to a squared distance before its logarithm is taken."""
 SOFTNESS = 0.5
 """The share of a typical margin within which `smooth` calls a comparison close."""
-_TIE = 1e-4  # a smaller margin may be the rounding of float32
+TIE = 1e-4
+"""A smaller margin may be the rounding of float32."""
 
 
 @dataclass
@@ -27,14 +28,18 @@ class Block:
     kind: np.ndarray
     value: np.ndarray
     weight: np.ndarray
-    """What each triplet counts for: less than 1 where its place may explain a click."""
+    """What each row counts for: less than 1 where its source is too busy, or where its position
+    may explain a click."""
+    buckets: np.ndarray
+    """(2, k): each row's sources."""
 
     @classmethod
-    def of(cls, rows: Rows, position: Position) -> Self:
-        """The rows, which hold no labelled points, in the user's units."""
+    def of(cls, rows: Rows, sources: Sources | None = None) -> Self:
+        """The rows, which hold no labelled points, in the user's units. `sources` counts them."""
         x, y, far = rows.points.transpose(1, 0, 2)
-        points = np.concatenate([x, y, far[rows.kind == TRIPLET]])
-        return cls(points, rows.kind.copy(), rows.value.copy(), position.weights(rows.places))
+        points, buckets = np.concatenate([x, y, far[rows.kind == TRIPLET]]), rows.buckets()
+        weight = sources.weigh(buckets, rows.prints[:, 1:]) if sources else np.ones(len(rows))
+        return cls(points, rows.kind.copy(), rows.value.copy(), weight, buckets)
 
     def __len__(self) -> int:
         return len(self.kind)
@@ -70,15 +75,33 @@ class Block:
         distances = squares[:k, None] + squares[k:] - 2 * (mapped[:k] @ mapped[k:].T)
         np.maximum(distances, 0, out=distances)
         # The second term covers what the subtraction has lost to rounding.
-        return distances + (_floor(distances.diagonal()) + 1e-6 * (squares[:k, None] + squares[k:]))
+        return distances + (
+            floor_of(distances.diagonal()) + 1e-6 * (squares[:k, None] + squares[k:])
+        )
 
 
 class Gains(NamedTuple):
-    """The lead over the base of each row or event that compares, as `Evidence.add` takes it."""
+    """The lead over the base of each row that compares, as `Evidence.add` takes it."""
 
     gains: Floats
     weights: Floats
     variances: Floats
+    base_right: Floats
+    rows: np.ndarray
+    """Which rows those are."""
+
+
+class Losses(NamedTuple):
+    """For each event that was scored, the share of its comparisons that were in the wrong order."""
+
+    served: Floats
+    base: Floats
+    at: np.ndarray
+    """The number of the event, from 0."""
+
+    @classmethod
+    def none(cls) -> Self:
+        return cls(np.zeros(0), np.zeros(0), np.zeros(0, np.int64))
 
 
 class Comparisons:
@@ -90,13 +113,14 @@ class Comparisons:
     """
 
     def __init__(self, block: Block) -> None:
-        self._block, k = block, len(block)
+        self.block, k = block, len(block)
         ordered, self._matched = block.order != 0, None
         self.weights = ordered / k
         if SIMILAR in block.kind and DISSIMILAR not in block.kind:
             matches = block.kind == SIMILAR
             self._matched = matches[:, None] & matches & block.strangers[:, :k]
             self.weights += self._matched / k
+        self.weights *= np.outer(block.weight, block.weight)
         self.weights[block.triplets, block.triplets] = block.weight[block.triplets]
         self.scored = self.weights.any(axis=1)
         """Which rows make a comparison."""
@@ -106,14 +130,18 @@ class Comparisons:
     @cached_property
     def base(self) -> Floats:
         """The `margins` of the block's own points."""
-        return self.margins(self._block.points)
+        return self.margins(self.block.points)
+
+    @cached_property
+    def base_right(self) -> Floats:
+        return right(self.base)
 
     def margins(self, mapped: np.ndarray) -> Floats:
         """(k, k): by how much each comparison is in the right order, in logarithms."""
-        block, k, triplets = self._block, len(self._block), self._block.triplets
+        block, k, triplets = self.block, len(self.block), self.block.triplets
         near, far = mapped[:k] - mapped[k : 2 * k], mapped[triplets] - mapped[2 * k :]
         squares = np.vecdot(near, near)
-        floor = _floor(squares)
+        floor = floor_of(squares)
         own = np.log(squares + floor)
         margins = block.order * (own - own[:, None])
         margins[triplets, triplets] = np.log(np.vecdot(far, far) + floor) - own[triplets]
@@ -127,7 +155,7 @@ class Comparisons:
 
         What a row lacks in weight counts as a tie.
         """
-        excess = (self.weights * (0.5 - right(margins))).sum(axis=1) * self._block.weight
+        excess = (self.weights * (0.5 - right(margins))).sum(axis=1) * self.block.weight
         return 0.5 + excess[self.scored] / self.weights.sum(axis=1)[self.scored]
 
     def smooth(self, margins: Floats) -> Floats:
@@ -136,27 +164,23 @@ class Comparisons:
         It is odd in the margins and free of their scale, so random feedback favours no metric.
         """
         typical = float((self.weights * margins**2).sum() / max(self.weights.sum(), 1e-9)) ** 0.5
-        return np.tanh(margins / (SOFTNESS * typical + _TIE)) / 2 + 0.5
+        return np.tanh(margins / (SOFTNESS * typical + TIE)) / 2 + 0.5
 
-    def gains(self, leads: Floats, among: np.ndarray, events: np.ndarray | None = None) -> Gains:
-        """Each row's part in the (k, k) `leads`, counting only comparisons `among` these rows.
-
-        Given each row's event, the rows of one event are added up.
-        """
+    def gains(self, leads: Floats, among: np.ndarray) -> Gains:
+        """Each row's part in the (k, k) `leads`, counting only comparisons `among` these rows."""
         weights = self.weights * (among[:, None] & among)
-        gains = (weights * leads).sum(axis=1)
-        sums = np.array([gains, weights.sum(axis=1), self.shared * gains])
-        if events is not None:
-            sums = np.add.reduceat(sums, np.flatnonzero(np.diff(events, prepend=-1)), axis=1)
-        gains, totals, errors = sums[:, sums[1] > 0]
-        return Gains(gains, totals, errors**2)
+        gains, totals = np.vecdot(weights, leads), weights.sum(axis=1)
+        rows, base_right = totals > 0, np.vecdot(weights, self.base_right)
+        variances = (self.shared * gains) ** 2
+        return Gains(gains[rows], totals[rows], variances[rows], base_right[rows], rows)
 
 
 def right(margins: Floats) -> Floats:
     """1 for a comparison in the right order, 0 for one in the wrong, and ½ for a tie."""
-    return 0.5 + 0.5 * np.sign(margins) * (np.abs(margins) > _TIE)
+    return 0.5 + 0.5 * np.sign(margins) * (np.abs(margins) > TIE)
 
 
-def _floor(squares: np.ndarray) -> float:
+def floor_of(squares: np.ndarray) -> float:
+    """What is added to these squared distances."""
     middle = len(squares) // 2
     return float(FLOOR * np.partition(squares, middle)[middle]) + 1e-12

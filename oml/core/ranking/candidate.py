@@ -41,31 +41,40 @@ class Candidate(Saved):
 
     def __init__(self, dim: int) -> None:
         self.latest, self.average = np.eye(dim, dtype=np.float32), np.eye(dim, dtype=np.float32)
-        self.rows = 0
+        self.rows = 0.0
 
     def step(self, block: Block) -> None:
+        """Learn triplets and pairs."""
+        mapped = block.points @ self.latest
+        self.descend(block.points, mapped, _slopes(block, mapped), block.weight)
+
+    def descend(
+        self, points: np.ndarray, mapped: np.ndarray, slopes: np.ndarray, weights: np.ndarray
+    ) -> None:
         """A⁻¹ ← A⁻¹ + η∇, to first order: L ← L(I − ηG/2), where G = Lᵀ∇L.
 
-        The step is shortened so that ‖ηG/2‖ < 1, which keeps L invertible. A feature in which no
-        two points differ keeps its row, so one that has lapsed comes back with its weight.
+        `slopes` is the loss's derivative by `mapped`, which is points·L, for rows of these weights
+        as if their mean were 1. The step is shortened so that ‖ηG/2‖ < 1, which keeps L invertible.
+        A feature in which no two points differ keeps its row, so one that has lapsed comes back
+        with its weight.
         """
         latest, dim = self.latest, len(self.latest)
-        self.rows = min(self.rows + len(block), OLDEST)
+        weight, rows = float(weights.mean()), float(weights.sum())
+        self.rows = min(self.rows + rows, OLDEST)
         pace = 1 / sqrt(1 + self.rows / SETTLING)
-        mapped = block.points @ latest
-        gradient = mapped.T @ _slopes(block, mapped)
+        gradient = mapped.T @ slopes
         longest = LONGEST_STEP / (float(np.linalg.norm(gradient)) + 1e-30)
-        gradient *= min(RATE * pace * sqrt(min(dim / 64, 1)), longest)
-        kept = latest[idle := (block.points == block.points[0]).all(axis=0)]
+        gradient *= weight * min(RATE * pace * sqrt(min(dim / 64, 1)), longest)
+        kept = latest[idle := (points == points[0]).all(axis=0)]
         latest -= latest @ gradient
 
-        back = RETURN * pace * len(block)
+        back = RETURN * pace * rows
         latest[idle], trace = 0, max(dim - float(np.vdot(kept, kept)), 1e-6)
         latest *= (1 - back) * sqrt(trace) / (float(np.linalg.norm(latest)) or 1)
         latest.flat[:: dim + 1] += back
         latest[idle] = kept
         change = np.subtract(latest, self.average, out=gradient)
-        change *= len(block) / (AVERAGED * self.rows + len(block))
+        change *= rows / (AVERAGED * self.rows + rows)
         self.average += change
 
     def grow(self, count: int) -> None:
@@ -77,10 +86,10 @@ class Candidate(Saved):
 
 def _slopes(block: Block, mapped: np.ndarray) -> np.ndarray:
     """The loss's derivative by each mapped point, up to a constant."""
-    k, dim = len(block), mapped.shape[1]
+    k = len(block)
     distances = block.distances(mapped)
     close = _closeness(block, distances)
-    by_log = _picking(block, distances) * close[:, None]
+    by_log = picking(block, distances) * close[:, None]
     by_log.flat[:: by_log.shape[1] + 1] += PULL * close + _ordering(block, distances.diagonal())
     if len(near := block.triplets):
         far = k + np.arange(len(near))
@@ -90,11 +99,15 @@ def _slopes(block: Block, mapped: np.ndarray) -> np.ndarray:
         by_log[near, far] -= slopes
 
     by_log *= (block.weight / block.weight.mean())[:, None]
-    weights = by_log / distances
-    slopes = np.concatenate([-weights @ mapped[k:], -weights.T @ mapped[:k]])
-    pulls = np.concatenate([weights.sum(axis=1), weights.sum(axis=0)])
-    pulls += EVENNESS * min(dim / WIDE, 1) * float(close.sum()) * _unevenness(mapped)
-    slopes += pulls[:, None] * mapped
+    lengths = float(close.sum()) * evenness(mapped)
+    return distance_slopes(by_log / distances, mapped) + lengths[:, None] * mapped
+
+
+def distance_slopes(by_square: np.ndarray, mapped: np.ndarray) -> np.ndarray:
+    """By each point, from the derivative by the squared distance from each x to each other."""
+    k = len(by_square)
+    slopes = np.concatenate([-by_square @ mapped[k:], -by_square.T @ mapped[:k]])
+    slopes += np.concatenate([by_square.sum(axis=1), by_square.sum(axis=0)])[:, None] * mapped
     return slopes
 
 
@@ -105,14 +118,18 @@ def _closeness(block: Block, distances: np.ndarray) -> np.ndarray:
     against the other. A match with nothing to set against it can mean nothing else.
     """
     close = (block.kind == SIMILAR) | (block.kind == TRIPLET)
-    rivals = block.strangers & close[:, None]
-    beyond = np.count_nonzero(rivals & (distances > distances.diagonal()[:, None]))
-    share = np.interp(beyond / (np.count_nonzero(rivals) or 1), CLOSE, (0, 1))
+    share = nearness(block.strangers & close[:, None], distances)
     bare = (block.kind == SIMILAR) & (DISSIMILAR not in block.kind)
     return np.maximum(share * close, bare).astype(np.float32)
 
 
-def _picking(block: Block, distances: np.ndarray) -> np.ndarray:
+def nearness(rivals: np.ndarray, distances: np.ndarray) -> float:
+    """From 0 to 1, how far the rows' partners are closer than these rivals."""
+    beyond = np.count_nonzero(rivals & (distances > distances.diagonal()[:, None]))
+    return float(np.interp(beyond / (np.count_nonzero(rivals) or 1), CLOSE, (0, 1)))
+
+
+def picking(block: Block, distances: np.ndarray) -> np.ndarray:
     """The derivative of −log(p + HOPELESS) by each log distance, over `SHARPNESS`.
 
     p is the chance that x picks its own partner from among the block's other points.
@@ -142,12 +159,14 @@ def _contest(margins: np.ndarray, typical: float) -> np.ndarray:
     return (1 - chance) * chance / (chance + HOPELESS)
 
 
-def _unevenness(mapped: np.ndarray) -> np.ndarray:
-    """The derivative of half the variance of log squared lengths, by each squared length.
+def evenness(mapped: np.ndarray) -> np.ndarray:
+    """The derivative of half the variance of log squared lengths, by each squared length, with
+    the weight that it has for one row.
 
     In many dimensions a point near the mean is near everything, and turns up in every search.
     """
     squares = np.vecdot(mapped, mapped)
     squares += FLOOR * squares.mean() + 1e-20
     logs = np.log(squares)
-    return (logs - logs.mean()) / squares / len(squares)
+    weight = EVENNESS * min(mapped.shape[1] / WIDE, 1)
+    return weight * (logs - logs.mean()) / squares / len(squares)

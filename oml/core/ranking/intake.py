@@ -9,6 +9,7 @@ import numpy as np
 from oml.core.feedback import Feedback
 from oml.core.kinds import LABEL, TRIPLET
 from oml.core.pairs.pool import Pool
+from oml.core.ranking.clicks.pages import is_whole_page
 from oml.core.ranking.rows import Rows, rows_of
 from oml.core.ranking.seen import Seen, fingerprints, first_sightings
 
@@ -39,6 +40,14 @@ class Arrival(NamedTuple):
     rehearsal: Rows
     """Triplets of earlier labelled points, which are no evidence."""
 
+    def without_zeros(self) -> "Arrival":
+        """Without the rows that have a vector with no direction."""
+        kept, rehearsed = self.rows.lacks_zeros(), self.rehearsal.lacks_zeros()
+        if kept.all() and rehearsed.all():
+            return self
+        marks = self.new_pairs[kept], self.new_rows[kept]
+        return Arrival(*self[:2], self.rows[kept], *marks, self.rehearsal[rehearsed])
+
 
 class Intake:
     """Holds rows until they fill a block. Blocks start small, so that short streams are learned."""
@@ -46,7 +55,6 @@ class Intake:
     def __init__(self, dim: int, budget: int, pairs: Seen | None = None) -> None:
         self.events = 0
         self._passed = 0  # rows that have left in blocks
-        self._last = -1  # the event of the last of them
         self._waiting, self._count = Rows.zeros(0, dim), 0
         self._recent = np.zeros(0, np.uint64)
         self._checked = 0  # of the waiting rows, those that are known not to be repeats
@@ -54,14 +62,11 @@ class Intake:
         self._pairs, self._points = pairs or Seen(pair_bytes), Seen(point_bytes)
         self._pool = Pool(dim, budget)
 
-    @staticmethod
-    def max_bytes(dim: int, budget: int) -> int:
-        """The most that it holds between calls."""
-        waiting = _largest(dim) * (24 * dim + 49) + 8 * RECENT
-        return waiting + sum(_seen_bytes(dim, budget)) + Pool.max_bytes(dim, budget)
-
     def take(self, feedback: Feedback) -> Iterator[tuple[int, Arrival]]:
         """The blocks that these events complete, each after the number of its last event."""
+        if feedback.starts is not None and is_whole_page(feedback).all():
+            self.events += len(feedback)
+            return
         for start in range(0, len(feedback), _RUN):
             run = feedback if len(feedback) <= _RUN else feedback[start : start + _RUN]
             rows = rows_of(run, self.events)
@@ -91,7 +96,6 @@ class Intake:
         return {
             "events": self.events,
             "passed": self._passed,
-            "last": self._last,
             "waiting": asdict(self._waiting[: self._count]),
             "recent": self._recent.copy(),
             "checked": self._checked,
@@ -106,7 +110,6 @@ class Intake:
         waiting = Rows(**state["waiting"])
         intake = cls(waiting.points.shape[2], 0)
         intake.events, intake._passed = state["events"], state["passed"]
-        intake._last = state["last"]
         intake._make_room()
         intake._waiting[: len(waiting)], intake._count = waiting, len(waiting)
         intake._recent, intake._checked = np.array(state["recent"]), state["checked"]
@@ -117,7 +120,9 @@ class Intake:
     def _make_room(self) -> int:
         """How many more rows the block takes."""
         dim = self._waiting.points.shape[2]
-        size = _largest(dim) if self._passed >= SETTLED else min(max(self._passed // 4, 4), BLOCK)
+        size = (
+            largest_block(dim) if self._passed >= SETTLED else min(max(self._passed // 4, 4), BLOCK)
+        )
         if len(self._waiting) != size:
             self._waiting = Rows.zeros(size, dim)
         return size - self._count
@@ -143,8 +148,6 @@ class Intake:
         new_rows = new_pairs.copy()
         new_far, new_rows[triplet] = np.split(of_triplets, 2)
         new_pairs[triplet] &= new_far
-        new_rows &= rows.at != self._last  # a page that two blocks share counts in the first
-        self._last = int(rows.at[-1])
         fresh = np.c_[np.ones_like(triplet), rows.kind != LABEL, triplet]
         fresh[fresh] = self._points.add(rows.prints[fresh])
         queries = rows.points[self._points.add(~x), 0]
@@ -160,6 +163,8 @@ class Intake:
         drawn, own = rows_of(triplets, 0), np.diff(owners, prepend=-1) > 0
         rows.points[places[owners[own]]] = drawn.points[own]
         rows.kind[places[owners[own]]] = TRIPLET
+        rows.prints[places[owners[own]]] = fingerprints(drawn.points[own])
+        drawn.prints[~own] = fingerprints(drawn.points[~own])
         kept = rows.kind != LABEL
         new_pairs, new_rows = arrival.new_pairs[kept], arrival.new_rows[kept]
         return Arrival(*arrival[:2], rows[kept], new_pairs, new_rows, drawn[~own])
@@ -171,5 +176,6 @@ def _seen_bytes(dim: int, budget: int) -> tuple[int, int]:
     return most, most // 4
 
 
-def _largest(dim: int) -> int:
+def largest_block(dim: int) -> int:
+    """The rows of a block, once the stream is under way."""
     return BLOCK if dim < WIDE else 2 * BLOCK

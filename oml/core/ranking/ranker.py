@@ -1,8 +1,11 @@
 """The learner for feedback about order."""
 
+import heapq
+from collections.abc import Iterator
 from dataclasses import replace
 from numbers import Integral
-from typing import Any, NamedTuple, Self
+from operator import itemgetter
+from typing import Any, Self
 
 import numpy as np
 
@@ -13,17 +16,20 @@ from oml.core.limits import MAX_DIM
 from oml.core.metric import Metric
 from oml.core.protocol import RankScores, Stats
 from oml.core.ranking.base import Base
-from oml.core.ranking.block import Block, Comparisons, right
+from oml.core.ranking.block import Block, Comparisons, Losses, right
 from oml.core.ranking.candidate import Candidate
+from oml.core.ranking.clicks.learner import PageLearner
+from oml.core.ranking.clicks.pages import Pages, is_page
 from oml.core.ranking.intake import BLOCK, Arrival, Intake
-from oml.core.ranking.position import Position
 from oml.core.ranking.recent import RankingRegret, Recent, Served
 from oml.core.ranking.refit import FEWEST_ROWS, RankingRefit
+from oml.core.ranking.sources import Sources
 from oml.core.ranking.threshold import Threshold
 from oml.core.ranking.trust import TRIAL, Trust
 from oml.core.verdict import FEWEST_EVENTS, Evidence, Verdict
+from oml.migrations.ranker import STEPS
+from oml.migrations.runner import upgraded
 
-STATE_VERSION = 1
 BUDGET = 8 << 20
 """Bytes for past events: half for the latest blocks, and half for labelled points."""
 _RIDGE = 1e-9  # keeps the served matrix positive definite whatever rounding has done
@@ -34,25 +40,14 @@ _D_AS_ORDER = (
 _PARTS: dict[str, Any] = {
     "intake": Intake,
     "base": Base,
-    "position": Position,
+    "pages": PageLearner,
+    "sources": Sources,
     "candidate": Candidate,
     "trust": Trust,
     "threshold": Threshold,
     "evidence": Evidence,
     "recent": Recent,
 }
-
-
-class Losses(NamedTuple):
-    """For each row that was scored, the share of its comparisons that were in the wrong order."""
-
-    served: Floats
-    base: Floats
-    at: np.ndarray
-    """The number of its event, from 0."""
-
-
-_NO_LOSSES = Losses(np.zeros(0), np.zeros(0), np.zeros(0, np.int64))
 
 
 class Ranker:
@@ -72,14 +67,9 @@ class Ranker:
         self._intake, self._recent = Intake(dim, budget // 2), Recent(budget // 2)
         self._base, self._candidate = Base(dim, prior, base), Candidate(dim)
         self._trust, self._threshold, self._evidence = Trust(), Threshold(), Evidence()
-        self._position = Position()
+        self._sources = Sources()
+        self._pages: PageLearner | None = None  # until the first page
         self._cache: dict[str, Any] = {}
-
-    @staticmethod
-    def max_bytes(dim: int, budget: int = BUDGET) -> int:
-        """The most that a ranker holds between calls, with a full matrix as its prior."""
-        past = Intake.max_bytes(dim, budget // 2) + Recent.max_bytes(dim, budget // 2)
-        return past + 64 * dim * (dim + 2) + 8192
 
     @property
     def dim(self) -> int:
@@ -106,43 +96,57 @@ class Ranker:
             self.grow(feedback.dim - self.dim)
         if EXACT in feedback.kind.tobytes():
             self.advice = _D_AS_ORDER
-        first, done, losses = self.events, 0, [_NO_LOSSES]
-        for last, arrival in self._intake.take(feedback):
+        first, done, losses = self.events, 0, [Losses.none()]
+        blocks = self._page_blocks(feedback, first), self._intake.take(feedback)
+        for last, block in heapq.merge(*blocks, key=itemgetter(0)):
             if predicted is not None:
                 part = slice(done, done := last - first + 1)
                 predicted[part] = self._predict(feedback[part])
-            losses.append(self._learn(arrival))
+            losses.append(self._learn(block))
         if predicted is not None:
             predicted[done:] = self._predict(feedback[done:] if done else feedback)
         return RankScores(feedback, *map(np.concatenate, zip(*losses, strict=True)))
 
     def calibrate(self, points: np.ndarray) -> None:
-        """Start the base from a sample of the catalogue."""
-        self._base.observe(points.astype(np.float64), points[:0])
+        """Take the base from a sample of the catalogue."""
+        self._base.calibrate(points)
         self._cache = {}
 
     def metric(self) -> Metric:
         """What is served."""
         if "metric" not in self._cache:
-            matrix = np.eye(self.dim)
+            metric = self.base()
             if self.trust:
-                factor = self._factor()
-                matrix = factor @ factor.T + _RIDGE * matrix
-            self._cache["metric"] = Metric(matrix, self._root())
+                matrix = self._factor() @ self._factor().T
+                matrix.flat[:: self.dim + 1] += _RIDGE
+            else:
+                matrix = metric.state()["matrix"]
+            metric = Metric(matrix, self._base.root() / self._unit(), normalises=metric.normalises)
+            if self._pages:
+                unit = (self._base.radius / self._unit()) ** 2
+                metric.terms = self._pages.served(self._base.mean, unit)
+            self._cache["metric"] = metric
         return self._cache["metric"]
 
     def base(self) -> Metric:
         """Cosine, standardised Euclidean distance, or the prior."""
         if "base" not in self._cache:
-            self._cache["base"] = Metric(np.eye(self.dim), self._base.root())
+            self._cache["base"] = Metric.plain(self._base.root(), normalises=self._base.normalises)
         return self._cache["base"]
 
     def verdict(self) -> Verdict:
         """How what is served compares with the base."""
-        verdict = self._evidence.verdict()
-        if self.trust or (verdict.name == "too_early" and verdict.events < FEWEST_EVENTS):
-            return verdict
-        return replace(verdict, name="no_better", gain=0.0, low=0.0, high=0.0)
+        if "verdict" not in self._cache:
+            verdict, pages = self._evidence.verdict(self._base.name), self._pages
+            if self.trust or (pages and pages.weights.any()):
+                verdict = pages.evidence.verdict(verdict) if pages else verdict
+            else:
+                events = verdict.events + (pages.evidence.interleaved.events if pages else 0)
+                if verdict.name != "too_early" or events >= FEWEST_EVENTS:
+                    kept: dict[str, Any] = {"gain": 0.0, "low": 0.0, "high": 0.0, "events": events}
+                    verdict = replace(verdict, name="no_better", share=verdict.base_share, **kept)
+            self._cache["verdict"] = pages.explained(verdict, self.trust) if pages else verdict
+        return self._cache["verdict"]
 
     def stats(self) -> Stats:
         return Stats()
@@ -173,14 +177,20 @@ class Ranker:
         if count:
             for arrival in self._intake.flush():
                 self._learn(arrival)
+            if self._pages:
+                for pages in self._pages.queue.flush():
+                    self._learn(pages)
+                for pages in self._pages.matrix.queue.flush():
+                    self._step(self._pages, pages)
+                self._pages.grow(count)
             for part in (self._intake, self._base, self._candidate, self._recent):
                 part.grow(count)
             self._cache = {}
 
     def state(self) -> dict[str, Any]:
         """Everything that `from_state` needs to resume bit for bit, as copies."""
-        parts = {name: getattr(self, f"_{name}").state() for name in _PARTS}
-        return {"objective": self.objective, "version": STATE_VERSION, **parts}
+        parts = {name: (part := getattr(self, f"_{name}")) and part.state() for name in _PARTS}
+        return {"objective": self.objective, "version": len(STEPS) + 1, **parts}
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
@@ -193,23 +203,57 @@ class Ranker:
         return self.state()
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        if state.get("version") != STATE_VERSION:
-            raise ValueError(f"unknown ranker state version {state.get('version')}")
+        state = upgraded(state, "ranker", STEPS)
         for name, part in _PARTS.items():
-            setattr(self, f"_{name}", part.from_state(state[name]))
+            setattr(self, f"_{name}", state[name] and part.from_state(state[name]))
         self._cache = {}
 
-    def _learn(self, arrival: Arrival) -> Losses:
-        self._cache, losses = {}, _NO_LOSSES
-        block = Block.of(arrival.rows, self._position)
+    def _page_blocks(self, feedback: Feedback, first: int) -> Iterator[tuple[int, Arrival | Pages]]:
+        """The blocks of pages that these events complete, each after its last event's number."""
+        if feedback.starts is not None and is_page(feedback).any():
+            self._pages = self._pages or PageLearner(self.dim, 2 * self._recent.budget)
+            for pages in self._pages.queue.take(Pages.of(feedback, first)):
+                yield int(pages.at[-1]), pages
+
+    def _learn(self, block: Arrival | Pages) -> Losses:
+        self._cache = {}
+        losses = self._learn_pages(block) if isinstance(block, Pages) else self._learn_rows(block)
+        self._cache = {}
+        return losses
+
+    def _learn_pages(self, pages: Pages) -> Losses:
+        learner, base = self._pages, self._base
+        assert learner is not None
+        if not len(pages := pages.without_zeros() if base.normalises else pages):
+            return Losses.none()
+        blocks = list(learner.matrix.take(pages, base, learner.clock))
+        losses = learner.learn(pages, base, self.trust, self._factor, self._evidence)
+        for block in blocks:
+            self._step(learner, block)
+        return losses
+
+    def _step(self, learner: PageLearner, pages: Pages) -> None:
+        """The matrix's step on pages. Refits and regret get a triplet from each."""
+        factor = self._factor().astype(np.float32) if self.trust else None
+        parts = self._base, self._candidate, self._trust, self._sources
+        block, new = learner.matrix.learn(pages, *parts)
+        comparisons = Comparisons(block)
+        served = comparisons.base if factor is None else comparisons.margins(block.points @ factor)
+        self._recent.add(Served.of(block, comparisons.losses(served), new))
+        self._cache = {}
+
+    def _learn_rows(self, arrival: Arrival) -> Losses:
         self._base.observe(arrival.new_points, arrival.new_queries)
-        if len(block):
-            block = self._placed(block)
+        losses, arrival = (
+            Losses.none(),
+            arrival.without_zeros() if self._base.normalises else arrival,
+        )
+        if len(arrival.rows):
+            block = self._placed(Block.of(arrival.rows, self._sources))
             losses = self._score(block, arrival)
             self._candidate.step(block)
         for start in range(0, len(arrival.rehearsal), BLOCK):
-            block = Block.of(arrival.rehearsal[start : start + BLOCK], self._position)
-            self._candidate.step(self._placed(block))
+            self._candidate.step(self._placed(Block.of(arrival.rehearsal[start : start + BLOCK])))
         return losses
 
     def _placed(self, block: Block) -> Block:
@@ -217,20 +261,19 @@ class Ranker:
 
     def _score(self, block: Block, arrival: Arrival) -> Losses:
         """Gather the evidence of a block that has not been learned yet."""
-        comparisons, points = Comparisons(block), block.points
+        comparisons, points, own = Comparisons(block), block.points, ~arrival.rows.paged
         change = points @ self._candidate.average - points
         served, base = points + self.trust * change, comparisons.base
         short, whole = (comparisons.margins(points + way * change) for way in (TRIAL, 1))
         ours = comparisons.margins(served) if 0 < self.trust < 1 else whole if self.trust else base
         self._threshold.add(block, served)
-        leads = right(ours) - right(base)
-        self._evidence.add(*comparisons.gains(leads, arrival.new_rows, arrival.rows.at))
-        self._trust.add(comparisons, short, whole, arrival.new_pairs)
-        self._position.add(arrival.rows.places, base.diagonal(), whole.diagonal())
+        leads = right(ours) - comparisons.base_right
+        self._evidence.add(*comparisons.gains(leads, arrival.new_rows & own)[:4])
+        self._trust.add(comparisons, short, whole, arrival.new_pairs, self._sources)
         losses = comparisons.losses(ours)
-        arrays = points, block.kind, block.value, block.weight
-        self._recent.add(Served(*arrays, losses, arrival.new_pairs))
-        return Losses(losses, comparisons.losses(base), arrival.rows.at[comparisons.scored])
+        self._recent.add(Served.of(block, losses, arrival.new_pairs))
+        columns = losses, comparisons.losses(base), arrival.rows.at[comparisons.scored]
+        return Losses(*(column[own[comparisons.scored]] for column in columns))
 
     def _factor(self) -> Floats:
         """F, with FFᵀ served in the base's coordinates: between I and the candidate's average."""
@@ -239,28 +282,27 @@ class Ranker:
             factor.flat[:: self.dim + 1] += 1 - self.trust
         return self._cache["factor"]
 
-    def _root(self) -> Floats:
-        """The base's root. With flags it is scaled so that a distance of 1 separates them."""
-        if "root" not in self._cache:
-            threshold = self._threshold.distance()
-            unit = 1.0 if threshold is None else threshold * self._base.radius
-            self._cache["root"] = self._base.root() / unit
-        return self._cache["root"]
+    def _unit(self) -> float:
+        """The base's distance that is served as 1. With flags, it is what separates them."""
+        threshold = self._threshold.distance()
+        return 1.0 if threshold is None else threshold * self._base.radius
 
     def _predict(self, feedback: Feedback) -> Floats:
         """As `metric` would, without forming its matrix."""
-        if feedback.starts is None:
-            z = feedback.z
-        else:
-            z, paired = np.zeros_like(feedback.x), feedback.counts > 0
-            z[paired] = feedback.x[paired] - feedback.others[feedback.starts[:-1][paired]]
-        root = self._root()
+        x, y = feedback.x, feedback.others
+        if feedback.starts is not None:
+            y, paired = x.copy(), feedback.counts > 0
+            y[paired] = feedback.others[feedback.starts[:-1][paired]]
+        base = self.base()
+        if base.normalises and not (x.any(axis=1) & y.any(axis=1)).all():
+            return self.metric().squares(x, y)
+        root, z = base.state()["root"], (base.placed(x) - base.placed(y)) / self._unit()
         u = z * root if root.ndim == 1 else z @ root.T
-        squares = np.einsum("ij,ij->i", u, u)
+        squares = np.vecdot(u, u)
         if not self.trust:
             return squares
         u = u @ self._factor()
-        return np.einsum("ij,ij->i", u, u) + _RIDGE * squares
+        return np.vecdot(u, u) + _RIDGE * squares
 
 
 def _check_dim(dim: int) -> None:

@@ -22,10 +22,17 @@ class Served(NamedTuple):
     weight: Floats
     losses: Floats
     new_pairs: np.ndarray
+    buckets: np.ndarray
+    """(k, 2)"""
+
+    @classmethod
+    def of(cls, block: Block, losses: Floats, new_pairs: np.ndarray) -> Self:
+        arrays = block.points, block.kind, block.value, block.weight
+        return cls(*arrays, losses, new_pairs, block.buckets.T)
 
     def block(self) -> Block:
         """A new block, so that the tables that it builds are not kept."""
-        return Block(self.points, self.kind, self.value, self.weight)
+        return Block(self.points, self.kind, self.value, self.weight, self.buckets.T)
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,11 +59,6 @@ class Recent:
         self.budget = budget
         self.served: deque[Served] = deque()
         self.rows = 0
-
-    @staticmethod
-    def max_bytes(dim: int, budget: int) -> int:
-        """The most that it holds."""
-        return min(max(budget, LEAST_ROWS * _row_bytes(dim)), MOST_ROWS * _row_bytes(dim))
 
     def add(self, served: Served) -> None:
         """Keep a block, in place of the oldest if there is no room."""
@@ -90,4 +92,4 @@ class Recent:
 
 
 def _row_bytes(dim: int) -> int:
-    return 12 * dim + 40
+    return 12 * dim + 56

@@ -10,6 +10,7 @@ import numpy as np
 from oml.core.ranking.block import Block, Comparisons
 from oml.core.ranking.candidate import Candidate
 from oml.core.ranking.recent import Served
+from oml.core.ranking.sources import Sources
 from oml.core.ranking.trust import TRIAL, Trust
 from oml.core.refit.job import Declined, Trial
 
@@ -26,10 +27,12 @@ class RankingRefit:
         """Fit on the older blocks, and compare on the newer with what was served for them."""
         blocks, cut = [served.block() for served in self.served], int(_FIT * len(self.served))
         factor, trust, rows = _fit(blocks[:cut]).average, Trust(), []
-        for block, (*_, losses, fresh) in zip(blocks[cut:], self.served[cut:], strict=True):
+        sources = Sources()
+        for block, served in zip(blocks[cut:], self.served[cut:], strict=True):
+            losses, fresh = served.losses, served.new_pairs
             comparisons, change = Comparisons(block), block.points @ factor - block.points
             short, whole = (comparisons.margins(block.points + way * change) for way in (TRIAL, 1))
-            trust.add(comparisons, short, whole, fresh)
+            trust.add(comparisons, short, whole, fresh, sources)
             shared = comparisons.shared[comparisons.scored]
             rows.append(np.c_[losses, comparisons.losses(whole), shared][fresh[comparisons.scored]])
 

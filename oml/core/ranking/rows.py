@@ -1,4 +1,4 @@
-"""Events of any kind as rows of one shape: a triplet, a pair with a value, or a labelled point."""
+"""Events but pages as rows of one shape: a triplet, a pair with a value, or a labelled point."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from oml.core.feedback import Feedback
-from oml.core.kinds import CLICKS, EXACT, LABEL, SCORE, TRIPLET
-from oml.core.ranking.seen import Prints, fingerprints, scrambled
+from oml.core.kinds import EXACT, LABEL, SCORE, TRIPLET
+from oml.core.prints import Prints, scrambled
+from oml.core.ranking.clicks.pages import is_page, is_whole_page
+from oml.core.ranking.seen import fingerprints
+from oml.core.ranking.sources import buckets_of
 
-CLICKS_PER_PAGE = 2
-"""The most triplets that one page gives."""
-ATTENTION = 1
-"""A skip says more where more people look, so place k is drawn with odds of k^−ATTENTION."""
+_ZERO_PRINT = fingerprints(np.zeros((1, 1)))[0]
 
 
 @dataclass(slots=True)
@@ -24,8 +24,8 @@ class Rows:
     kind: np.ndarray
     value: np.ndarray
     """The score, or the label of x; otherwise 0."""
-    places: np.ndarray
-    """(k, 2): where on their page the near and the far point stood, from 0; otherwise 0."""
+    paged: np.ndarray
+    """It is a triplet with ids, which counts for the verdict as a page."""
     at: np.ndarray
     """The number of the event that gave the row."""
     prints: Prints
@@ -36,7 +36,7 @@ class Rows:
         """Rows to fill."""
         kind, at = np.zeros(count, np.int8), np.zeros(count, np.int64)
         points, prints = np.zeros((count, 3, dim)), np.zeros((count, 3), np.uint64)
-        return cls(points, kind, np.zeros(count), np.zeros((count, 2), np.int32), at, prints)
+        return cls(points, kind, np.zeros(count), np.zeros(count, bool), at, prints)
 
     def __len__(self) -> int:
         return len(self.kind)
@@ -48,6 +48,16 @@ class Rows:
         for name in self.__slots__:
             getattr(self, name)[where] = getattr(rows, name)
 
+    def lacks_zeros(self) -> np.ndarray:
+        """Which triplets and pairs have no vector of zeros, by their prints."""
+        x, y, far = (self.prints != _ZERO_PRINT).T
+        return x & y & (far | (self.kind != TRIPLET))
+
+    def buckets(self) -> np.ndarray:
+        """The sources of each row. A vector of zeros is no item, since it stands for many."""
+        x, y, _ = self.prints.T
+        return buckets_of(x, np.where(y == _ZERO_PRINT, scrambled(x), y))
+
     def identities(self) -> Prints:
         """A hash of each row, which is the same for a pair either way round."""
         x, y, far = self.prints.T
@@ -57,46 +67,21 @@ class Rows:
 
 def rows_of(feedback: Feedback, first: int) -> Rows:
     """The rows of events that are numbered from `first`. A d becomes the score −d."""
-    kind, starts, others = feedback.kind, feedback.starts, feedback.others
-    value, present = feedback.value, kind.tobytes()
-    if EXACT in present:
+    at = np.arange(first, first + len(feedback))
+    if feedback.starts is not None and (pages := is_whole_page(feedback)).any():
+        feedback, at = feedback[~pages], at[~pages]
+    kind, starts, others, value = feedback.kind, feedback.starts, feedback.others, feedback.value
+    if EXACT in kind.tobytes():
         kind, value = np.where(kind == EXACT, SCORE, kind), np.where(kind == EXACT, -value, value)
     rows = Rows.zeros(len(kind), feedback.dim)
-    rows.kind[:], rows.value[:], rows.at[:] = kind, value, np.arange(first, first + len(kind))
-    rows.points[:, 0] = feedback.x
+    rows.kind[:], rows.value[:], rows.at[:], rows.points[:, 0] = kind, value, at, feedback.x
     if starts is None or feedback.chosen is None:
         rows.points[:, 1] = others
-    elif present.count(TRIPLET) == len(kind) and 0 not in feedback.chosen[::2].tobytes():
-        rows.points[:, 1:] = others.reshape(len(kind), 2, feedback.dim)
-    else:
-        ranked = (kind == TRIPLET) | (kind == CLICKS)
-        pairs = ~ranked & (kind != LABEL)
-        rows.points[pairs, 1] = others[starts[:-1][pairs]]
-        events, near, far = _contrasts(feedback, feedback.chosen)
-        kept = np.sort(np.concatenate([np.flatnonzero(~ranked), events]))
-        rows, ranked = rows[kept], ranked[kept]
-        rows.kind[ranked] = TRIPLET
-        rows.places[ranked] = (([near, far] - starts[events]) * (kind[events] == CLICKS)).T
-        rows.points[ranked, 1], rows.points[ranked, 2] = others[near], others[far]
+        return rows
+    paired, triplets, starts = kind != LABEL, kind == TRIPLET, starts[:-1]
+    far_first = np.zeros(len(kind), bool)
+    far_first[triplets] = ~feedback.chosen[starts[triplets]]
+    rows.points[paired, 1] = others[(starts + far_first)[paired]]
+    rows.points[triplets, 2] = others[(starts + ~far_first)[triplets]]
+    rows.paged[:] = is_page(feedback)
     return rows
-
-
-def _contrasts(feedback: Feedback, chosen: np.ndarray) -> tuple[np.ndarray, ...]:
-    """Set results that were clicked against others of their page: (event, clicked, skipped).
-
-    The skipped are drawn from the whole page, since those above a click always contradict the
-    distance that ordered it. The draw is a hash of the event, so a repeat gives the same rows.
-    """
-    owners, counts = feedback.owners, feedback.counts
-    starts = counts.cumsum() - counts
-    place = np.arange(len(owners)) - starts[owners] + 1
-    luck = scrambled(2 * place + chosen)
-    seeds = fingerprints(feedback.x)
-    np.add.at(seeds, owners, luck)
-    waits = -np.log((scrambled(luck + seeds[owners]) + 1.0) / 2.0**64)
-    order = np.lexsort((waits * np.where(chosen, 1, place**ATTENTION), ~chosen, owners))
-    clicks = np.bincount(owners[chosen], minlength=len(counts))
-    wanted = np.minimum(np.minimum(clicks, counts - clicks), CLICKS_PER_PAGE)
-    events, turn = np.nonzero(np.arange(CLICKS_PER_PAGE) < wanted[:, None])
-    places = starts[events] + turn
-    return events, order[places], order[places + clicks[events]]

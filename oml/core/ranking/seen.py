@@ -7,17 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oml.core.arrays import Floats
+from oml.core.prints import Prints, scrambled
 
-Prints = NDArray[np.uint64]
 _FIRST_BYTES = 2048
-
-
-def scrambled(numbers: np.ndarray) -> Prints:
-    """Each 64-bit number hashed, as the SplitMix64 generator does."""
-    bits: np.ndarray = numbers.view(np.uint64) + np.uint64(0x9E3779B97F4A7C15)
-    bits = (bits ^ bits >> 30) * np.uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ bits >> 27) * np.uint64(0x94D049BB133111EB)
-    return bits ^ bits >> 31
 
 
 def fingerprints(points: Floats) -> Prints:

@@ -10,7 +10,7 @@ import numpy as np
 
 from oml.core.history import Scored
 from oml.core.limits import MIN_DIFFERENCE
-from oml.core.ranking.seen import scrambled
+from oml.core.prints import scrambled
 from oml.core.regret.comparator import Whitening, congruence, gram_of, triangle_of, unknowns
 
 _GROWTH = 16  # whiten again once Σ ‖w‖² is this many times what whitening leaves

@@ -36,7 +36,9 @@ def test_a_short_step_is_the_logdet_step_on_the_loss(monkeypatch):
     rate = 2 * 0.01 * np.sqrt(4 / 64 / (1 + 6 / candidate.SETTLING))
     expected = np.linalg.inv(np.linalg.inv(before) + rate * slope.reshape(4, 4))
 
-    learner.step(Block(points, np.full(6, TRIPLET, np.int8), np.zeros(6), np.ones(6)))
+    learner.step(
+        Block(points, np.full(6, TRIPLET, np.int8), np.zeros(6), np.ones(6), np.zeros((2, 6), int))
+    )
     after = learner.latest.astype(float) @ learner.latest.T
     assert np.trace(after) == pytest.approx(4)
     moved = np.abs(after - 4 * before / np.trace(before)).max()

@@ -98,8 +98,11 @@ def test_pages_that_contrast_nothing_are_only_counted():
 
 
 def test_memory_is_bounded():
-    ranker = learned(World().mixed(6000), prior="covariance", budget=100_000)
-    assert size(ranker.state()) < Ranker.max_bytes(8, 100_000) < 160_000
+    world, ranker, sizes = World(), Ranker(8, "covariance", 20_000), []
+    for _ in range(2):
+        ranker.learn(world.mixed(6000))
+        sizes.append(size(ranker.state()))
+    assert sizes[1] < 1.25 * sizes[0] < 250_000
     assert size(Ranker(8).state()) < 20_000
 
 
@@ -118,5 +121,5 @@ def test_bad_settings_are_refused():
         Ranker(0)
     with pytest.raises(ValueError, match="prior must be one of"):
         Ranker(2, "cosine")
-    with pytest.raises(ValueError, match="state version 9"):
+    with pytest.raises(ValueError, match="version is 9"):
         Ranker.from_state({"version": 9})
