@@ -5,65 +5,52 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from dataclasses import replace
+from pathlib import Path
 
 from oml.cli.commentary import OnClicks, OnDistances
+from oml.cli.scenes import Flats, Scene, Shop, messages_of
 from oml.config.declare import HTTP, LOGS
 from oml.config.settings import FIELDS, Settings
 from oml.errors import OmlError
-from oml.kafka.client import Clients
-from oml.kafka.cluster import Cluster
-from oml.kafka.sender import Sender
-from oml.kafka.source import KafkaSource
 from oml.service.stop import Stop
-from oml.sources.base import Source
-from oml.sources.demo.source import DemoSource
 
 log = logging.getLogger(__name__)
 
-_TOPIC = "oml-demo"
 
-
-def own_settings(given: Settings, stream: str, brokers: str | None, state: str | None) -> Settings:
+def own_settings(given: Settings, brokers: str | None, state: str | None) -> Settings:
     """Only how to serve and log carries over. The environment may describe a real service."""
     kept = {
         name: getattr(given, name)
         for name, about in FIELDS.items()
         if about.metadata["group"] in (HTTP, LOGS)
     }
-    topic = _TOPIC if stream == "distances" else f"{_TOPIC}-{stream}"
-    return Settings(**kept, brokers=brokers, topic=topic, state=state, snapshot_every_seconds=2.0)
+    return Settings(**kept, brokers=brokers, state=state, snapshot_every_seconds=2.0)
 
 
-def run_demo(settings: Settings, stream: str, rate: float, seconds: float) -> None:
+def run_demo(settings: Settings, stream: str, rate: float | None, seconds: float) -> None:
     stop = Stop().on_signals()
     commentary = OnClicks() if stream == "clicks" else OnDistances()
     print(commentary.opening)
-    print("The first start compiles the learner. Ctrl-C stops it.", flush=True)
+    print("Ctrl-C stops it.", flush=True)
     from oml.cli.wiring import started
 
     with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="oml-demo-")))
         if not settings.state:
-            state = stack.enter_context(tempfile.TemporaryDirectory(prefix="oml-demo-"))
-            settings = replace(settings, state=state, start_empty=True)
-        source: Source = DemoSource(rate, stream)
-        if settings.brokers:
-            source = KafkaSource(settings)
-            with closing(Cluster(Clients(settings))) as cluster:
-                cluster.create_if_missing(settings.required("topic"), partitions=3)
-        service = stack.enter_context(started(settings, source, stop))
-        feeder = None
-        deadline = time.monotonic() + seconds
+            settings = replace(settings, state=str(folder / "state"), start_empty=True)
+        scene = Shop(settings, rate, folder) if stream == "clicks" else Flats(settings, rate)
+        stack.callback(scene.close)
+        service = stack.enter_context(started(scene.settings, scene.source, stop))
+        url, deadline = service.publisher.url, time.monotonic() + seconds
+        player = threading.Thread(target=_play, args=(scene, url, stop), daemon=True)
 
         def on_step() -> None:
-            nonlocal feeder
-            if settings.brokers and not feeder and service.publisher.view.shards:
-                feeder = threading.Thread(
-                    target=_feed, args=(settings, stream, rate, stop), daemon=True
-                )
-                feeder.start()
+            if not player.ident and service.publisher.view.shards:
+                player.start()
+                stack.callback(player.join, 5)
+                stack.callback(stop.request)
             commentary.tell(service.publisher.view)
             if time.monotonic() >= deadline:
                 stop.request()
@@ -75,7 +62,7 @@ def print_events(stream: str, rate: float, seconds: float, count: int | None) ->
     """So many at once, or else at the demo's own pace."""
     left = sys.maxsize if count is None else count
     deadline = time.monotonic() + seconds
-    for values in _stream(stream, rate if count is None else float("inf"), Stop().on_signals()):
+    for values in messages_of(stream, rate if count is None else float("inf"), Stop().on_signals()):
         sys.stdout.buffer.writelines(value + b"\n" for value in values[:left])
         sys.stdout.buffer.flush()
         left -= len(values)
@@ -83,18 +70,9 @@ def print_events(stream: str, rate: float, seconds: float, count: int | None) ->
             return
 
 
-def _stream(stream: str, rate: float, stop: Stop) -> Iterator[list[bytes]]:
-    source = DemoSource(rate, stream)
-    while not stop.requested:
-        yield [value for chunk in source.poll(0.1) for value in chunk.values if value]
-
-
-def _feed(settings: Settings, stream: str, rate: float, stop: Stop) -> None:
+def _play(scene: Scene, url: str, stop: Stop) -> None:
     try:
-        with closing(Sender(Clients(settings), settings.required("topic"))) as sender:
-            for values in _stream(stream, rate, stop):
-                for value in values:
-                    sender.send(value, None, None)
+        scene.play(url, stop)
     except OmlError as error:
         if not stop.requested:
             log.error("The demo's producer stopped: %s", error)

@@ -13,15 +13,18 @@ from oml.config.settings import Settings
 from oml.core.feedback import Feedback
 from oml.core.ranking import evaluate
 from oml.errors import InputError
+from oml.events.batch import Batch
 from oml.events.clicks import Clicks
 from oml.events.decode import Decoder
 from oml.events.faults import Fault
 from oml.events.keys import DEFAULT_MODEL
 from oml.export.load import saved_view
 from oml.features.assemble import Assembler
+from oml.features.vectors import Vectors
+from oml.join.join import BUDGET, Join, Rules
 from oml.records.encoder import FixedEncoder
 from oml.records.encoding import Encoding
-from oml.service.vectors import open_vectors
+from oml.service.vectors import vectors_for
 from oml.sources.chunk import WHOLE, Chunk
 from oml.sources.files import FileSource
 
@@ -31,8 +34,8 @@ def evaluate_file(state: str, path: str, settings: Settings, model: str, as_json
         raise InputError(f"{state} is a file. Name the state: an export does not hold the base.")
     view = saved_view(state, model)
     held_out = _HeldOut(settings, model, view.encoding)
-    with closing(FileSource(path, settings)) as source:
-        verdict = evaluate(view.metric, view.base, held_out.read(source))
+    with closing(FileSource(path, settings)) as source, vectors_for(state, settings) as vectors:
+        verdict = evaluate(view.metric, view.base, held_out.read(source, vectors))
     if not held_out.events:
         why = held_out.example or f"It has none for the model {model!r}."
         raise InputError(f"No event of {path!r} can be scored. {why}")
@@ -58,31 +61,32 @@ class _HeldOut:
     rejected: Counter[str] = field(default_factory=Counter)
     example: str = ""
 
-    def read(self, source: FileSource) -> Iterator[Feedback]:
+    def read(self, source: FileSource, vectors: Vectors | None) -> Iterator[Feedback]:
         settings = replace(self.settings, dim=None, features=self.encoding.columns or ())
-        if vectors := open_vectors(settings):
-            vectors.load()
-        decoder = Decoder.from_settings(settings, file=True)
-        assembler = Assembler(settings, None, vectors)
-        encoder = FixedEncoder.like(self.encoding)
-        clicks = Clicks()
+        assembler, encoder = Assembler(settings, None, vectors), FixedEncoder.like(self.encoding)
+        for chunk, batch in self._batches(source):
+            if self.model != DEFAULT_MODEL and batch.key is not None:
+                batch = batch[batch.key == np.array(self.model.encode(), object)]
+            batch, _ = assembler.prepare(batch)
+            faults = batch.faults()
+            for feedback in assembler.feedback(batch, encoder, faults):
+                self.events += len(feedback)
+                yield feedback
+            for event in sorted(faults):
+                self._reject(chunk, int(batch.record[event]), faults[event])
+
+    def _batches(self, source: FileSource) -> Iterator[tuple[Chunk | None, Batch]]:
+        decoder, clicks, join = Decoder.from_settings(self.settings, file=True), Clicks(), Join()
+        rules = Rules(self.settings.join_seconds, BUDGET, keyed=self.model != DEFAULT_MODEL)
         source.resume(WHOLE, {})
         while not source.finished:
             for chunk in source.poll(0.1):
                 batch = decoder.decode(chunk.values, chunk.table, chunk.faults)
-                batch = clicks.settle(batch, settings.clicked_as)
-                if self.model != DEFAULT_MODEL and "key" in decoder.mapping.fields:
-                    batch = batch[batch.column("key") == np.array(self.model.encode(), object)]
-                batch, _ = assembler.prepare(batch)
-                faults = batch.faults()
-                for feedback in assembler.feedback(batch, encoder, faults):
-                    self.events += len(feedback)
-                    yield feedback
-                for event in sorted(faults):
-                    self._reject(chunk, int(batch.record[event]), faults[event])
+                yield chunk, join.add(clicks.settle(batch, self.settings.clicked_as), rules)
         clicks.finish()
+        yield None, join.flush(rules)
 
-    def _reject(self, chunk: Chunk, record: int, fault: Fault) -> None:
+    def _reject(self, chunk: Chunk | None, record: int, fault: Fault) -> None:
         self.rejected[fault.reason] += 1
-        where = f"{chunk.origin} {chunk.offsets[record]}"
+        where = f"{chunk.origin} {chunk.offsets[record]}" if chunk and record >= 0 else "a page"
         self.example = self.example or f"The first is {where} ({fault.reason}): {fault.detail}"

@@ -67,17 +67,19 @@ def demo(
     settings: Settings,
     stream: Annotated[
         Literal["distances", "clicks"],
-        typer.Option(help="Pairs of flats with a distance, or a shop's result pages."),
+        typer.Option(help="Pairs of flats with a distance, or a shop's search loop."),
     ] = "distances",
     brokers: Annotated[
         str | None,
-        typer.Option(metavar="HOST:PORT", help="Send the stream through the topic oml-demo there."),
+        typer.Option(metavar="HOST:PORT", help="Send the stream through topics oml-demo* there."),
     ] = None,
     state: Annotated[
         str | None, typer.Option(metavar="DIR", help="Keep the state here. Default: discard it.")
     ] = None,
     seconds: Annotated[float, typer.Option(min=0, help="Stop after this long.")] = float("inf"),
-    rate: Annotated[float, typer.Option(min=1, help="Events a second.")] = 2000,
+    rate: Annotated[
+        float | None, typer.Option(min=1, help="Events a second. Default: 2,000, or 200 searches.")
+    ] = None,
     print_events: Annotated[
         bool, typer.Option("--print", help="Learn nothing: write the events as JSON Lines.")
     ] = False,
@@ -89,9 +91,9 @@ def demo(
     from oml.cli import demo
 
     if print_events or events:
-        demo.print_events(stream, rate, seconds, events)
+        demo.print_events(stream, rate or 2000, seconds, events)
     else:
-        demo.run_demo(demo.own_settings(settings, stream, brokers, state), stream, rate, seconds)
+        demo.run_demo(demo.own_settings(settings, brokers, state), stream, rate, seconds)
 
 
 @app.command()
@@ -135,6 +137,18 @@ def produce(
     from oml.cli.produce import produce_file
 
     produce_file(file, settings, form, events_per_message, partitions)
+
+
+@app.command("produce-vectors")
+@takes_settings("brokers", "kafka_options", SECURITY, "vectors_topic", "field", LOGS)
+def produce_vectors(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="A file or folder of vectors.")],
+    settings: Settings,
+) -> None:
+    """Send a file's vectors to a compacted topic. Needs --brokers and --vectors-topic."""
+    from oml.cli.produce_vectors import produce_vectors
+
+    produce_vectors(file, settings)
 
 
 @app.command()

@@ -1,6 +1,7 @@
 """`oml replay`, and the summary that ends it."""
 
 from collections import Counter
+from collections.abc import Mapping
 
 from oml.cli.files import open_file, progress_of
 from oml.cli.wiring import started
@@ -23,8 +24,14 @@ def replay_file(path: str, settings: Settings) -> None:
         print(line)
     if not source.finished:
         print("Stopped early, with everything so far saved. The same command goes on from here.")
-    elif not view.counts.events and (view.counts.recent_rejects or not source.already_read):
+    elif not view.counts.events and (
+        view.counts.recent_rejects or not (source.already_read or _join(view))
+    ):
         raise InputError(f"Nothing was learned from {path!r}. {_why_nothing(view)}")
+
+
+def _join(view: ServiceView) -> Mapping[str, int] | None:
+    return next((shard.join for shard in view.shards.values()), None)
 
 
 def _why_nothing(view: ServiceView) -> str:
@@ -46,6 +53,14 @@ def _summary(view: ServiceView, already_read: int) -> list[str]:
     if rejected:
         reasons = ", ".join(f"{count:,} {reason}" for reason, count in rejected.items())
         lines.append(f"Rejected: {reasons}. `oml dead-letters` shows them.")
+    if counts.skipped:
+        lines.append(f"Skipped {counts.skipped:,} records that are blank or hold no feedback.")
+    if join := _join(view):
+        early = f" {join['closed_early']:,} pages closed early." * bool(join["closed_early"])
+        lines.append(
+            f"In all, {join['matched']:,} clicks have found their page and {join['unmatched']:,} "
+            f"have not.{early}"
+        )
     if already_read:
         lines.append(f"Passed over {already_read:,} records that an earlier replay had read.")
     models = sorted(view.models.items(), key=lambda item: -item[1].events)

@@ -1,14 +1,14 @@
 """`oml serve`: HTTP over a state directory, which it only reads."""
 
 import time
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from dataclasses import replace
 
 from oml.config.settings import Settings
 from oml.service.http.server import serving
 from oml.service.publisher import Publisher
 from oml.service.stop import Stop
-from oml.service.vectors import open_vectors
+from oml.service.vectors import vectors_for
 from oml.sources.base import SourceStatus
 from oml.storage.dead_letters import latest_dead_letters
 from oml.storage.saved import saved_shards
@@ -17,13 +17,12 @@ from oml.storage.store import Location, open_store
 
 def serve_saved(location: Location, settings: Settings) -> None:
     saved_shards(location)
-    stop, vectors = Stop().on_signals(), open_vectors(settings)
-    publisher = Publisher(settings.max_model_labels, vectors=vectors)
-    publisher.counts.keep_rejects(latest_dead_letters(open_store(location)))
+    stop = Stop().on_signals()
     with ExitStack() as stack:
-        if vectors:
-            with stop.at_once():
-                stack.enter_context(closing(vectors)).load()
+        with stop.at_once():
+            vectors = stack.enter_context(vectors_for(location, settings))
+        publisher = Publisher(settings.max_model_labels, vectors=vectors)
+        publisher.counts.keep_rejects(latest_dead_letters(open_store(location)))
         publisher.publish(None, SourceStatus(), {})
         settings = replace(settings, state=str(location))
         stack.enter_context(serving(publisher, settings, saved_only=True))

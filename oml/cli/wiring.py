@@ -37,7 +37,7 @@ def started(settings: Settings, source: Source, stop: Stop) -> Iterator[Service]
         models = ModelTopic(connect, errands.store, publisher.counts, settings.consumer_group)
     with ExitStack() as stack:
         if source.is_live or settings.listen:
-            stack.enter_context(serving_apart(publisher, settings, set_up_logs))
+            publisher.url = stack.enter_context(serving_apart(publisher, settings, set_up_logs))
         service = stack.enter_context(
             assembled(
                 settings,

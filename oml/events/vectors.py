@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import reduce
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -27,11 +28,17 @@ class VectorReader:
         self._registry = Registry(settings, clock) if settings.schema_registry else None
         self._path = settings.vector_fields().get("vector", [None])[0]
         self._mapping = Mapping(vector_type=settings.vector_type or "float32")
+        self._raw_bytes = 0
+        """The size of raw vectors. One in 256 begins with a zero, as a registry's framing does."""
 
     def look_up(self, messages: Sequence[bytes | None]) -> None:
         """Fetch their schemas. This raises `TransientError` while the registry is away."""
-        if self._registry:
-            self._registry.look_up([each for each in messages if each], self._topic)
+        if not self._registry:
+            return
+        for value in islice((each for each in messages if each and not is_framed(each)), 1):
+            self.read(b"any", value)
+        framed = [each for each in messages if each and len(each) != self._raw_bytes]
+        self._registry.look_up(framed, self._topic)
 
     def read(self, key: bytes | None, value: bytes | None) -> tuple[str, np.ndarray | Fault | None]:
         """None stands for a deletion."""
@@ -65,13 +72,14 @@ class VectorReader:
     def _deserialized(self, value: bytes) -> Any:
         """Bytes of no known format are the numbers themselves, unless they are plain text."""
         deserializer: Deserializer = PACKED if value[0] in PACKED.first_bytes else JSON
-        if self._registry and is_framed(value):
+        if self._registry and is_framed(value) and len(value) != self._raw_bytes:
             deserializer = self._registry.deserializer(value, self._topic)
         try:
             return deserializer.record(value)
         except ERRORS:
             if value.isascii() and b"\0" not in value:
                 raise Reject("malformed", f"not valid {deserializer.name}") from None
+            self._raw_bytes = len(value)
             return value
 
     def _field(self, record: dict[Any, Any]) -> Any:

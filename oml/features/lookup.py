@@ -32,9 +32,6 @@ def look_up(batch: Batch, vectors: Vectors | None) -> tuple[Batch, int]:
     if vectors:
         vectors.refresh()
     found = _found(batch, vectors)
-    if vectors and any(each.any() for each in _unknown(found)):
-        vectors.catch_up()
-        found = _found(batch, vectors)
     no_x, unknown = _unknown(found)
     if not (no_x.any() or unknown.any()):
         return found, 0

@@ -1,8 +1,10 @@
 """The catalogues in which ids are looked up, and the feeds that keep them current."""
 
 from abc import ABC, abstractmethod
-from dataclasses import asdict
+from collections.abc import Callable
 from typing import Any
+
+import numpy as np
 
 from oml.clock import Clock
 from oml.errors import StateError
@@ -28,16 +30,19 @@ class Feed(ABC):
         self.fingerprint = Fingerprint.of(self.catalogue, clock.time())
 
     @abstractmethod
-    def load(self) -> None:
-        """Read it whole, or raise."""
+    def load(self, heartbeat: Callable[[], None]) -> None:
+        """Read it whole, or raise. That may take minutes."""
 
     @abstractmethod
     def refresh(self) -> None:
         """Take up what has changed. That costs next to nothing if nothing has."""
 
-    def catch_up(self) -> None:
-        """Make sure of having every item that has been published by now."""
-        self.refresh()
+    def wait_for(self, codes: np.ndarray) -> None:  # noqa: B027
+        """If some of these ids may be on their way, wait for them, or raise `TransientError`."""
+
+    def take_rejected(self) -> list[Any]:
+        """The dead letters of its bad records, since the last call."""
+        return []
 
     def close(self) -> None:  # noqa: B027
         """Let go of connections."""
@@ -62,9 +67,9 @@ class Vectors:
     def failures(self) -> int:
         return sum(feed.failures for feed in self.feeds.values())
 
-    def load(self) -> None:
+    def load(self, heartbeat: Callable[[], None] = lambda: None) -> None:
         for feed in self.feeds.values():
-            feed.load()
+            feed.load(heartbeat)
         if self.items.dim:
             self.check_width({self.items.dim}, "the items")
 
@@ -72,9 +77,11 @@ class Vectors:
         for feed in self.feeds.values():
             feed.refresh()
 
-    def catch_up(self) -> None:
-        for feed in self.feeds.values():
-            feed.catch_up()
+    def wait_for(self, queries: np.ndarray | None, items: np.ndarray | None) -> None:
+        """An event may be read before the vectors that were sent ahead of it. For any thread."""
+        for role, codes in (("queries", queries), ("items", items)):
+            if codes is not None:
+                self.feeds.get(role, self.feeds["items"]).wait_for(codes)
 
     def close(self) -> None:
         for feed in self.feeds.values():
@@ -91,7 +98,7 @@ class Vectors:
 
     def fingerprints(self) -> dict[str, Any]:
         """What a state keeps, to know its embedding again."""
-        return {role: asdict(feed.fingerprint) for role, feed in self.feeds.items()}
+        return {role: vars(feed.fingerprint) for role, feed in self.feeds.items()}
 
     def resume(self, fingerprints: dict[str, Any]) -> None:
         """Raise if a state that kept these has learned another embedding."""

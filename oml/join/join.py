@@ -18,6 +18,8 @@ from oml.join.pages import Shelf, as_pages, mixed, sizes_of
 from oml.join.waiting import NEVER, Waiting, least
 from oml.join.watermark import RECENT, Watermark, first_above
 
+BUDGET = 192 << 20
+"""Bytes for a process's joins: two minutes of 1,000 pages a second, each of ten ids, and clicks."""
 _ABSURD_SECONDS = 3600.0
 """A time so far ahead of those of the records that follow it is replaced by theirs."""
 _STEPS = 128
@@ -66,7 +68,7 @@ class Join:
         A partition is a `stream`, which the others that are `holding` keep back. Files have no
         such thing: there the pages' time and the clicks' keep each other back, from file to file.
         """
-        is_ours = (batch.kind >= PAGE) & (batch.kind <= IMPRESSION)
+        is_ours = is_for_join(batch)
         if not len(at := np.flatnonzero(is_ours)):
             return batch
         new, watermark = batch[at], self.watermark
@@ -231,6 +233,10 @@ class Join:
         order = np.lexsort((leaders, waiting.deadline[leaders], ends[leaders]))
         records = self.shelf.take(waiting.number[closing])
         return as_pages(records, order.argsort()[page]), leaders[order]
+
+
+def is_for_join(batch: Batch) -> np.ndarray:
+    return (batch.kind >= PAGE) & (batch.kind <= IMPRESSION)
 
 
 def _lanes(new: Batch, stream: str | None) -> dict[str, np.ndarray]:

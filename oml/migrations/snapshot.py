@@ -15,7 +15,7 @@ def _header_from_1(header: Tree) -> Tree:
 
 
 def _header_from_2(header: Tree) -> Tree:
-    return header | {"join": None, "extras": None}
+    return header | {"join": None, "inputs": None}
 
 
 def _body_from_1(body: Tree) -> Tree:

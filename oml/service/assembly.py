@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import partial
-from itertools import islice
 
 from oml.clock import SYSTEM, Clock
 from oml.config.declare import MEGABYTE
@@ -16,11 +15,13 @@ from oml.service.factory import ModelFactory
 from oml.service.forgetting import Forgetting
 from oml.service.ingest import Ingest
 from oml.service.jobs import Jobs
+from oml.service.joining import Joining
 from oml.service.loop import Service
 from oml.service.model_topic import ModelTopic
 from oml.service.ownership import Ownership
 from oml.service.publisher import Publisher
 from oml.service.rejects import DeadLetterTopic, Rejects
+from oml.service.vectors.keeping import VectorsKeeper
 from oml.service.warm_start import Replayed
 from oml.service.worker import Worker
 from oml.sources.base import Source
@@ -29,9 +30,7 @@ from oml.storage.base import Store
 from oml.storage.dead_letters import DeadLetterFiles
 from oml.storage.presence import Presence, announce
 from oml.storage.saved import shards_in
-from oml.storage.shard import ShardState, Snapshot
-
-_MODELS_CHECKED = 20
+from oml.storage.shard import Snapshot
 
 
 @contextmanager
@@ -53,8 +52,9 @@ def assembled(
     with ExitStack() as stack:
         stack.enter_context(closing(source))
         if vectors:
-            stack.enter_context(closing(vectors)).load()
-        factory = ModelFactory(settings, shared=source.is_shared)
+            with errands.stop.at_once():
+                stack.enter_context(closing(vectors)).load(publisher.heartbeat)
+        factory = ModelFactory(settings, shared=source.is_shared, vectors=vectors)
         try:
             presence = errands.run(partial(_announce, errands, settings, source.is_shared))
             stack.callback(_withdraw, errands, presence)
@@ -73,11 +73,15 @@ def assembled(
         worker = worker or Worker(settings.worker_timeout_seconds, gives_way=source.is_live)
         stack.enter_context(closing(worker))
         jobs = Jobs(settings, ownership, publisher, worker, clock, repeatable=not source.is_live)
-        ingest = Ingest(settings, factory, ownership, jobs, rejects, publisher, clock, vectors)
+        joining = Joining(settings, source, ownership, vectors, clock)
+        keeper = VectorsKeeper(vectors, ownership, rejects) if vectors else None
+        ingest = Ingest(
+            settings, factory, ownership, jobs, rejects, publisher, clock, vectors, joining
+        )
         idle = settings.forget_idle_hours if source.is_shared else None
         forgetting = Forgetting(idle and idle * 3600, ownership, errands, publisher, clock)
         yield Service(
-            source, ownership, ingest, jobs, rejects, forgetting, errands, publisher, clock
+            source, ownership, ingest, jobs, rejects, forgetting, errands, publisher, clock, keeper
         )
 
 
@@ -104,12 +108,7 @@ def _look_over(store: Store, factory: ModelFactory, shared: bool) -> Replayed | 
             "partition apart. Only that command can continue it. Use another --state."
         )
     if shared and shards:  # a standby should fail now, not when it is needed
-        factory.check(shards[0].read(_sample)[1], store.location)
+        factory.check(shards[0].read(Snapshot.sample)[1], store.location)
     if by_partition and shards and shards[0].name == WHOLE:
         return Replayed(shards[0], factory)
     return None
-
-
-def _sample(snapshot: Snapshot) -> ShardState:
-    models = dict(snapshot.models(islice(snapshot.summaries, _MODELS_CHECKED)))
-    return ShardState(snapshot.header.origin, models)

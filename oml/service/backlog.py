@@ -24,6 +24,7 @@ from oml.sources.chunk import Chunk
 _TURN_SECONDS = 0.8
 _MOST_WORK = 4e9
 """What a fast core does in a turn. Turns that take longer lower it."""
+_MOST_AT_ONCE = 5000
 _WORK_OF_ANY_POINT = 10_000
 _POINTS_OF_A_LABEL = 8
 """A labelled point is paired with earlier ones."""
@@ -118,6 +119,14 @@ class Backlog:
                 if each.batch and (each.batch.cancel() or each.batch.exception()):
                     each.batch = None
             raise
+
+
+def in_turns(batch: Batch, vectors: Vectors | None) -> Iterator[Batch]:
+    """Events that no chunk holds, in parts of half a turn."""
+    while len(batch):
+        size = work_of(batch[:_MOST_AT_ONCE], vectors).cumsum().searchsorted(_MOST_WORK / 2) + 1
+        yield batch[:size]
+        batch = batch[size:]
 
 
 def work_of(batch: Batch, vectors: Vectors | None) -> np.ndarray:

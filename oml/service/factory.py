@@ -7,10 +7,12 @@ from oml.config.declare import MEGABYTE
 from oml.config.settings import Settings
 from oml.errors import OmlError, SettingsError, StateError
 from oml.export.load import load
+from oml.features.vectors import Vectors
 from oml.model.model import Model
 from oml.model.options import ModelOptions
 from oml.records.encoder import Encoder
 from oml.records.encoding import Encoding
+from oml.service.vectors import check_vectors
 from oml.storage.shard import Origin, ShardState
 
 log = logging.getLogger(__name__)
@@ -19,8 +21,8 @@ _NAMED_PRIORS = ("diagonal", "identity", "covariance")
 
 
 class ModelFactory:
-    def __init__(self, settings: Settings, *, shared: bool) -> None:
-        self._settings = settings
+    def __init__(self, settings: Settings, *, shared: bool, vectors: Vectors | None = None) -> None:
+        self._settings, self._vectors = settings, vectors
         self.start: Encoding | None = None
         """The features of a new model, if the settings say anything about them."""
         if dim := len(settings.features or ()) or settings.dim:
@@ -49,6 +51,8 @@ class ModelFactory:
             self.create(Encoder(self.start.dim if self.start else 2))  # refuse now, not at an event
         except ValueError as error:
             raise SettingsError(f"These settings make no model: {error}") from None
+        if vectors and self.start:
+            vectors.check_width({self.start.dim}, "the settings' models")
 
     def create(self, encoder: Encoder) -> Model:
         return Model(encoder.dim, self.options, encoder)
@@ -73,6 +77,8 @@ class ModelFactory:
             if settings.features and settings.features != first:
                 names = f"--features {','.join(columns)!r}" if columns else "no names"
                 raise _contradiction(where, f"has {names} in model {name!r}")
+        if self._vectors:
+            check_vectors(self._vectors, state, where)
         if state.models and state.origin.plain_distances != settings.plain_distances:
             log.warning(
                 "%s was last learned %s --plain-distances. Check that this source differs.",

@@ -1,4 +1,4 @@
-"""One chunk's way from bytes to updated models: decode, encode, learn, and report the rejects."""
+"""One chunk's way from bytes to models: decode, join, encode, learn, and report the rejects."""
 
 import logging
 from collections.abc import Iterator
@@ -12,7 +12,6 @@ from oml.clock import Clock
 from oml.config.declare import MEGABYTE
 from oml.config.settings import Settings
 from oml.events.batch import SKIPPED, Batch
-from oml.events.clicks import Clicks
 from oml.events.columns import Faults
 from oml.events.decode import Decoder, own_bytes, warm_up
 from oml.events.faults import Fault
@@ -24,6 +23,7 @@ from oml.features.vectors import Vectors
 from oml.kafka.positions import topic_of
 from oml.service.factory import ModelFactory
 from oml.service.jobs import Jobs
+from oml.service.joining import Joining
 from oml.service.ownership import Ownership
 from oml.service.publisher import Publisher
 from oml.service.rejects import Rejects
@@ -44,6 +44,7 @@ class Ingest:
     publisher: Publisher
     clock: Clock
     vectors: Vectors | None
+    joining: Joining
 
     def __post_init__(self) -> None:
         settings = self.settings
@@ -51,22 +52,25 @@ class Ingest:
         self._decoder = Decoder.from_settings(settings, file=file, clock=self.clock)
         self._assembler = Assembler(settings, self.factory.start, self.vectors)
         self._key_format = "text" if "key" in self._decoder.mapping.fields else settings.key_format
-        self._clicks = Clicks()
         self._use: tuple[object, int, int] = None, 0, 0
         self._said_width = False
         warm_up()
 
     def decode(self, chunk: Chunk) -> Batch:
-        """Changes nothing. If the schema registry is away, it raises `TransientError`."""
+        """Changes nothing. `TransientError` says that schemas or vectors cannot be had now."""
         keys = chunk.keys if self.settings.model_per_key else None
-        return self._decoder.decode(
+        batch = self._decoder.decode(
             chunk.values, chunk.table, chunk.faults, keys, chunk.times, topic_of(chunk.stream)
         )
+        if self.vectors:
+            self.vectors.wait_for(batch.x.id, batch.others.id)
+        return batch
 
     def take(self, chunk: Chunk, batch: Batch) -> None:
         """Apply every record, then move the position: no snapshot can fall in between."""
         shard = self.ownership.shards[chunk.shard]
-        self.learn(shard, self._clicks.settle(batch, self.settings.clicked_as), chunk)
+        batch = shard.state.inputs.clicks.settle(batch, self.settings.clicked_as)
+        self.learn(shard, self.joining.add(shard, batch, chunk), chunk)
         shard.state.records += len(chunk.values)
         self.publisher.counts.records += len(chunk.values)
         if chunk.position is not None:
@@ -74,7 +78,8 @@ class Ingest:
 
     def learn(self, shard: Shard, given: Batch, chunk: Chunk | None = None) -> None:
         """Each event goes to its model, or to the dead letters."""
-        batch, _ = self._assembler.prepare(given)
+        batch, unknown = self._assembler.prepare(given)
+        self.publisher.counts.unknown_items += unknown
         faults: Faults = {}
         for name, at, events in self._by_model(batch):
             if isinstance(name, Fault):
@@ -94,6 +99,9 @@ class Ingest:
         if learned := len(batch) - skipped - len(faults):
             counts.events += learned
             counts.last_event_at = self.clock.time()
+
+    def model_names(self, batch: Batch) -> list[str]:
+        return [name for name, _, _ in self._by_model(batch) if isinstance(name, str)]
 
     def _by_model(self, batch: Batch) -> Iterator[tuple[str | Fault, np.ndarray, Batch]]:
         if not self.settings.model_per_key:

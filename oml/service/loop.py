@@ -10,6 +10,7 @@ from oml.errors import OmlError, TransientError
 from oml.events.clicks import UnclearClicks
 from oml.service.backlog import Backlog
 from oml.service.errands import Errands
+from oml.service.file_end import FileEnd
 from oml.service.forgetting import Forgetting
 from oml.service.ingest import Ingest
 from oml.service.jobs import Jobs
@@ -18,6 +19,7 @@ from oml.service.publisher import Publisher
 from oml.service.rejects import Rejects
 from oml.service.shard import ShardDropped
 from oml.service.stop import Stop
+from oml.service.vectors.keeping import VectorsKeeper
 from oml.sources.base import Source
 from oml.storage.report import solve_regret
 
@@ -40,9 +42,11 @@ class Service:
     errands: Errands
     publisher: Publisher
     clock: Clock
+    keeper: VectorsKeeper | None
 
     def __post_init__(self) -> None:
         self._backlog = Backlog(self.source, self.ingest.decode, self.ingest.vectors, self.clock)
+        self._joining, self._file_end = self.ingest.joining, FileEnd(self.ingest)
         self._pause: str | None = None
         self._stopping = False
         self._published_at, self._publish_seconds, self._rest = float("-inf"), 0.0, 0.0
@@ -56,9 +60,12 @@ class Service:
         turn out to have been misread.
         """
         try:
-            while (self._backlog or not self.source.finished) and not stop.requested:
+            while self._has_more and not stop.requested:
                 self.step()
                 on_step()
+            for shard in () if self._has_more else list(self.ownership.shards.values()):
+                shard.state.inputs.clicks.finish()
+                self._file_end.reach(shard)
         except UnclearClicks:
             raise
         except OmlError:
@@ -70,9 +77,15 @@ class Service:
                 "the next start learns again what came after the one before."
             )
 
+    @property
+    def _has_more(self) -> bool:
+        return bool(self._backlog) or self._joining.is_busy or not self.source.finished
+
     def step(self) -> None:
         self.publisher.heartbeat()
         self.ownership.reconcile()
+        if self.keeper:
+            self.keeper.tick()
         records = self.publisher.counts.records
         before, self._pause = self._pause, self._learn()
         if self._pause and self.source.is_live and not before:
@@ -82,7 +95,9 @@ class Service:
             self.clock.sleep(_POLL_SECONDS)
         self.jobs.tick()
         self.rejects.tick()
-        self.forgetting.tick(reading=not self.publisher.view.problem)
+        view = self.publisher.view
+        self._joining.tick(view.source.behind, reading=not view.problem)
+        self.forgetting.tick(reading=not view.problem)
         self.ownership.save_due()
         self._publish_if_due(busy=self.publisher.counts.records > records)
 
@@ -91,12 +106,19 @@ class Service:
         if self.rejects.backed_up:
             return "Paused until dead letters can be stored."
         shards, counts = self.ownership.shards, self.publisher.counts
+        if closed := self._joining.closed_pages():
+            self.source.idle()
+            with suppress(ShardDropped):
+                self.ingest.learn(*closed)
+            return None
         self._backlog.fill(shards, _POLL_SECONDS)
         if not self._backlog:
             return None
         started = self.clock.monotonic()
         try:
             for chunk, batch in self._backlog.turn(shards):
+                if len(batch):
+                    self._file_end.leave(shards[chunk.shard], for_good=self.source.is_live)
                 with suppress(ShardDropped):
                     self.ingest.take(chunk, batch)
         except TransientError as error:  # from decoding, before anything has changed

@@ -127,8 +127,9 @@ class Ownership:
             unsaved = self._checkpoints.unsaved(shard)
             events, since = (unsaved.events, unsaved.since) if unsaved else (0, None)
             keys = dict(shard.state.rejected_keys.keys)
+            counts = dict(shard.state.rejected), shard.state.inputs.join_counts()
             views[name] = ShardView(
-                shard.epoch.number, events, shard.saved_at, since, keys, dict(shard.state.rejected)
+                shard.epoch.number, events, shard.saved_at, since, keys, *counts
             )
         return views
 

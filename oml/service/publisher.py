@@ -58,6 +58,9 @@ class Published(ABC):
 class Publisher(Published):
     """All that it adds is for the loop's thread."""
 
+    url = ""
+    """Where it is served, if it is."""
+
     def __init__(
         self, max_labels: int, clock: Clock = SYSTEM, vectors: Vectors | None = None
     ) -> None:

@@ -3,7 +3,7 @@
     STATE/epochs/SHARD.EPOCH                      the claim, which only one process can create
     STATE/shards/SHARD/EPOCH/SEQUENCE.snapshot    positions, totals, and where each model is
     STATE/shards/SHARD/EPOCH/SEQUENCE-N.models    the models that had changed, or patches to them
-    STATE/shards/SHARD/EPOCH/SEQUENCE.extras      the rest, such as pages that wait for clicks
+    STATE/shards/SHARD/EPOCH/SEQUENCE.inputs      pages that wait for clicks, and the like
 
 The newest state is the highest (epoch, sequence). An owner writes only into the epoch that it
 claimed, so whatever it writes after losing the shard sorts below its successor's work.
@@ -32,7 +32,7 @@ from oml.storage.snapshot import DamagedSnapshot, encode_snapshot
 log = logging.getLogger(__name__)
 
 _CLAIM = re.compile(r"epochs/([^/.]+)\.([0-9]+)")
-_IN_EPOCH = re.compile(r"([0-9]+)/.*(\.models|\.extras|\.tmp|owner)")
+_IN_EPOCH = re.compile(r"([0-9]+)/.*(\.models|\.inputs|\.tmp|owner)")
 _MOST_PARTS, _MOST_GROWTH = 32, 2
 """A model is saved whole again at so many parts, or once they take so many times its first."""
 
@@ -131,11 +131,11 @@ class Epoch:
             parts = self._with_parts(checkpoint, digests)
             models = checkpoint.kept | write_packs(self._store, self.shard.folder, stem, parts)
             packs = packs_of(models.values())
-            if extras := f"{stem}.extras" if checkpoint.rest.extras else None:
-                data = encode_snapshot({}, checkpoint.rest.extras)
-                self._store.create(f"{self.shard.folder}/{extras}", data)
-                packs.add(extras)
-            self._store.create(name, _encoded(checkpoint.rest, models, sorted(packs), extras))
+            if inputs := None if checkpoint.rest.inputs.is_blank else f"{stem}.inputs":
+                data = encode_snapshot({}, checkpoint.rest.inputs.state(models))
+                self._store.create(f"{self.shard.folder}/{inputs}", data)
+                packs.add(inputs)
+            self._store.create(name, _encoded(checkpoint.rest, models, sorted(packs), inputs))
         finally:
             try:
                 self.check()
@@ -234,7 +234,7 @@ def _kept(snapshots: list[Entry], keep: int, keep_hours: int) -> set[str]:
 
 
 def _encoded(
-    rest: ShardState, models: Mapping[str, Summary], packs: list[str], extras: str | None
+    rest: ShardState, models: Mapping[str, Summary], packs: list[str], inputs: str | None
 ) -> bytes:
     header = {
         "written_by": __version__,
@@ -249,8 +249,8 @@ def _encoded(
         "packs": packs,
         "packed_bytes": sum(summary.packed_bytes for summary in models.values()),
         "rejected_keys": rest.rejected_keys.state(),
-        "join": rest.join,
-        "extras": extras,
+        "join": rest.inputs.join_counts(),
+        "inputs": inputs,
     }
     # Lists, so that no user's key is ever a key of the tree.
     listed = [(name, *summary) for name, summary in models.items()]

@@ -18,9 +18,12 @@ from oml.model.health.report import stored_status
 from oml.model.model import Model
 from oml.model.options import ModelOptions
 from oml.storage.base import Entry, Store
+from oml.storage.inputs import Inputs
 from oml.storage.packs import Extent, Summary, packs_of, read_packs
 from oml.storage.patches import Digests, digests_of, patched
 from oml.storage.snapshot import DamagedSnapshot, encode_snapshot, read_header, read_snapshot
+
+_SAMPLED = 20
 
 
 class Origin(msgspec.Struct, frozen=True):
@@ -48,7 +51,7 @@ class Header(msgspec.Struct, frozen=True):
     packed_bytes: int
     rejected_keys: dict[str, Any] | None
     join: dict[str, int] | None
-    extras: str | None
+    inputs: str | None
     """The one of `packs` that holds them."""
 
 
@@ -64,10 +67,7 @@ class ShardState:
     rejected_keys: RejectedKeys = field(default_factory=RejectedKeys)
     warmed: set[str] = field(default_factory=set)
     """The models that a partition has taken from a replay's shard. Each is taken only once."""
-    join: dict[str, int] | None = None
-    """The counts of pages and clicks that met, or wait to."""
-    extras: Tree = field(default_factory=dict)
-    """What only the next owner needs, which may be large. It is replaced, never changed."""
+    inputs: Inputs = field(default_factory=Inputs)
 
     def without_models(self) -> "ShardState":
         """A copy that shares nothing."""
@@ -78,6 +78,7 @@ class ShardState:
             rejected=self.rejected.copy(),
             rejected_keys=RejectedKeys.from_state(self.rejected_keys.state()),
             warmed=self.warmed.copy(),
+            inputs=self.inputs.copy(),
         )
 
 
@@ -155,12 +156,12 @@ class Snapshot:
             saved = self.header.rejected_keys
             return RejectedKeys() if saved is None else RejectedKeys.from_state(saved)
 
-    @property
-    def extras(self) -> Tree:
-        if not (name := self.header.extras):
-            return {}
+    def inputs(self) -> Inputs:
+        """They may be large, and few but the next owner need them."""
+        if not (name := self.header.inputs):
+            return Inputs()
         with self._understood(), self.store.open(f"shards/{self.shard}/{name}") as file:
-            return read_snapshot(file)[1]
+            return Inputs.from_state(read_snapshot(file)[1])
 
     def models(
         self, names: Iterable[str] | None = None, options: ModelOptions | None = None
@@ -178,6 +179,10 @@ class Snapshot:
             self.digests[name] = digests_of(tree)
             models[name] = self._restored(tree, options)
         return replace(self._rest(), models={name: models[name] for name in self.summaries})
+
+    def sample(self) -> ShardState:
+        """With a few of its models: enough to tell whether settings and vectors fit."""
+        return replace(self._rest(), models=dict(self.models(list(self.summaries)[:_SAMPLED])))
 
     def checkpoint(self) -> Checkpoint:
         """To save it again in a later epoch, without reading its packs."""
@@ -201,7 +206,7 @@ class Snapshot:
     def _rest(self) -> ShardState:
         header = self.header
         totals = header.records, header.skipped, Counter(header.rejected), self.rejected_keys
-        rest = set(self.warmed), header.join, self.extras
+        rest = set(self.warmed), self.inputs()
         return ShardState(header.origin, {}, dict(header.positions), *totals, *rest)
 
     def _restored(self, tree: Tree, options: ModelOptions | None) -> Model:

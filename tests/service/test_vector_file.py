@@ -9,6 +9,7 @@ from oml.core.ids import id_codes
 from oml.errors import InputError, SettingsError, StateError
 from oml.service.vectors import open_vectors
 from tests.clock import FakeClock
+from tests.service.searches import messages
 
 RNG = np.random.default_rng(0)
 IDS, EMBEDDING = np.arange(1000), RNG.normal(size=(1000, 48))
@@ -134,3 +135,25 @@ def test_queries_may_be_numbered_apart_but_not_differ_in_width(file, tmp_path):
         file.write([0], np.ones((1, 2))).open(query_vectors=queries)
     with pytest.raises(SettingsError, match="--query-vectors"):
         load_settings({"vectors": ["items.npy", "queries.npy"]}, {})
+
+
+@pytest.mark.parametrize(
+    ("change", "words"), [("retrained", "another embedding"), ("wider", "of 49 features")]
+)
+def test_a_state_refuses_other_vectors_before_it_reads_anything(site, file, change, words):
+    pages = messages([{"x": 1, "shown": [2, 3], "clicked": [1]}] * 5)
+    site.topic.send(pages)
+    first = site.start(vectors=str(file.write().path))
+    first.run_for(1)
+    first.stop()
+    site.topic.send(pages)
+    with pytest.raises(StateError, match=words):
+        site.start(vectors=str(file.write(*OTHER[change]).path))
+    again = site.start(vectors=str(file.write(*SAME["corrected"]).path))
+    again.run_for(1)
+    assert (again.view.models["default"].events, again.view.counts.recent_rejects) == (10, ())
+
+
+def test_vectors_must_have_the_width_that_the_settings_give(site, file):
+    with pytest.raises(StateError, match="of 48 features, but the settings' models have 3"):
+        site.start(vectors=str(file.write().path), dim=3)

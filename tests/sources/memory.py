@@ -1,6 +1,6 @@
 """A topic in memory, for tests of the loop that need no broker."""
 
-from oml.sources.base import Source
+from oml.sources.base import Source, SourceStatus
 from oml.sources.chunk import WHOLE, Chunk
 
 
@@ -21,7 +21,7 @@ class MemorySource(Source):
     def __init__(self, topic, clock, model_per_key=False):
         self.topic, self._clock, self._by_partition = topic, clock, model_per_key
         self.held = set(range(len(topic.partitions)))
-        self._offsets = {}
+        self._offsets, self._paused = {}, set()
 
     def assigned(self):
         if self._by_partition:
@@ -44,7 +44,8 @@ class MemorySource(Source):
     def poll(self, timeout):
         chunks, room = [], self.max_records
         for partition, first in self._offsets.items():
-            if records := self.topic.partitions[partition][first : first + room]:
+            records = self.topic.partitions[partition][first : first + room]
+            if records and f"memory:{partition}" not in self._paused:
                 room -= len(records)
                 end = self._offsets[partition] = first + len(records)
                 chunks.append(
@@ -56,23 +57,32 @@ class MemorySource(Source):
                         position={"offset": end},
                         keys=[key for key, _ in records],
                         shard=self._shard(partition),
+                        behind=self._behind(self._shard(partition)),
                         position_after=lambda count, first=first: {"offset": first + count},
-                        behind=self._behind(partition),
                     )
                 )
         if not chunks:
             self._clock.sleep(timeout)
         return chunks
 
+    def pause(self, streams):
+        self._paused = set(streams)
+
+    def status(self, held=()):
+        return SourceStatus(behind=self._behind() | {chunk.stream for chunk in held})
+
+    def _behind(self, shard=None):
+        return frozenset(
+            f"memory:{partition}"
+            for partition, offset in self._offsets.items()
+            if offset < len(self.topic.partitions[partition])
+            and shard in (None, self._shard(partition))
+        )
+
     def commit(self, positions):
         for stream, at in positions.items():
             if stream.startswith("memory:"):
                 self.topic.commits[int(stream.removeprefix("memory:"))] = at["offset"]
-
-    def _behind(self, partition):
-        own = self._partitions_of(self._shard(partition))
-        unread = (p for p in own if self._offsets[p] < len(self.topic.partitions[p]))
-        return frozenset(f"memory:{p}" for p in unread)
 
     def _shard(self, partition):
         return f"partition-{partition:04}" if self._by_partition else WHOLE

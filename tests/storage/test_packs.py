@@ -286,15 +286,15 @@ def test_real_models_come_back_bit_for_bit_from_several_packs(monkeypatch):
     assert len(first.shard.newest().header.packs) == 4
 
 
-def test_extras_are_kept_apart_for_the_next_owner_through_a_rollback_and_pruning(stubs):
+def test_inputs_are_kept_apart_for_the_next_owner_through_a_rollback_and_pruning(stubs):
     owner = Owner(store := Memory())
     for number in range(5):
-        owner.state.extras = {"waiting": np.full(10_000, number)}
+        owner.state.inputs.fingerprints = {"waiting": np.full(10_000, number)}
         owner.save(0)
-    assert sum(name.endswith(".extras") for name in store.files) == 2
+    assert sum(name.endswith(".inputs") for name in store.files) == 2
     assert owner.shard.newest().entry.size < 5000
     roll_back(store)
-    np.testing.assert_equal(Owner(store).state.extras, {"waiting": np.full(10_000, 3)})
-    del store.files[max(name for name in store.files if name.endswith(".extras"))]
-    assert owner.shard.read(lambda found: found.state())[1].extras["waiting"][0] == 3
+    np.testing.assert_equal(Owner(store).state.inputs.fingerprints, {"waiting": np.full(10_000, 3)})
+    del store.files[max(name for name in store.files if name.endswith(".inputs"))]
+    assert owner.shard.read(lambda found: found.state())[1].inputs.fingerprints["waiting"][0] == 3
     assert len(owner.shard.damaged) == 1

@@ -2,7 +2,7 @@
 
 import logging
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -35,9 +35,9 @@ class FileFeed(Feed):
         self._version: object = None
         self._retry_at = float("inf")
 
-    def load(self) -> None:
+    def load(self, heartbeat: Callable[[], None]) -> None:
         self._version = self._present_version()
-        self._apply()
+        self._apply(heartbeat)
 
     def refresh(self) -> None:
         with self._lock:
@@ -70,7 +70,7 @@ class FileFeed(Feed):
         if difference := self.fingerprint.difference(known):
             raise InputError(f"{self.name} holds another embedding: {difference}. {MOVE_ON}")
 
-    def _apply(self) -> None:
+    def _apply(self, heartbeat: Callable[[], None] = lambda: None) -> None:
         catalogue, kept, unusable = self.catalogue, [], list[str]()
         for ids, codes, vectors in self._batches():
             if catalogue.dim not in (0, vectors.shape[1]):
@@ -81,6 +81,7 @@ class FileFeed(Feed):
                 codes, vectors = codes[is_good], vectors[is_good]
             catalogue.put(ids, vectors)
             kept.append(catalogue.rows(codes))
+            heartbeat()
         catalogue.delete(np.setdiff1d(catalogue.held(), np.concatenate(kept), assume_unique=True))
         self.fingerprint = Fingerprint.of(catalogue, self.clock.time())
         if unusable:

@@ -3,13 +3,14 @@
 import logging
 import threading
 from collections import Counter, deque
+from collections.abc import Callable
 from contextlib import closing
 
 import numpy as np
 
 from oml.clock import Clock
 from oml.config.settings import Settings
-from oml.core.ids import id_codes
+from oml.core.ids import NO_ID, id_codes
 from oml.errors import OmlError, StateError, TransientError
 from oml.events.faults import Fault
 from oml.events.vectors import VectorReader
@@ -36,8 +37,7 @@ class TopicFeed(Feed):
         super().__init__(f"The topic {topic!r}", clock)
         self._topic, self._settings = topic, settings
         self._reader = VectorReader(topic, settings, clock)
-        self.rejected: deque[DeadLetter] = deque(maxlen=_MOST_LETTERS)
-        """For whoever keeps dead letters. Every instance meets the same records, at every start."""
+        self._rejected: deque[DeadLetter] = deque(maxlen=_MOST_LETTERS)
         self._misfits: set[int] = set()
         """The items whose latest vector has another width."""
         self._polled, self._closing = threading.Condition(), threading.Event()
@@ -45,12 +45,13 @@ class TopicFeed(Feed):
         self._error: Exception | None = None
         self._checked: int | None = None
 
-    def load(self) -> None:
+    def load(self, heartbeat: Callable[[], None]) -> None:
         log.info("Reading the vectors in %r.", self._topic)
         self._follower = Follower(Clients(self._settings), self._topic)
         self._thread.start()
         said = None
         while not self._wait(1.0):
+            heartbeat()
             if self.problem and self.problem != said:
                 log.warning("Waiting for the vectors. %s", said := self.problem)
         self.fingerprint = Fingerprint.of(self.catalogue, self.clock.time())
@@ -75,10 +76,15 @@ class TopicFeed(Feed):
             self.fingerprint = renewed or self.fingerprint.topped_up(catalogue)
             self._checked = version
 
-    def catch_up(self) -> None:
+    def wait_for(self, codes: np.ndarray) -> None:
+        if (self.catalogue.rows(codes[codes != NO_ID]) >= 0).all():
+            return
         self._follower.catch_up()
         if not self._wait(_CATCH_UP_SECONDS):
             raise TransientError(f"{self.name} is not read to its end. {self.problem or ''}")
+
+    def take_rejected(self) -> list[DeadLetter]:
+        return [self._rejected.popleft() for _ in range(len(self._rejected))]
 
     def close(self) -> None:
         self._closing.set()
@@ -151,4 +157,4 @@ class TopicFeed(Feed):
             value[:_LETTER_BYTES],
             len(value) if len(value) > _LETTER_BYTES else None,
         )
-        self.rejected.append(letter)
+        self._rejected.append(letter)

@@ -1,5 +1,6 @@
-"""A built-in stream as a source."""
+"""Built-in streams as sources."""
 
+import queue
 import time
 from collections.abc import Mapping
 
@@ -9,8 +10,8 @@ from oml.sources.base import Source
 from oml.sources.chunk import Chunk, Position
 from oml.sources.demo import flats, shop
 
-_STREAMS = {"distances": ("demo", flats.events), "clicks": ("demo:clicks", shop.events)}
-"""The name of each stream's saved position, and what makes its events."""
+_STREAMS = {"distances": flats.events, "clicks": shop.events}
+_STREAM = "demo"
 _BLOCK = 100
 
 
@@ -21,12 +22,12 @@ class DemoSource(Source):
 
     def __init__(self, rate: float, stream: str = "distances") -> None:
         self._rate = rate
-        self._stream, self._events = _STREAMS[stream]
+        self._events = _STREAMS[stream]
         self._next = 0
         self._due = 0.0
 
     def resume(self, shard: str, positions: Mapping[str, Position]) -> dict[str, Position]:
-        self._next = positions.get(self._stream, {}).get("events", 0)
+        self._next = positions.get(_STREAM, {}).get("events", 0)
         return dict(positions)
 
     def poll(self, timeout: float) -> list[Chunk]:
@@ -37,4 +38,23 @@ class DemoSource(Source):
         offsets = range(self._next, self._next + _BLOCK)
         events, self._next = self._events(self._next, _BLOCK), offsets.stop
         values: list[bytes | None] = [msgspec.json.encode(event) for event in events]
-        return [Chunk(self._stream, "demo event", values, offsets, {"events": offsets.stop})]
+        return [Chunk(_STREAM, "demo event", values, offsets, {"events": offsets.stop})]
+
+
+class QueueSource(Source):
+    """What another thread puts in `messages`. It cannot be resumed."""
+
+    is_live = True
+
+    def __init__(self) -> None:
+        self.messages: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+        self._next = 0
+
+    def resume(self, shard: str, positions: Mapping[str, Position]) -> dict[str, Position]:
+        return dict(positions)
+
+    def poll(self, timeout: float) -> list[Chunk]:
+        time.sleep(timeout)
+        values = [self.messages.get() for _ in range(self.messages.qsize())]
+        offsets, self._next = range(self._next, self._next + len(values)), self._next + len(values)
+        return [Chunk(_STREAM, "demo event", values, offsets, None)] if values else []

@@ -1,0 +1,102 @@
+"""The join in the loop, on a topic in memory and a fake clock."""
+
+import pytest
+
+from oml import load
+from tests.service.inline import Site
+from tests.service.searches import Searches, messages
+
+SEARCHES = Searches(1500)
+ALL_MATCHED = {"waiting": 0, "matched": len(SEARCHES.clicks), "unmatched": 0, "closed_early": 0}
+
+
+@pytest.fixture
+def start(site, tmp_path):
+    vectors = SEARCHES.save_vectors(tmp_path)
+    return lambda **settings: site.start(vectors=vectors, refit=False, **settings)
+
+
+@pytest.fixture(scope="module")
+def clean(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("clean")
+    with Site(folder / "state") as site:
+        site.topic.send(messages(SEARCHES.whole))
+        instance = site.start(vectors=SEARCHES.save_vectors(folder), refit=False)
+        instance.run_for(1)
+        instance.stop()
+    return load(folder / "state").get_mahalanobis_matrix().tolist()
+
+
+def join_of(instance):
+    return instance.view.shards["all"].join
+
+
+def ended(instance, site):
+    instance.run_for(135)
+    counts = join_of(instance)
+    instance.stop()
+    return counts, load(site.state).get_mahalanobis_matrix().tolist()
+
+
+@pytest.mark.parametrize("first", [0, 1])
+def test_a_backlog_on_either_side_and_crashes_give_the_clean_model(site, start, clean, first):
+    site.topic.send(messages(SEARCHES.pages), partition=first)
+    site.topic.send(messages(SEARCHES.clicks), partition=1 - first)
+    for steps in (2, 5, 3, 7):
+        instance = start(snapshot_every_events=250)
+        for _ in range(steps):
+            instance.service.step()
+        instance.close()
+    assert ended(start(), site) == (ALL_MATCHED, clean)
+
+
+def test_an_idle_partition_holds_pages_back_for_seconds_and_the_last_close_in_silence(site, start):
+    instance = start()
+    site.topic.send(messages(SEARCHES.log))
+    instance.run_for(5)
+    assert join_of(instance)["waiting"] == 1500
+    instance.run_for(7)
+    assert 0 < join_of(instance)["waiting"] < 130
+    instance.run_for(125)
+    assert (join_of(instance), instance.view.models["default"].events) == (ALL_MATCHED, 1500)
+
+
+def test_time_in_which_the_process_was_frozen_closes_nothing(site, start, clean):
+    instance = start()
+    site.topic.send(messages(SEARCHES.log[:-100]))
+    instance.run_for(20)
+    site.clock.sleep(3600)
+    instance.run_for(1)
+    site.topic.send(messages(SEARCHES.log[-100:]))
+    assert ended(instance, site) == (ALL_MATCHED, clean)
+
+
+def test_a_partition_that_races_ahead_is_paused_before_it_fills_the_join(
+    site, start, clean, monkeypatch
+):
+    monkeypatch.setattr("oml.service.joining.BUDGET", 1_000_000)
+    site.topic.send(messages(SEARCHES.pages), partition=0)
+    site.topic.send(messages(SEARCHES.clicks), partition=1)
+    instance = start(snapshot_every_events=50)
+    for _ in range(200):
+        instance.service.step()
+        site.clock.sleep(0.5)
+    assert ended(instance, site) == (ALL_MATCHED, clean)
+
+
+def test_a_page_that_cannot_be_learned_is_a_dead_letter_with_its_clicks(site, start):
+    instance = start()
+    page = {"page": "p", "x": "no such query", "shown": ["i1", "i2"], "time": 1}
+    site.topic.send(messages([page, {"page": "p", "click": "i2"}, {"page": "p", "click": 1.5}]))
+    instance.run_for(135)
+    bad_click, joined = instance.view.counts.recent_rejects
+    assert (bad_click.reason, joined.reason) == ("wrong_type", "unknown_id")
+    assert b'"clicked":[1]' in joined.value
+
+
+def test_with_a_model_per_key_clicks_in_another_partition_raise_a_problem(site, start):
+    instance = start(model_per_key=True)
+    site.topic.send(messages(SEARCHES.pages), key=b"paris", partition=0)
+    site.topic.send(messages(SEARCHES.clicks), key=b"paris", partition=1)
+    instance.run_for(135)
+    assert "partition" in instance.view.problems["unmatched_clicks"]
