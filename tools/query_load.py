@@ -22,8 +22,8 @@ import numpy as np
 from tools.harness import Instance
 
 DIM = 16
-LOADS = [(0, 0), (1, 10), (16, 10), (16, 5000)]
-"""Clients, and candidates in each request."""
+LOADS = [(0, 0), (1, 10), (16, 10), (16, 5000), (8, 0)]
+"""Clients, and candidates in each request. With none, they scrape /metrics."""
 
 
 def write_events(path: Path, count: int) -> None:
@@ -41,7 +41,7 @@ def ask(address: str, body: bytes, until: float) -> list[float]:
     taken = []
     with closing(http.client.HTTPConnection(address, timeout=60)) as connection:
         while (started := time.monotonic()) < until:
-            connection.request("POST", "/v1/rank", body)
+            connection.request("POST" if body else "GET", "/v1/rank" if body else "/metrics", body)
             answer = connection.getresponse()
             text = answer.read()
             if answer.status != 200:
@@ -80,7 +80,7 @@ def main() -> None:
             for clients, count in LOADS * options.rounds:
                 points = np.random.default_rng(1).normal(size=(count + 1, DIM)).tolist()
                 body = json.dumps({"query": points[0], "candidates": points[1:], "k": 10}).encode()
-                result = spell(instance, clients, body, options.seconds)
+                result = spell(instance, clients, body if count else b"", options.seconds)
                 results.setdefault((clients, count), []).append(result)
         finally:
             instance.stop()

@@ -6,7 +6,6 @@ from datetime import UTC, datetime
 from typing import Any
 
 from oml.cli.logs import printable
-from oml.kafka.positions import is_kafka
 from oml.storage.report import describe
 from oml.storage.store import Location
 
@@ -23,6 +22,12 @@ def show_state(location: Location, as_json: bool) -> None:
         f"{report['records']:,} records read; {report['skipped']:,} skipped; "
         f"{report['rejected']:,} rejected{f' ({reasons})' if reasons else ''}"
     )
+    if any((join := report["join"]).values()):
+        early = f"; {join['closed_early']:,} were closed early" * bool(join["closed_early"])
+        print(
+            f"{join['matched']:,} clicks found their page, and {join['unmatched']:,} did not; "
+            f"{join['waiting']:,} pages wait for clicks{early}"
+        )
     models, keys = report["models"], report["rejected_keys"]
     _table(
         [
@@ -38,12 +43,8 @@ def show_state(location: Location, as_json: bool) -> None:
         ],
         (_model_row(name, model) for name, model in models.items()),
     )
-    for model in models.values() if len(models) == 1 else ():
-        print(f"\n{model['verdict_sentence']}")
-        if model["d_is_reversed"]:
-            print("d falls as points move apart. If it is a similarity, send it as `score`.")
-        shares = list(model["importance"].items())[:_COLUMNS]
-        _table(["column", "importance"], ([name, f"{share:.1%}"] for name, share in shares))
+    if len(models) == 1:
+        _show_learned(*models.values())
     _table(
         ["key in several partitions", "shard", "events"],
         ([key, *copy] for key, copies in report["split_keys"].items() for copy in copies.items()),
@@ -52,7 +53,7 @@ def show_state(location: Location, as_json: bool) -> None:
     _table(
         ["shard", "stream", "position"],
         (
-            [name, stream, _position(stream, at)]
+            [name, stream, _position(at)]
             for name, shard in shards
             for stream, at in shard["positions"].items()
         ),
@@ -76,6 +77,32 @@ def show_state(location: Location, as_json: bool) -> None:
             for problem in model["problem_details"]
         ),
     )
+    for meaning in report["problems"].values():
+        print(f"\n{meaning}")
+
+
+def _show_learned(model: dict[str, Any]) -> None:
+    print(f"\n{model['verdict_sentence']}")
+    if model["d_is_reversed"]:
+        print("d falls as points move apart. If it is a similarity, send it as `score`.")
+    if model["unused"]:
+        print(f"{model['unused']:,} events could not be used: it learns {model['objective']}.")
+    if (parts := model["evidence"]["breakdown"]) and any(parts["shares"].values()):
+        queries = ((name, parts[f"{name}_queries"]) for name in ("repeated", "new"))
+        _table(
+            ["queries", "pages", "gain in points"],
+            ([name, x["events"], f"{100 * x['gain']:+.1f}"] for name, x in queries if x["events"]),
+        )
+        _table(
+            ["part", "share of the gain"],
+            ([name.replace("_", " "), f"{share:.0%}"] for name, share in parts["shares"].items()),
+        )
+        for moved, way in (("risen", "rose"), ("fallen", "fell")):
+            rows = ([each["id"], f"×{each['odds']:.2f}"] for each in parts[moved])
+            _table([f"items that {way} most", "odds of a click"], rows)
+    if model["features"] or not parts:  # an embedding's columns mean nothing to anyone
+        shares = list(model["importance"].items())[:_COLUMNS]
+        _table(["column", "importance"], ([name, f"{share:.1%}"] for name, share in shares))
 
 
 def _problem_row(name: str, problem: dict[str, Any]) -> list[Any]:
@@ -100,8 +127,8 @@ def _regret(found: dict[str, Any] | None) -> str:
     return f"{found['lower']:.4g}" + ("" if found["exact"] else f" to {found['upper']:.4g}")
 
 
-def _position(stream: str, at: dict[str, Any]) -> str:
-    if is_kafka(stream):
+def _position(at: dict[str, Any]) -> str:
+    if "offset" in at:
         return f"offset {at['offset']}" + (f", {at['skipped']} lost" if at["skipped"] else "")
     return ", ".join(f"{key} {at[key]}" for key in ("name", "records", "events") if key in at)
 

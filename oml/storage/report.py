@@ -9,6 +9,7 @@ from typing import Any
 from msgspec import to_builtins
 
 from oml.errors import StateError
+from oml.model.health.join import UNMATCHED, RecentClicks
 from oml.model.health.report import report_of, status_without_model
 from oml.model.model import Model
 from oml.storage.saved import SavedShard, copies_in, saved_shards, served
@@ -18,6 +19,7 @@ from oml.storage.store import Location
 
 _REGRET_SECONDS = 5.0
 _MODELS_AT_ONCE = 200
+_JOIN_COUNTS = "waiting", "matched", "unmatched", "closed_early"
 
 
 def solve_regret(models: Mapping[str, Model], deadline: float | None = None) -> list[str]:
@@ -39,11 +41,15 @@ def describe(location: Location) -> dict[str, Any]:
     models = {name: loaded[served(copies[name])][1][name] for name in sorted(copies)}
     rejected = sum((Counter(header.rejected) for header in headers), Counter[str]())
     keys = {name: each for s in snapshots for name, each in s.rejected_keys.keys.items()}
+    join = {name: sum((x.join or {}).get(name, 0) for x in headers) for name in _JOIN_COUNTS}
+    unmatched = RecentClicks().add(join["matched"], join["unmatched"]).mostly_unmatched
     return {
         "records": sum(header.records for header in headers),
         "rejected": rejected.total(),
         "rejected_by_reason": dict(rejected.most_common()),
         "skipped": sum(header.skipped for header in headers),
+        "join": join,
+        "problems": {"unmatched_clicks": UNMATCHED} if unmatched else {},
         "models": models,
         "rejected_keys": {
             name: to_builtins(status_without_model(each))
@@ -60,14 +66,16 @@ def describe(location: Location) -> dict[str, Any]:
 
 
 def _models(snapshot: Snapshot, deadline: float) -> dict[str, dict[str, Any]]:
-    """A few are held at a time, the largest first."""
+    """A few at a time, the largest first. Regret is as last solved, if it ever has been."""
     names = sorted(snapshot.summaries, key=lambda name: -snapshot.summaries[name].events)
     found: dict[str, dict[str, Any]] = {}
     for start in range(0, len(names), _MODELS_AT_ONCE):
         models = dict(snapshot.models(names[start : start + _MODELS_AT_ONCE]))
-        solve_regret(models, deadline)
-        for name, model in models.items():
-            found[name] = to_builtins(report_of(model.view())) | {"shard": snapshot.shard}
+        views = {name: model.view() for name, model in models.items()}
+        unsolved = {name: models[name] for name, view in views.items() if not view.regret}
+        views |= {name: models[name].view() for name in solve_regret(unsolved, deadline)}
+        for name, view in views.items():
+            found[name] = to_builtins(report_of(view)) | {"shard": snapshot.shard}
     return found
 
 

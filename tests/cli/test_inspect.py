@@ -1,6 +1,7 @@
 import re
 
 import numpy as np
+import pytest
 
 from tests.streams import events, write_lines
 
@@ -53,3 +54,12 @@ def test_importance_is_by_the_users_column(oml, tmp_path):
     text = oml("inspect", "state").stdout
     assert model["verdict_sentence"] in text
     assert re.search(r"^soil +\d\d\.\d%$", text, re.MULTILINE)
+
+
+@pytest.mark.parametrize("kind", ["distances", "clicks"])
+def test_it_loads_no_compiler(oml, tmp_path, kind):
+    pages = ({"x": e["x"], "shown": [e["y"], e["x"]], "clicked": [1]} for e in events(400))
+    lines = events(400) if kind == "distances" else pages
+    oml("replay", write_lines(tmp_path / "e.jsonl", lines), "--state", "state")
+    imported = oml("inspect", "state", env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
+    assert "oml.model" in imported and not re.search("numba|llvmlite|scipy|pyarrow", imported)

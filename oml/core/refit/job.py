@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from oml.core.arrays import Floats
-from oml.core.refit.evidence import NEEDED, TrackRecord, compare
+from oml.core.refit.evidence import TrackRecord, compare
 
 REASONS = ("adopted", "not_better", "too_few_events", "stale", "failed")
 """Every way in which a refit can end."""
@@ -85,17 +85,17 @@ class RefitJob:
     def _judged(self, trial: Trial) -> RefitResult:
         saved, score = compare(trial.live, trial.candidate, trial.shared)
         record, winner = self.record.after(score, trial.fresh), None
-        pooled = f", or {record.score:.1f} with earlier refits" if record.variance else ""
         detail = (
             f"{trial.name} had {abs(saved):.1%} {'less' if saved > 0 else 'more'} loss than the "
-            f"live model on {len(trial.live):,} held-out events (score {score:.1f}{pooled}; "
-            f"adoption needs {NEEDED:g})"
+            f"live model on {len(trial.live):,} held-out events"
         )
         if record.convinces(score):
             try:
                 winner = trial.winner()
             except Declined as why:
                 detail += f", but {why}"
+        elif saved > 0:
+            detail += ", which could be chance"
         reason = "not_better" if winner is None else "adopted"
         outcome = RefitOutcome(winner is not None, reason, detail + ".", trial.gamma)
         return RefitResult(outcome, record, winner)

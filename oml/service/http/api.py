@@ -13,10 +13,11 @@ from starlette.routing import Route
 from oml.events.keys import DEFAULT_MODEL
 from oml.service.http import queries
 from oml.service.http.guard import Guarded, Handler
-from oml.service.http.models import Found, Models
+from oml.service.http.models import Models
 from oml.service.http.outbox import Outbox
 from oml.service.http.reading import BearerToken
 from oml.service.http.replies import Reply, json_reply
+from oml.service.http.saved_models import Found
 from oml.service.http.search import Search
 from oml.service.http.workers import RequestLimit, Workers
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from oml.model.health import PROBLEMS
 from oml.model.health.pace import rate_at
-from oml.service.http.models import Listing
+from oml.service.http.saved_models import Listing
 from oml.service.http.schemas import ModelEntry, RejectedKey
 
 ROWS = 50

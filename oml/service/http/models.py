@@ -1,85 +1,25 @@
 """Finding any model: live if this process learns it, else in the newest snapshot of its shard."""
 
-import logging
-import time
-from collections import Counter, OrderedDict
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from typing import Any
-
-import msgspec
-from msgspec.structs import asdict
+from collections.abc import Collection
+from dataclasses import replace
 
 from oml.config.settings import Settings
-from oml.errors import StateError
 from oml.events.keys import DEFAULT_MODEL
 from oml.export.load import available
 from oml.features.catalogue import Catalogue
-from oml.model.health.rejects import Rejections
-from oml.model.health.report import Status, status_of, status_without_model
 from oml.model.model import Model
 from oml.model.options import ModelOptions
 from oml.model.view import ModelView
+from oml.service.http import saved_models
 from oml.service.http.replies import Refusal
-from oml.service.http.schemas import ModelEntry, ModelsAnswer, RejectedKey
+from oml.service.http.saved_models import Found, Listing, SavedModels
+from oml.service.http.schemas import ModelEntry, ModelsAnswer
 from oml.service.http.workers import Workers
 from oml.service.publisher import Published
-from oml.storage.saved import SavedShard, copies_in, served, shards_in
-from oml.storage.shard import Snapshot, Summary
-from oml.storage.store import Location, open_store
 
-log = logging.getLogger(__name__)
-
-CACHE_BYTES = 256 << 20
-RECHECK_SECONDS = 1.0
+_FRESH = 3
+"""A saved model that was found within so many rechecks answers while the next is made."""
 _CALIBRATED_ON = 4096
-_READING_SHARE = 0.1
-"""The most of the time that goes on reading newer snapshots. Answers are that much staler."""
-
-
-@dataclass(frozen=True, slots=True)
-class Found:
-    name: str
-    view: ModelView
-    saved_at: float | None = None
-    """None if the model is live."""
-
-    def about(self) -> dict[str, Any]:
-        """The fields that every answer begins with."""
-        source = "live" if self.saved_at is None else "snapshot"
-        version = self.view.version
-        return {"model": self.name, "version": version, "source": source, "saved_at": self.saved_at}
-
-    def entry(self) -> ModelEntry:
-        view = self.view
-        return _entry(status_of(view), *self.about().values(), view.events, view.dim)
-
-
-def _entry(status: Status, *about: Any) -> ModelEntry:
-    """`about` holds the first fields of a `ModelEntry`."""
-    fields: Any = *about, status.sentence()
-    return ModelEntry(*fields, **asdict(status))
-
-
-@dataclass(frozen=True, slots=True)
-class Listing:
-    models: Mapping[str, ModelEntry]
-    rejected_keys: Mapping[str, Rejections]
-    complete: bool
-    rejected: Counter[str]
-    """By reason, in the shards that this instance does not own, like the next."""
-    joins: Sequence[Mapping[str, int]]
-
-    def keys_without_model(self) -> list[RejectedKey]:
-        return [
-            RejectedKey(name, **asdict(status_without_model(self.rejected_keys[name])))
-            for name in sorted(self.rejected_keys.keys() - self.models.keys())
-        ]
-
-    def answer(self, problems: Mapping[str, str]) -> ModelsAnswer:
-        models = [self.models[name] for name in sorted(self.models)]
-        return ModelsAnswer(models, self.complete, self.keys_without_model(), dict(problems))
 
 
 class Models:
@@ -90,7 +30,7 @@ class Models:
     ) -> None:
         self._published, self._computing, self._reading = published, computing, reading
         self._snapshots = SavedModels(settings.state)
-        self._settings = settings
+        self._settings, self._renewing = settings, set[str]()
         self._base: tuple[object, ModelView] | None = None
         self._entries: dict[str, tuple[ModelView, ModelEntry]] = {}
 
@@ -99,7 +39,16 @@ class Models:
         view = self._published.view
         if name in view.models:
             return Found(name, view.models[name])
-        return await self._reading.run(self._find_saved, name, view.shards, view.models, or_base)
+        recheck = saved_models.RECHECK_SECONDS
+        found, age = self._snapshots.lately(name)
+        if not found or not (age < _FRESH * recheck or name in self._renewing):
+            arguments = name, view.shards, view.models, or_base
+            return await self._reading.run(self._find_saved, *arguments)
+        if age >= recheck / 2 and name not in self._renewing:  # so no request waits for it
+            self._renewing.add(name)
+            renewal = self._reading.submit(self._snapshots.find, name, view.shards)
+            renewal.add_done_callback(lambda _: self._renewing.discard(name))
+        return found
 
     async def answer(self) -> ModelsAnswer:
         listing = await self.listing()
@@ -145,119 +94,3 @@ class Models:
                 model.calibrate(items.sample(_CALIBRATED_ON))
             self._base = size, model.view()
         return self._base[1]
-
-
-@dataclass
-class _Foreign:
-    saved: SavedShard
-    newest: Snapshot | None = None
-    """As of the last good reading."""
-    checked_at: float = float("-inf")
-    complaint: str | None = None
-
-
-class SavedModels:
-    """The models of the shards that others own, cached up to a size. One thread uses it."""
-
-    def __init__(self, location: Location | None, max_bytes: int = CACHE_BYTES) -> None:
-        self._store, self._max_bytes = open_store(location) if location else None, max_bytes
-        self._shards: dict[str, _Foreign] = {}
-        self._listed_at, self._listed = float("-inf"), True
-        self._copies: dict[str, dict[str, Summary]] = {}
-        self._copies_of: list[Snapshot] = []
-        self._listing: Listing | None = None
-        self._cache: OrderedDict[str, tuple[Snapshot, Found]] = OrderedDict()  # least used first
-        self._bytes = 0
-        self._rest_until = 0.0
-
-    def find(self, name: str, owned: Collection[str]) -> Found | None:
-        shards = self._foreign(owned)
-        self._refresh([shards[n] for n in self._copies.get(name, ()) if n in shards], shards)
-        if name not in self._copies:
-            return None
-        shard = shards[served(self._copies[name])]
-        if name not in self._cache or self._cache[name][0] != shard.newest:
-            self._load(shard, name)
-        if name not in self._cache:
-            return None
-        self._cache.move_to_end(name)
-        while self._bytes > self._max_bytes and len(self._cache) > 1:
-            self._bytes -= _size(self._cache.popitem(last=False)[1][1])
-        return self._cache[name][1]
-
-    def listing(self, owned: Collection[str]) -> Listing:
-        shards = self._foreign(owned)
-        self._refresh([], shards)
-        self._listing = self._listing or self._listed_anew()
-        complete = self._listed and not any(shard.complaint for shard in shards.values())
-        return replace(self._listing, complete=complete)
-
-    def _listed_anew(self) -> Listing:
-        newest = self._copies_of
-        saved_at = {snapshot.shard: snapshot.header.saved_at for snapshot in newest}
-        entries = {}
-        for name, copies in self._copies.items():
-            copy = copies[home := served(copies)]
-            about = copy.version, "snapshot", saved_at[home], copy.events, copy.dim
-            entries[name] = _entry(msgspec.json.decode(copy.status, type=Status), name, *about)
-        keys = {name: each for s in newest for name, each in s.rejected_keys.keys.items()}
-        rejected = sum((Counter(s.header.rejected) for s in newest), Counter[str]())
-        return Listing(entries, keys, True, rejected, [])
-
-    def _foreign(self, owned: Collection[str]) -> dict[str, _Foreign]:
-        if self._store and time.monotonic() - self._listed_at >= RECHECK_SECONDS:
-            self._listed_at = time.monotonic()
-            try:
-                found = shards_in(self._store)
-            except OSError as error:
-                if self._listed:
-                    log.warning("Queries cannot list the snapshots: %s", error)
-                self._listed = False
-            else:
-                self._listed = True
-                self._shards = {s.name: self._shards.get(s.name) or _Foreign(s) for s in found}
-        for name in self._shards.keys() & owned:
-            self._shards[name].newest = None
-        return {name: shard for name, shard in self._shards.items() if name not in owned}
-
-    def _refresh(self, likely: list[_Foreign], shards: dict[str, _Foreign]) -> None:
-        started = time.monotonic()
-        resting = started < self._rest_until
-        for shard in likely or shards.values():
-            unread = shard.newest is None and not shard.complaint
-            if unread or (not resting and started - shard.checked_at >= RECHECK_SECONDS):
-                shard.checked_at = time.monotonic()
-                with _complaining(shard):
-                    shard.newest, shard.complaint = shard.saved.newest(), None
-        newest = [shard.newest for shard in shards.values() if shard.newest]
-        if newest != self._copies_of:
-            self._copies, self._copies_of, self._listing = copies_in(newest), newest, None
-        if not resting:
-            self._rest_until = started + (time.monotonic() - started) / _READING_SHARE
-
-    def _load(self, shard: _Foreign, name: str) -> None:
-        with _complaining(shard):
-            snapshot, model = shard.saved.model(name)
-            if stale := self._cache.pop(name, None):
-                self._bytes -= _size(stale[1])
-            if model and shard.newest:
-                found = Found(name, model.view(), snapshot.header.saved_at)
-                self._cache[name] = shard.newest, found
-                self._bytes += _size(found)
-
-
-@contextmanager
-def _complaining(shard: _Foreign) -> Iterator[None]:
-    """On failure, what was read before goes on being served."""
-    try:
-        yield
-    except (StateError, OSError) as error:
-        if str(error) != shard.complaint:
-            log.warning("Queries cannot read shard %r: %s", shard.saved.name, error)
-        shard.complaint = str(error)
-
-
-def _size(found: Found) -> int:
-    """W, R, the two matrices that a transform caches, and the recent sums."""
-    dim = found.view.dim
-    return 8 * (4 * dim * dim + 128 * dim) + 4096

@@ -11,9 +11,9 @@ from oml.export.formats import export_fields, json_pieces, write_npz
 from oml.export.saved import SavedMetric
 from oml.model.view import ModelView
 from oml.service.http import schemas
-from oml.service.http.models import Found
 from oml.service.http.reading import decode, read_points
 from oml.service.http.replies import Refusal, Reply, json_reply
+from oml.service.http.saved_models import Found
 
 
 def metric(found: Found, form: str, held: str) -> Reply:

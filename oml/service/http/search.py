@@ -9,10 +9,10 @@ from oml.core.ids import NO_ID, id_codes
 from oml.core.search import in_order, team_draft
 from oml.service.http import schemas
 from oml.service.http.items import Items
-from oml.service.http.models import Found
 from oml.service.http.queries import both_distances
 from oml.service.http.reading import decode, read_points
 from oml.service.http.replies import Refusal, Reply, json_reply
+from oml.service.http.saved_models import Found
 
 _ID_TYPES = frozenset([str, int, float])
 

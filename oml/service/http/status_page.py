@@ -14,8 +14,9 @@ from oml.events.keys import model_name
 from oml.model.health.report import report_of, status_without_model
 from oml.model.view import ModelView
 from oml.service.http.fleet import fleet
-from oml.service.http.models import Found, Listing, Models
+from oml.service.http.models import Models
 from oml.service.http.replies import Reply, json_reply
+from oml.service.http.saved_models import Found, Listing
 from oml.service.http.timeline import Moment, Timeline
 from oml.service.http.workers import Workers
 from oml.service.publisher import Published

@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from oml.config.settings import Settings
-from oml.service.http import models as finding
+from oml.service.http import saved_models
 from oml.service.http.server import serving
 from oml.service.publisher import Publisher
 from oml.service.view import ShardView
@@ -34,8 +34,8 @@ class Site(httpx.Client):
 @pytest.fixture
 def unhurried(monkeypatch):
     """No waiting before looking at the snapshots again."""
-    monkeypatch.setattr(finding, "RECHECK_SECONDS", 0)
-    monkeypatch.setattr(finding, "_READING_SHARE", float("inf"))
+    monkeypatch.setattr(saved_models, "RECHECK_SECONDS", 0)
+    monkeypatch.setattr(saved_models, "_READING_SHARE", float("inf"))
 
 
 @pytest.fixture

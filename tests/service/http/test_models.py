@@ -1,12 +1,14 @@
 import shutil
+import threading
 
 import numpy as np
 import pytest
 
-from oml.service.http import models as finding
-from oml.service.http.models import SavedModels
+from oml.service.http import saved_models
+from oml.service.http.saved_models import SavedModels
 from oml.storage.saved import SavedShard, saved_shards
 from tests.export.metrics import exact_square, model, points, save
+from tools.harness import wait_for
 
 
 @pytest.fixture
@@ -32,6 +34,25 @@ def test_a_standby_answers_from_the_newest_snapshot_and_says_so(serve, tmp_path)
     site.publish({"default": model(70)})
     answer = site.post("/v1/distances", json=body).json()
     assert (answer["source"], answer["version"]) == ("live", 70)
+
+
+def test_a_standby_goes_on_answering_while_it_reads_a_newer_snapshot(serve, tmp_path, monkeypatch):
+    monkeypatch.setattr(saved_models, "RECHECK_SECONDS", 0.2)
+    monkeypatch.setattr("oml.service.http.models._FRESH", 1e6)
+    site, reading, go_on = serve(shards=()), threading.Event(), threading.Event()
+
+    def version():
+        return site.post("/v1/distances", json={"pairs": []}).json()["version"]
+
+    save(tmp_path, {"default": model(10)})
+    assert version() == 10
+    load = SavedShard.model
+    monkeypatch.setattr(SavedShard, "model", lambda *x: (reading.set(), go_on.wait(), load(*x))[2])
+    save(tmp_path, {"default": model(20)})
+    wait_for(lambda: version() and reading.is_set())
+    assert version() == 10
+    go_on.set()
+    wait_for(lambda: version() == 20)
 
 
 def test_any_instance_answers_for_any_key(serve, tmp_path, loads):
@@ -76,7 +97,7 @@ def test_the_cache_is_bounded_and_keeps_what_is_used(tmp_path, unhurried, loads)
     models = {f"k{i}": model(10 + i, seed=i) for i in range(6)}
     save(tmp_path, models)
     snapshots = SavedModels(
-        tmp_path, max_bytes=2 * finding._size(finding.Found("", models["k0"].view()))
+        tmp_path, max_bytes=2 * saved_models._size(saved_models.Found("", models["k0"].view()))
     )
     for name in ("k4", "k5", "k4", "k5"):
         found = snapshots.find(name, ())
@@ -88,7 +109,7 @@ def test_the_cache_is_bounded_and_keeps_what_is_used(tmp_path, unhurried, loads)
 
 
 def test_the_disk_is_not_asked_again_at_once(tmp_path, monkeypatch, loads):
-    monkeypatch.setattr(finding, "RECHECK_SECONDS", 1e6)
+    monkeypatch.setattr(saved_models, "RECHECK_SECONDS", 1e6)
     snapshots = SavedModels(tmp_path)
     for events in (10, 20):
         save(tmp_path, {"a": model(events)})
