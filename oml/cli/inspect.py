@@ -85,6 +85,8 @@ def _show_learned(model: dict[str, Any]) -> None:
     print(f"\n{model['verdict_sentence']}")
     if model["d_is_reversed"]:
         print("d falls as points move apart. If it is a similarity, send it as `score`.")
+    if model["kernel"]:
+        print("The kernel does better than the linear metric, and is served.")
     if model["unused"]:
         print(f"{model['unused']:,} events could not be used: it learns {model['objective']}.")
     if (parts := model["evidence"]["breakdown"]) and any(parts["shares"].values()):

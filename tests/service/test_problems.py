@@ -39,6 +39,13 @@ def problems(instance):
     }
 
 
+def test_the_rate_is_true_from_the_first_seconds(site):
+    instance = start(site)
+    for turns in (5, 100):
+        feed(site, instance, "a", turns, gap=0.5)
+        assert instance.view.models["a"].health.rate == pytest.approx(6, rel=0.25)
+
+
 def test_a_key_that_falls_silent_is_named_saved_logged_and_cleared(site, caplog):
     caplog.set_level(logging.INFO)
     instance = start(site, max_model_labels=1)

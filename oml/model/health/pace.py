@@ -22,7 +22,9 @@ class Pace:
     def learn(self, before: float, now: float, events: int, *, attended: bool) -> None:
         """Count what came between two times. Unless `attended`, the gap was the service's doing."""
         gap = max(now - before, 0.0)
-        self.rate = self.rate * exp(-gap / _RATE_MEMORY) + events / _RATE_MEMORY
+        # A young model's rate covers only the time that it can have lived.
+        memory = min((self.busy_seconds + 1) * max(self.longest_gap, 1), _RATE_MEMORY)
+        self.rate = self.rate * exp(-gap / memory) + events / memory
         if attended:
             self.busy_seconds += int(now) > int(before)
             self.longest_gap = max(self.longest_gap * exp(-gap / _GAP_MEMORY), gap)

@@ -68,6 +68,8 @@ class Report(Status, kw_only=True):
     objective: str
     rule: str
     ranks: bool
+    kernel: bool
+    """Whether a kernel's distance is served. Refits and regret are still the linear metric's."""
     d_is_reversed: bool
     kinds: Mapping[str, int]
     target_sum: float
@@ -85,7 +87,7 @@ class Report(Status, kw_only=True):
     eta: float | None
     eta_min: float | None
     importance: dict[str, float]
-    """Each column's share of the squared distance, the largest first. Empty if none is learned."""
+    """Each column's share of the squared distance, largest first, if a learned A is served."""
 
 
 def status_of(view: ModelView) -> Status:
@@ -109,6 +111,7 @@ def report_of(view: ModelView) -> Report:
     status = status_of(view)
     known: dict[str, Any] = asdict(status) | {
         "verdict_sentence": status.sentence(),
+        "kernel": view.metric.kernel is not None,
         "unused": view.stats.unused,
         "eta": None if view.ranks else view.stats.eta,
         "eta_min": None if view.ranks else view.stats.eta_min,
@@ -146,7 +149,7 @@ def _importance(view: ModelView) -> dict[str, float]:
     learned = view.metric.state()["matrix"]  # in the prior's coordinates
     is_prior = np.allclose(learned, learned[0, 0] * np.eye(view.dim), atol=1e-6 * learned[0, 0])
     alone = view.metric.get_mahalanobis_matrix().diagonal() * view.spread**2
-    if is_prior or view.verdict.name == "no_better" or not alone.any():
+    if is_prior or view.metric.kernel or view.verdict.name == "no_better" or not alone.any():
         return {}
     columns = view.encoding.columns_of_features or [f"x{i}" for i in range(view.dim)]
     shares: dict[str, float] = defaultdict(float)

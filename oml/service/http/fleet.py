@@ -11,7 +11,7 @@ from oml.service.http.schemas import ModelEntry, RejectedKey
 
 ROWS = 50
 _VERDICTS = "worse", "no_better", "cannot_tell", "too_early", "better"
-_NO_MODEL = "no_model"
+_NO_MODEL, _IN_DOUBT = "no_model", "was_better"
 
 Row = ModelEntry | RejectedKey
 
@@ -31,7 +31,7 @@ def fleet(listing: Listing, parameters: dict[str, str], now: float) -> dict[str,
     everything: list[Row] = [*listing.models.values(), *listing.keys_without_model()]
     rows = list(everything)
     search = " ".join(parameters.get("search", "").casefold().split())
-    for verdict in (*_VERDICTS, _NO_MODEL):
+    for verdict in (*_VERDICTS, _NO_MODEL, _IN_DOUBT):
         search = search.replace(verdict.replace("_", " "), verdict)
     for word in search.split()[:8]:
         rows = [row for row in rows if _matches(row, word)]
@@ -47,17 +47,22 @@ def fleet(listing: Listing, parameters: dict[str, str], now: float) -> dict[str,
         "matches": len(rows),
         "troubled": sum(1 for row in everything if row.problems),
         "problems": Counter(name for row in everything for name in row.problems),
-        "verdicts": Counter(row.verdict for row in listing.models.values()),
+        "verdicts": Counter(map(_shown_verdict, listing.models.values())),
         "rate": sum(map(rate, everything)),
         "events": sum(row.events for row in listing.models.values()),
     }
 
 
+def _shown_verdict(row: Row) -> str:
+    if isinstance(row, RejectedKey):
+        return _NO_MODEL
+    return _IN_DOUBT if row.verdict == "better" and row.problems else row.verdict
+
+
 def _matches(row: Row, word: str) -> bool:
     """The page writes names with spaces, and "better" does not find "no better"."""
-    verdict = _NO_MODEL if isinstance(row, RejectedKey) else row.verdict
     texts = row.model.casefold().replace(" ", "_"), *row.problems, *row.rejected_by_reason
-    return verdict.startswith(word) or any(word in text for text in texts)
+    return _shown_verdict(row).startswith(word) or any(word in text for text in texts)
 
 
 def _by_problem(row: Row) -> tuple[Any, ...]:

@@ -123,12 +123,13 @@ def weights(view: ModelView) -> dict[str, Any]:
 
 def _model(found: Found) -> dict[str, Any]:
     view, report = found.view, report_of(found.view)
+    is_embedding = view.metric.normalises and not view.features  # its columns mean nothing
     return (
         (asdict(report) | found.about())
         | {
             "features": None,  # there may be thousands of these, and of the next
             "importance": list(report.importance.items())[:SHOWN_FEATURES],
-            "weights": weights(view) if report.importance else None,
+            "weights": weights(view) if report.importance and not is_embedding else None,
             "base": BASES[view.verdict.base],
             "curve": view.health.curve(),
         }

@@ -41,6 +41,7 @@ function noticesOf({ model, key, keys, complete, service, health }) {
     notices.push(["calm", "This instance is not learning this model. You see its newest snapshot."]);
   }
   if (model?.d_is_reversed) notices.push(["warn", "d falls as points move apart. If it is a similarity, send it as “score”."]);
+  if (model?.kernel) notices.push(["calm", "The kernel does better than the linear metric, and is served."]);
   if (model?.unused) notices.push(["warn", `${counted(model.unused, "event")} could not be used, since this model learns ${model.objective}.`]);
   if (service.offline_partitions) notices.push(["warn", `No leader answers for ${counted(service.offline_partitions, "partition")}.`]);
   if (!complete) notices.push(["warn", "Some snapshots cannot be read. The log says why."]);
