@@ -33,7 +33,7 @@ class Guarded:
         request = Request(scope, receive)
         try:
             self.token.check(request)
-            with self.limit.taken():
+            with self.limit:
                 self.outbox.make_room()
                 parameters = read_parameters(request, self.parameters)
                 body = await read_body(request) if request.method == "POST" else b""

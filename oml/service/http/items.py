@@ -8,9 +8,11 @@ so no version ever maps the whole catalogue.
 import threading
 import weakref
 from collections import OrderedDict
+from typing import Any
 
 import numpy as np
 
+from oml.core.ids import id_codes
 from oml.core.metric import Metric
 from oml.core.search import smallest
 from oml.features.catalogue import BLOCK_ROWS, Catalogue
@@ -32,6 +34,14 @@ class Items:
         self._versions: weakref.WeakKeyDictionary[Metric, int] = weakref.WeakKeyDictionary()
         self._last_version = 0
         self._tables: OrderedDict[str, np.ndarray] = OrderedDict()  # least used first
+
+    def look_up(self, query: Any, ids: list[Any]) -> tuple[np.ndarray, np.ndarray]:
+        """The codes and rows of a query's id and then of items' ids, in one search if it can."""
+        codes = id_codes([query, *ids])
+        rows = self.catalogue.rows(codes)
+        if self.queries is not self.catalogue:
+            rows[0] = self.queries.rows(codes[:1])[0]
+        return codes, rows
 
     def under(self, model: str, metric: Metric) -> "PreparedItems":
         with self._lock:

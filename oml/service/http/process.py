@@ -136,7 +136,9 @@ class _Mirror(Published):
     def __init__(self, link: socket.socket, catalogues: list[list[int]]) -> None:
         self._link, self.pid = link, os.getppid()
         if catalogues:
-            self.catalogues = Catalogue.attach(catalogues[0]), Catalogue.attach(catalogues[1])
+            items, queries = catalogues
+            first = Catalogue.attach(items)
+            self.catalogues = first, first if queries == items else Catalogue.attach(queries)
         self._turned, whole = receive(link)
         self._heard, self.view = time.monotonic(), patched(None, whole)
 

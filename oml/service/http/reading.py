@@ -26,6 +26,7 @@ T = TypeVar("T")
 
 BODY_SECONDS = 10.0
 _RANGE = f"must be a finite number within ±{MAX_VALUE:g}"
+_TOO_LARGE = f"The body is over {MAX_BODY_BYTES:,} bytes. Split it into several requests."
 _MANY_BRACKETS = 4 * MAX_POINTS
 _Unread = Annotated[tuple[msgspec.Raw, ...], msgspec.Meta(max_length=MAX_POINTS)]
 
@@ -77,13 +78,11 @@ def read_parameters(request: Request, known: Collection[str]) -> dict[str, str]:
 
 
 async def read_body(request: Request) -> bytes:
-    too_large = Refusal(
-        413, "body", f"The body is over {MAX_BODY_BYTES:,} bytes. Split it into several requests."
-    )
-    declared = request.headers.get("content-length", "")
-    if declared.isdecimal() and float(declared) > MAX_BODY_BYTES:
-        raise too_large
-    if request.headers.get("content-encoding", "identity").lower() != "identity":
+    headers = dict(request.scope["headers"])
+    declared = headers.get(b"content-length", b"")
+    if declared.isdigit() and float(declared) > MAX_BODY_BYTES:
+        raise Refusal(413, "body", _TOO_LARGE)
+    if headers.get(b"content-encoding", b"identity").lower() != b"identity":
         raise Refusal(415, "Content-Encoding", "Send the body as plain JSON, not compressed.")
     body = bytearray()
     try:
@@ -91,7 +90,7 @@ async def read_body(request: Request) -> bytes:
             async for piece in request.stream():
                 body += piece
                 if len(body) > MAX_BODY_BYTES:
-                    raise too_large
+                    raise Refusal(413, "body", _TOO_LARGE)
     except TimeoutError:
         text = f"The body did not arrive within {BODY_SECONDS:g} seconds. Send it again."
         raise Refusal(408, "body", text, {"connection": "close"}) from None

@@ -17,7 +17,7 @@ _POLICY = (
     "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
     "require-trusted-types-for 'script'"
 )
-_HEADERS = {"x-content-type-options": "nosniff", "cache-control": "no-store"}
+_UNKEPT = {"x-content-type-options": "nosniff", "cache-control": "no-store"}
 PAGE_HEADERS = {"content-security-policy": _POLICY, "referrer-policy": "no-referrer"}
 
 
@@ -38,7 +38,8 @@ class Reply:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         size = len(self.body)
         content = {"content-type": self.media_type, "content-length": str(size)}
-        named = _HEADERS if self.status == 304 else _HEADERS | content
+        named = _UNKEPT if scope["method"] != "POST" else {}  # nobody keeps or opens a POST's
+        named = named if self.status == 304 else named | content
         headers = [(k.encode(), v.encode()) for k, v in {**named, **self.headers}.items()]
         await send({"type": "http.response.start", "status": self.status, "headers": headers})
         if self.is_small:

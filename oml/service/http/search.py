@@ -17,6 +17,13 @@ from oml.service.http.saved_models import Found
 _ID_TYPES = frozenset([str, int, float])
 
 
+class _Query(NamedTuple):
+    point: np.ndarray | None
+    """None if it has no vector, or under cosine no direction."""
+    code: int
+    unknown: list[Any]
+
+
 class _Candidates(NamedTuple):
     ids: list[Any] | None
     known: np.ndarray
@@ -34,73 +41,91 @@ class Search:
 
     def rank(self, found: Found, body: bytes) -> Reply:
         request, metric = decode(body, schemas.RankRequest), found.view.metric
-        query, code, unknown = self._query(found, request.query)
+        (query, code, unknown), (ids, known, points, codes, prepared) = self._read(found, request)
         if request.query_id is not None:
             code = int(id_codes([request.query_id])[0])
-        ids, known, points, codes, prepared = self._candidates(found, request)
-        unknown += [ids[at] for at in (~known).nonzero()[0].tolist()] if ids else []
-        order, squares = np.arange(len(known)), np.full(len(known), np.nan)  # NaN becomes null
-        if query is not None and len(points):
-            squares[known] = plain = metric.scores(query, points, prepared=prepared)
-            order = in_order(metric.moved(plain, query, points, codes, code, prepared), known)
+        if query is None or not len(points):
+            order, squares = np.arange(len(known)), np.full(len(points), np.nan)  # NaN becomes null
+        else:
+            squares = metric.scores(query, points, prepared=prepared)
+            scores = metric.moved(squares, query, points, codes, code, prepared)
+            order = in_order(scores, known if len(points) < len(known) else None)
+        if ids and len(points) < len(known):
+            unknown += [ids[at] for at in np.flatnonzero(~known).tolist()]
+            squares, of_known = np.full(len(known), np.nan), squares
+            squares[known] = of_known
         teams = None
         if request.interleave:
             order, teams = team_draft(order, request.seed)
         self.unknown_ids += len(unknown)
-        indices, squares = order[: request.k].tolist(), squares[order[: request.k]]
+        indices = (order := order[: request.k]).tolist()
         answer = schemas.RankAnswer(
             **found.about(),
             indices=indices,
-            **both_distances(squares),
+            **both_distances(squares[order]),
             unknown=unknown,
-            ids=UNSET if ids is None else [ids[at] for at in indices],
+            ids=UNSET if ids is None else list(map(ids.__getitem__, indices)),
             teams=UNSET if teams is None else teams[: request.k],
         )
         return json_reply(answer)
 
     def nearest(self, found: Found, body: bytes) -> Reply:
-        request = decode(body, schemas.NearestRequest)
-        items = self._items_for(found, "query")
+        request, items = decode(body, schemas.NearestRequest), self._items_for(found, "query")
         query, _, unknown = self._query(found, request.query)
         rows, squares = np.zeros(0, np.intp), np.zeros(0)
         if query is not None:
             rows, squares = items.under(found.name, found.view.metric).nearest(query, request.k)
         self.unknown_ids += len(unknown)
-        answer = schemas.NearestAnswer(
-            **found.about(),
-            ids=items.catalogue.names(rows),
-            **both_distances(squares),
-            unknown=unknown,
+        ids = items.catalogue.names(rows)
+        return json_reply(
+            schemas.NearestAnswer(
+                **found.about(), ids=ids, **both_distances(squares), unknown=unknown
+            )
         )
-        return json_reply(answer)
 
-    def _query(self, found: Found, given: Any) -> tuple[np.ndarray | None, int, list[Any]]:
-        """Its vector, unless it has none or no direction; its id's code; and the id if unknown."""
-        if type(given) in _ID_TYPES:
-            queries, codes = self._items_for(found, "query").queries, id_codes([given])
-            if (rows := queries.rows(codes))[0] < 0:
-                return None, NO_ID, [given]
-            point, code = queries.take(rows)[0], int(codes[0])
-        else:
-            point, code = read_points([given], found.view, "query")[0], NO_ID
-        return None if found.view.metric.normalises and not point.any() else point, code, []
-
-    def _candidates(self, found: Found, request: schemas.RankRequest) -> _Candidates:
+    def _read(self, found: Found, request: schemas.RankRequest) -> tuple[_Query, _Candidates]:
         given: list[Any] = request.candidates
         if request.ids is not None and len(request.ids) != len(given):
             text = f"ids has {len(request.ids):,} items, but candidates has {len(given):,}."
             raise Refusal(422, "ids", text)
-        if _ID_TYPES.isdisjoint(kinds := set(map(type, given))):
-            points = read_points(given, found.view, "candidates[{}]")
-            codes = None if request.ids is None else id_codes(request.ids)
-            return _Candidates(request.ids, np.ones(len(given), bool), points, codes)
+        kinds = set(map(type, given))
+        if not kinds or not kinds <= _ID_TYPES:
+            return self._query(found, request.query), self._points(found, given, request.ids)
         items = self._items_for(found, "candidates")
-        if kinds <= _ID_TYPES:
-            rows = items.catalogue.rows(codes := id_codes(given))
-            known = rows >= 0
-            points, prepared = items.under(found.name, found.view.metric).take(rows[known])
-            return _Candidates(given, known, points.astype(np.float64), codes[known], prepared)
-        return _mixed(found, items, given, request.ids or [None] * len(given))
+        codes, rows = items.look_up(
+            request.query if type(request.query) in _ID_TYPES else "", given
+        )
+        query, known = self._query(found, request.query, codes, rows), rows[1:] >= 0
+        points, prepared = items.under(found.name, found.view.metric).take(rows[1:][known])
+        points = points.astype(np.float64)  # so that near ties fall as they do in Python
+        return query, _Candidates(given, known, points, codes[1:][known], prepared)
+
+    def _query(self, found: Found, given: Any, *looked_up: np.ndarray) -> _Query:
+        if type(given) in _ID_TYPES:
+            items = self._items_for(found, "query")
+            codes, rows = looked_up or items.look_up(given, [])
+            if rows[0] < 0:
+                return _Query(None, NO_ID, [given])
+            point, code = items.queries.take(rows[:1])[0], int(codes[0])
+        else:
+            point, code = read_points([given], found.view, "query")[0], NO_ID
+        return _Query(None if found.view.metric.normalises and not point.any() else point, code, [])
+
+    def _points(self, found: Found, given: list[Any], names: list[Any] | None) -> _Candidates:
+        """Candidates that are points, which may have `names`, and perhaps some ids among them."""
+        by_id = {at: each for at, each in enumerate(given) if type(each) in _ID_TYPES}
+        known, blank = np.ones(len(given), bool), [0.0] * found.view.dim
+        points = [blank if at in by_id else each for at, each in enumerate(given)]
+        vectors = read_points(points, found.view, "candidates[{}]")
+        if not by_id:
+            return _Candidates(names, known, vectors, None if names is None else id_codes(names))
+        ids = [by_id.get(at, names[at] if names else None) for at in range(len(given))]
+        codes = id_codes(ids) * np.array([each is not None for each in ids])
+        catalogue, where = self._items_for(found, "candidates").catalogue, np.array(list(by_id))
+        known[where] = is_held = (rows := catalogue.rows(codes[where])) >= 0
+        if is_held.any():
+            vectors[where[is_held]] = catalogue.take(rows[is_held])
+        return _Candidates(ids, known, vectors[known], codes[known])
 
     def _items_for(self, found: Found, field: str) -> Items:
         if self._items is None:
@@ -113,16 +138,3 @@ class Search:
             text = f"The items have {width:,} features, but this model has {found.view.dim:,}."
             raise Refusal(422, field, text)
         return self._items
-
-
-def _mixed(found: Found, items: Items, given: list[Any], names: list[Any]) -> _Candidates:
-    """Some are ids, and some are points, which may have `names`."""
-    by_id, blank = np.array([type(each) in _ID_TYPES for each in given]), [0.0] * found.view.dim
-    points = [blank if is_id else each for each, is_id in zip(given, by_id, strict=True)]
-    ids = [each if is_id else name for each, name, is_id in zip(given, names, by_id, strict=True)]
-    codes = id_codes(ids) * np.array([each is not None for each in ids])
-    vectors, rows = read_points(points, found.view, "candidates[{}]"), items.catalogue.rows(codes)
-    if (held := by_id & (rows >= 0)).any():
-        vectors[held] = items.catalogue.take(rows[held])
-    known = held | ~by_id
-    return _Candidates(ids, known, vectors[known], codes[known])

@@ -37,6 +37,7 @@ def serving(
             log_config=None,
             access_log=False,
             server_header=False,
+            date_header=False,
             proxy_headers=False,
             ws="none",
             timeout_graceful_shutdown=1,

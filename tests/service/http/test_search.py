@@ -82,6 +82,14 @@ def test_unknown_ids_keep_their_positions_and_are_counted(shop):
     assert "oml_unknown_ids_total 7.0" in site.get("/metrics").text
 
 
+def test_queries_that_are_numbered_apart_have_their_own_vectors(serve):
+    vectors = held(POINTS)
+    vectors.queries = held(POINTS[::-1]).items
+    site = serve(vectors=vectors)
+    assert ask(site, "rank", query="i0", candidates=["i0", "i299"])["ids"] == ["i299", "i0"]
+    assert ask(site, "nearest", query="i1", k=1)["ids"] == ["i298"]
+
+
 def test_answers_follow_the_catalogue(shop):
     site, items, metric = shop
     wanted = metric.index(POINTS, IDS).nearest("i0", 5)
