@@ -185,8 +185,10 @@ class Batch:
         return np.full(len(self.others if name in _OF_OTHERS else self), _OPTIONAL[name])
 
     def faults(self) -> dict[int, Fault]:
+        if self.fault is None:
+            return {}
         at = np.flatnonzero(self.kind == FAULT)
-        return {} if self.fault is None else dict(zip(at.tolist(), self.fault[at], strict=True))
+        return dict(zip(at.tolist(), self.fault[at], strict=True))
 
     def rejected(self, faults: Mapping[int, Fault]) -> "Batch":
         """With these faults as well. An event keeps the first that it got."""

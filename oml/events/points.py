@@ -12,6 +12,8 @@ from oml.events.groups import groups_of, objects
 from oml.records.table import Records
 
 NO_BLOCK = -1
+_FEW = 128
+"""So many rows are copied sooner than they are found to be consecutive."""
 
 
 @dataclass(slots=True, eq=False)
@@ -86,7 +88,7 @@ class Points:
 
     def groups(self) -> Iterator[tuple[np.ndarray, Any]]:
         """For each block, which of these points are in it, and their values."""
-        if len(self) and (self.block == self.block[0]).all():
+        if len(self.block) and not np.count_nonzero(self.block != self.block[0]):
             found = [(int(self.block[0]), np.arange(len(self)))]
         else:
             found = groups_of(self.block.tolist())
@@ -94,7 +96,9 @@ class Points:
             if number == NO_BLOCK:
                 continue
             block, rows = self.blocks[number], self.row if len(found) == 1 else self.row[at]
-            is_run = isinstance(block, np.ndarray) and (rows[1:] - rows[:-1] == 1).all()
+            is_run = (
+                len(rows) > _FEW and isinstance(block, np.ndarray) and (np.diff(rows) == 1).all()
+            )
             yield at, block[rows[0] : rows[-1] + 1] if is_run else block[rows]
 
     def compact(self) -> "Points":

@@ -9,7 +9,7 @@ import numpy as np
 
 from oml.config.settings import Settings
 from oml.core.feedback import Feedback
-from oml.core.kinds import CLICKS, EXACT, LABEL, TRIPLET
+from oml.core.kinds import CLICKS, DISSIMILAR, EXACT, LABEL, TRIPLET
 from oml.core.limits import MAX_DIM, MAX_TARGET
 from oml.events.batch import Batch
 from oml.events.columns import Faults
@@ -27,6 +27,8 @@ log = logging.getLogger(__name__)
 _PIECE_NUMBERS = 1 << 21
 """This bounds the arrays of one piece of feedback, even where short ids stand for wide vectors."""
 _MOST_NOTES = 1000
+_IS_RAGGED = np.isin([*range(LABEL + 1), DISSIMILAR], (TRIPLET, CLICKS, LABEL))
+"""By kind: whether its events may have other than one point beside x."""
 _NO_ORDER = "is an array, but this model's features have names; --features gives an order"
 
 
@@ -66,7 +68,7 @@ class Assembler:
 
         `faults` gets, by index, what is wrong with those that do not fit the model.
         """
-        at = np.flatnonzero(batch.is_feedback)
+        (at,) = batch.is_feedback.nonzero()
         batch, before = batch if len(at) == len(batch) else batch[at], encoder.encoding
         width = encoder.dim + MOST_ADDED * (not before.is_plain or before.may_lapse)
         cuts = []
@@ -121,14 +123,13 @@ class Assembler:
             elif block.shape[1] != encoding.dim:
                 wrong = encoding.read(block, strict=True).misfits
             else:
-                with np.errstate(invalid="ignore"):  # a signalling NaN is rejected like any other
-                    parts.append((at, block.astype(np.result_type(block, np.float32), copy=False)))
-                    wrong = out_of_range(parts[-1][1], encoding.features, gaps=False)
+                parts.append((at, block if block.itemsize > 2 else block.astype(np.float32)))
+                wrong = out_of_range(parts[-1][1], encoding.features, gaps=False)
             misfits |= {int(at[row]): misfit for row, misfit in wrong.items()}
         if parts and len(parts[0][0]) == len(points):
             return parts[0][1], misfits
         rows = np.zeros((len(points), encoding.dim))
-        with np.errstate(invalid="ignore"):
+        with np.errstate(invalid="ignore"):  # a signalling NaN is rejected like any other
             for at, block in parts:
                 rows[at] = block
         return rows, misfits
@@ -156,10 +157,10 @@ class Assembler:
         kind, value = batch.kind, batch.value
         if self._settings.plain_distances:
             value = np.where(kind == EXACT, value * value, value)
-        if x.dtype != np.float64 or others.dtype != np.float64:
+        if x.dtype != others.dtype:
             x, others = x.astype(np.float64, copy=False), others.astype(np.float64, copy=False)
         ids = {"x_id": batch.x.id, "other_id": batch.others.id, "other_name": batch.others.name}
-        if not ((kind == TRIPLET) | (kind == CLICKS) | (kind == LABEL)).any():
+        if not np.count_nonzero(_IS_RAGGED[kind]):
             return Feedback(x, others, kind, value, **ids)
         if (position := batch.position) is not None:
             position = np.where(position < 0, batch.places, position).astype(np.int16)

@@ -272,3 +272,14 @@ def test_a_claimed_length_allocates_nothing(marker, length):
     finally:
         tracemalloc.stop()
     assert len(reasons) == 4
+
+
+@pytest.mark.parametrize("width", ["float16", "float32", "float64"])
+def test_a_signalling_nan_in_raw_bytes_is_rejected_without_a_warning(width):
+    infinity = np.full(2, np.inf, width)
+    x = (infinity.view(f"u{infinity.itemsize}") + 1).tobytes()
+    assembler, faults = Assembler(Settings()), {}
+    for others in ([], [GOOD]):
+        batch = decode(pack(GOOD | {"x": x}), *others, vector_type=width)
+        assert sum(map(len, assembler.feedback(batch, Encoder(2), faults))) == len(others)
+        assert faults[0].reason == "not_finite"
