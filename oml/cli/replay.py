@@ -24,25 +24,39 @@ def replay_file(path: str, settings: Settings) -> None:
         print(line)
     if not source.finished:
         print("Stopped early, with everything so far saved. The same command goes on from here.")
-    elif not view.counts.events and (
-        view.counts.recent_rejects or not (source.already_read or _join(view))
-    ):
-        raise InputError(f"Nothing was learned from {path!r}. {_why_nothing(view)}")
+    elif failure := _failure(view, path, source.already_read):
+        raise InputError(failure)
+
+
+def _failure(view: ServiceView, path: str, already_read: int) -> str | None:
+    """Most pages have no click, and must not hide the loss of those that have one."""
+    counts, rejected = view.counts, sum(view.counts.rejected.values())
+    lost, useful = rejected - counts.unclicked_rejected, counts.events - counts.unclicked_learned
+    if not counts.events and rejected:
+        return f"Nothing was learned from {path!r}. {_commonest_fault(view)}"
+    if not (counts.events or already_read or _join(view)):
+        return f"Nothing was learned from {path!r}. It holds no events."
+    if lost > useful:
+        aside = ", leaving aside pages without a click" * (useful < counts.events)
+        return (
+            f"Most of {path!r} was rejected: {lost:,} events against {useful:,} learned{aside}. "
+            f"{_commonest_fault(view)}"
+        )
+    return None
 
 
 def _join(view: ServiceView) -> Mapping[str, int] | None:
     return next((shard.join for shard in view.shards.values()), None)
 
 
-def _why_nothing(view: ServiceView) -> str:
+def _commonest_fault(view: ServiceView) -> str:
     rejected, recent = view.counts.rejected, view.counts.recent_rejects
-    if not recent:
-        return "It holds no events."
     reason = max(rejected, key=rejected.__getitem__)
     example = next((letter for letter in recent if letter.reason == reason), recent[0])
+    again = "use a new --state" if view.counts.events else "add --as-new"
     return (
         f"The commonest fault is {reason}. For example, {example.describe().rstrip('.')}. "
-        "To read the same file with other settings, add --as-new."
+        f"To read the same file with other settings, {again}."
     )
 
 

@@ -13,7 +13,7 @@ from oml.kafka.compacted import CompactedTopic
 from oml.kafka.source import KafkaSource
 from oml.model.model import warm_up
 from oml.service.assembly import assembled
-from oml.service.errands import Errands
+from oml.service.executor import StoreExecutor
 from oml.service.http.process import serving_apart
 from oml.service.loop import Service
 from oml.service.model_topic import ModelTopic
@@ -27,14 +27,14 @@ from oml.storage.store import open_store
 
 @contextmanager
 def started(settings: Settings, source: Source, stop: Stop) -> Iterator[Service]:
-    errands = Errands(open_store(settings.required("state")), stop, SYSTEM)
+    executor = StoreExecutor(open_store(settings.required("state")), stop, SYSTEM)
     vectors, letters, models = open_vectors(settings), None, None
     publisher = Publisher(settings.max_model_labels, vectors=vectors)
     if source.is_shared and settings.dead_letter_topic:
         letters = DeadLetterTopic(Clients(settings), settings.dead_letter_topic)
     if source.is_shared and settings.model_topic:
         connect = partial(CompactedTopic, Clients(settings), settings.model_topic)
-        models = ModelTopic(connect, errands.store, publisher.counts, settings.consumer_group)
+        models = ModelTopic(connect, executor.store, publisher.counts, settings.consumer_group)
     with ExitStack() as stack:
         if source.is_live or settings.listen:
             publisher.url = stack.enter_context(serving_apart(publisher, settings, set_up_logs))
@@ -43,7 +43,7 @@ def started(settings: Settings, source: Source, stop: Stop) -> Iterator[Service]
                 settings,
                 source,
                 publisher,
-                errands,
+                executor,
                 dead_letters=letters,
                 models=models,
                 vectors=vectors,

@@ -10,7 +10,7 @@ from oml.config.settings import Settings
 from oml.errors import StateError, TransientError
 from oml.features.vectors import Vectors
 from oml.service.checkpoint import Checkpoints
-from oml.service.errands import Errands
+from oml.service.executor import StoreExecutor
 from oml.service.factory import ModelFactory
 from oml.service.forgetting import Forgetting
 from oml.service.ingest import Ingest
@@ -38,7 +38,7 @@ def assembled(
     settings: Settings,
     source: Source,
     publisher: Publisher,
-    errands: Errands,
+    executor: StoreExecutor,
     *,
     dead_letters: DeadLetterTopic | None = None,
     models: ModelTopic | None = None,
@@ -47,26 +47,26 @@ def assembled(
     clock: Clock = SYSTEM,
 ) -> Iterator[Service]:
     """Holds the state while the block runs, and closes the source after it."""
-    store, counts = errands.store, publisher.counts
+    store, counts = executor.store, publisher.counts
     source.max_records = min(source.max_records, settings.snapshot_every_events)
     with ExitStack() as stack:
         stack.enter_context(closing(source))
         if vectors:
-            with errands.stop.at_once():
+            with executor.stop.at_once():
                 stack.enter_context(closing(vectors)).load(publisher.heartbeat)
         factory = ModelFactory(settings, shared=source.is_shared, vectors=vectors)
         try:
-            presence = errands.run(partial(_announce, errands, settings, source.is_shared))
-            stack.callback(_withdraw, errands, presence)
-            replayed = errands.run(partial(_look_over, store, factory, source.is_shared))
+            presence = executor.run(partial(_announce, executor, settings, source.is_shared))
+            stack.callback(_withdraw, executor, presence)
+            replayed = executor.run(partial(_look_over, store, factory, source.is_shared))
         except OSError as error:
             raise TransientError(f"Cannot start in {store}: {error}") from None
         files = DeadLetterFiles(store, int(settings.dead_letter_mb * MEGABYTE))
         rejects = stack.enter_context(closing(Rejects(counts, files, dead_letters, clock)))
         on_saved = models.saved if models else lambda shard: None
-        checkpoints = Checkpoints(settings, source, rejects, errands, counts, clock, on_saved)
+        checkpoints = Checkpoints(settings, source, rejects, executor, counts, clock, on_saved)
         ownership = Ownership(
-            settings, factory, source, presence, errands, checkpoints, replayed, publisher, clock
+            settings, factory, source, presence, executor, checkpoints, replayed, publisher, clock
         )
         if models:
             models.owned, models.has_replay = ownership.shards.copy, replayed is not None
@@ -79,24 +79,24 @@ def assembled(
             settings, factory, ownership, jobs, rejects, publisher, clock, vectors, joining
         )
         idle = settings.forget_idle_hours if source.is_shared else None
-        forgetting = Forgetting(idle and idle * 3600, ownership, errands, publisher, clock)
+        forgetting = Forgetting(idle and idle * 3600, ownership, executor, publisher, clock)
         yield Service(
-            source, ownership, ingest, jobs, rejects, forgetting, errands, publisher, clock, keeper
+            source, ownership, ingest, jobs, rejects, forgetting, executor, publisher, clock, keeper
         )
 
 
-def _announce(errands: Errands, settings: Settings, shared: bool) -> Presence:
+def _announce(executor: StoreExecutor, settings: Settings, shared: bool) -> Presence:
     role = "a replay or a demo"
     if shared:
         role = f"the group {settings.consumer_group!r} on the topic {settings.topic!r}"
         role += ", with a model per key" * settings.model_per_key
-    with errands.store.timed():
-        return announce(errands.store.plain, role, shareable=shared)
+    with executor.store.timed():
+        return announce(executor.store.plain, role, shareable=shared)
 
 
-def _withdraw(errands: Errands, presence: Presence) -> None:
+def _withdraw(executor: StoreExecutor, presence: Presence) -> None:
     with suppress(OSError):
-        errands.run(errands.store.timed()(presence.close))
+        executor.run(executor.store.timed()(presence.close))
 
 
 def _look_over(store: Store, factory: ModelFactory, shared: bool) -> Replayed | None:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from oml.clock import Clock
 from oml.config.settings import Settings
-from oml.service.errands import Errands
+from oml.service.executor import StoreExecutor
 from oml.service.rejects import Rejects
 from oml.service.shard import Shard, Unsaved
 from oml.service.view import Counts
@@ -65,7 +65,7 @@ class Checkpoints:
     settings: Settings
     source: Source
     rejects: Rejects
-    errands: Errands
+    executor: StoreExecutor
     counts: Counts
     clock: Clock
     on_saved: Callable[[str], None]
@@ -106,7 +106,7 @@ class Checkpoints:
     def save_first(self, shard: Shard) -> None:
         """The snapshot with which an epoch begins. Raises OSError too."""
         first = _Save(shard.epoch, [], shard.epoch.checkpoint(shard.state, self.clock.time()), [])
-        self.errands.run(lambda: first.commit(self.rejects, self.settings))
+        self.executor.run(lambda: first.commit(self.rejects, self.settings))
         self.source.commit(shard.state.positions)
 
     def abandon(self, shard: Shard) -> None:
@@ -131,14 +131,14 @@ class Checkpoints:
             covers, shard.unsaved = shard.unsaved, None
         else:
             self._last_start[shard] = self.clock.monotonic()
-        future = self.errands.start(lambda: save.commit(self.rejects, self.settings))
+        future = self.executor.submit(lambda: save.commit(self.rejects, self.settings))
         self._running[shard] = _Running(save, future, covers)
 
     def _collect(self, shard: Shard) -> bool:
         running, counts = self._running[shard], self.counts
         save = running.save
         try:
-            self.errands.result(running.future)
+            self.executor.result(running.future)
         except OSError as error:
             self._failed(shard, running, error)
             return False
@@ -170,5 +170,5 @@ class Checkpoints:
         log.error(
             "Cannot save shard %r in %s: %s. The older snapshots stand and learning goes on; "
             "free space, or mend the directory or the store.",
-            *(shard.name, self.errands.store, error),
+            *(shard.name, self.executor.store, error),
         )

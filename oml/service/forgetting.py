@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from oml.clock import Clock
-from oml.service.errands import Errands
+from oml.service.executor import StoreExecutor
 from oml.service.ownership import Ownership
 from oml.service.publisher import Publisher
 from oml.service.shard import Shard
@@ -24,7 +24,7 @@ _SWEEP_SECONDS = 60.0
 class Forgetting:
     _idle_seconds: float | None
     _ownership: Ownership
-    _errands: Errands
+    _executor: StoreExecutor
     _publisher: Publisher
     _clock: Clock
 
@@ -37,11 +37,11 @@ class Forgetting:
     def tick(self, *, reading: bool) -> None:
         now, shards = self._clock.monotonic(), list(self._ownership.shards.values())
         if not self._requests and shards and now >= self._next_look:
-            self._requests = self._errands.start(partial(requests_in, self._errands.store))
+            self._requests = self._executor.submit(partial(requests_in, self._executor.store))
             self._asked_for = shards
         if self._requests and self._requests.done():
             requests, self._requests = self._requests, None
-            self._next_look = now + self._errands.store.poll_seconds
+            self._next_look = now + self._executor.store.poll_seconds
             with suppress(OSError):  # the next save reports it
                 for request in requests.result():
                     self._honour(request)

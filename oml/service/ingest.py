@@ -11,6 +11,7 @@ import numpy as np
 from oml.clock import Clock
 from oml.config.declare import MEGABYTE
 from oml.config.settings import Settings
+from oml.core.kinds import CLICKS
 from oml.events.batch import SKIPPED, Batch
 from oml.events.columns import Faults
 from oml.events.decode import Decoder, own_bytes, warm_up
@@ -99,6 +100,10 @@ class Ingest:
         if learned := len(batch) - skipped - len(faults):
             counts.events += learned
             counts.last_event_at = self.clock.time()
+        if (unclicked := given.kind == CLICKS).any():
+            unclicked[given.owners[given.column("chosen")]] = False
+            counts.unclicked_rejected += (rejected := int(unclicked[list(faults)].sum()))
+            counts.unclicked_learned += int(unclicked.sum()) - rejected
 
     def model_names(self, batch: Batch) -> list[str]:
         return [name for name, _, _ in self._by_model(batch) if isinstance(name, str)]

@@ -9,7 +9,7 @@ from oml.clock import Clock
 from oml.errors import OmlError, TransientError
 from oml.events.clicks import UnclearClicks
 from oml.service.backlog import Backlog
-from oml.service.errands import Errands
+from oml.service.executor import StoreExecutor
 from oml.service.file_end import FileEnd
 from oml.service.forgetting import Forgetting
 from oml.service.ingest import Ingest
@@ -39,7 +39,7 @@ class Service:
     jobs: Jobs
     rejects: Rejects
     forgetting: Forgetting
-    errands: Errands
+    executor: StoreExecutor
     publisher: Publisher
     clock: Clock
     keeper: VectorsKeeper | None
@@ -50,7 +50,7 @@ class Service:
         self._pause: str | None = None
         self._stopping = False
         self._published_at, self._publish_seconds, self._rest = float("-inf"), 0.0, 0.0
-        self.errands.while_waiting = self._wait_for_store
+        self.executor.while_waiting = self._wait_for_store
 
     def run(self, stop: Stop, on_step: Callable[[], None] = lambda: None) -> None:
         """Step until the source ends or a stop is requested, then save.
@@ -130,7 +130,7 @@ class Service:
 
     def _wait_for_store(self) -> None:
         """A store that hangs gets no heartbeat, so that the shards go to another instance."""
-        if not self.errands.problem():
+        if not self.executor.problem():
             self.publisher.heartbeat()
             self.source.idle()
         self._publish_if_due(busy=False)
@@ -145,7 +145,7 @@ class Service:
                 self.publisher.changed(shard.name, name, shard.state.models[name])
                 self.ownership.changed(shard)
         self._publish()
-        self.errands.while_waiting = self.publisher.heartbeat
+        self.executor.while_waiting = self.publisher.heartbeat
         return all([self.ownership.give_up(shard) for shard in shards])  # noqa: C419
 
     def _publish_if_due(self, *, busy: bool) -> None:
@@ -155,7 +155,7 @@ class Service:
     def _publish(self) -> None:
         started = self.clock.monotonic()
         status = self.source.status(self._backlog.chunks())
-        problem = self.errands.problem() or self._pause or status.problem or self.ownership.problem
+        problem = self.executor.problem() or self._pause or status.problem or self.ownership.problem
         problem = "Stopping." if self._stopping else problem
         for silent in self.publisher.listen(problem, status) if self.source.is_live else ():
             self.ownership.changed(self.ownership.shards[silent])

@@ -13,7 +13,7 @@ from oml.config.settings import Settings
 from oml.errors import StateError, TransientError
 from oml.model.model import Model
 from oml.service.checkpoint import Checkpoints
-from oml.service.errands import Errands
+from oml.service.executor import StoreExecutor
 from oml.service.factory import ModelFactory
 from oml.service.publisher import Publisher
 from oml.service.shard import Shard, ShardDropped, Unsaved
@@ -48,7 +48,7 @@ class Ownership:
     _factory: ModelFactory
     _source: Source
     _presence: Presence
-    _errands: Errands
+    _executor: StoreExecutor
     _checkpoints: Checkpoints
     _replayed: Replayed | None
     _publisher: Publisher
@@ -57,7 +57,7 @@ class Ownership:
     def __post_init__(self) -> None:
         self.shards: dict[str, Shard] = {}
         self.problem: str | None = None
-        self._store = self._errands.store
+        self._store = self._executor.store
         self._wanted_since: dict[str, float] = {}
         self._claims: Future[dict[str, int]] | None = None
         self._next_claim = self._next_look = 0.0
@@ -72,7 +72,7 @@ class Ownership:
         wanted = sorted(self._source.assigned() - self.shards.keys())
         self._wanted_since = {name: self._wanted_since.get(name, now) for name in wanted}
         for name in wanted:
-            if now >= self._next_claim and not self._errands.stop.requested:
+            if now >= self._next_claim and not self._executor.stop.requested:
                 self.problem = f"Taking over shard {name!r}. {self._complaint}".strip()
                 self._try_to_claim(name, waited=now - self._wanted_since[name])
         missing = [name for name in wanted if name not in self.shards]
@@ -102,7 +102,7 @@ class Ownership:
             self._drop(shard, fenced=True)
             return True
         with suppress(OSError):
-            self._errands.run(shard.epoch.hand_back)
+            self._executor.run(shard.epoch.hand_back)
         self._drop(shard, fenced=False)
         return saved
 
@@ -111,7 +111,7 @@ class Ownership:
         if not self._replayed or name in shard.state.warmed or not self._replayed.had(name):
             return None
         try:
-            model = self._errands.run(partial(self._replayed.model, name))
+            model = self._executor.run(partial(self._replayed.model, name))
         except (OSError, StateError) as error:
             self._drop(shard, fenced=False)  # half a chunk is learned, so it must not be saved
             if isinstance(error, StateError):
@@ -136,7 +136,7 @@ class Ownership:
     def _notice_successors(self, now: float) -> None:
         """A standby looks too, and so notices a store that hangs."""
         if not self._claims and now >= self._next_look:
-            self._claims = self._errands.start(partial(highest_claims, self._store))
+            self._claims = self._executor.submit(partial(highest_claims, self._store))
         if self._claims and self._claims.done():
             claims, self._claims = self._claims, None
             self._next_look = now + self._store.poll_seconds
@@ -147,7 +147,7 @@ class Ownership:
 
     def _try_to_claim(self, name: str, waited: float) -> None:
         try:
-            if loaded := self._errands.run(partial(self._load, name, waited)):
+            if loaded := self._executor.run(partial(self._load, name, waited)):
                 self._claim(loaded)
                 self._complaint = ""
             else:
@@ -185,7 +185,7 @@ class Ownership:
         state.origin = replace(self._factory.origin, dead_letter_topic=topic)
         # The source's checks come before any write: a refused start must be refused again.
         state.positions = self._source.resume(saved.name, state.positions)
-        self._errands.run(partial(self._fence, loaded))
+        self._executor.run(partial(self._fence, loaded))
         shard = Shard(saved.name, state, epoch, self._clock.time())
         self._checkpoints.save_first(shard)
         self.shards[saved.name] = shard

@@ -85,6 +85,9 @@ class Counts:
     records: int = 0
     events: int = 0
     skipped: int = 0
+    unclicked_learned: int = 0
+    unclicked_rejected: int = 0
+    """Of the events and of the rejects, the pages without a click. They teach next to nothing."""
     unknown_items: int = 0
     """Results that were left out of their pages, since their ids have no vector."""
     snapshots: dict[str, int] = field(default_factory=lambda: {"ok": 0, "failed": 0})

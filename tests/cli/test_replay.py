@@ -58,11 +58,21 @@ def test_an_invalid_first_event_does_not_shape_the_model(oml, replay):
 
 def test_a_valid_first_event_of_the_wrong_width_is_reported_loudly(replay):
     odd_first = [{"x": [1], "y": [2], "d": 1}, *events(1000)]
-    log = replay(odd_first).stderr
+    log = replay(odd_first, status=4).stderr
     assert "NEARLY EVERYTHING IS REJECTED: 1000 of the last 1001" in log
     assert "line 2 (wrong_length): x has 4 features, not 1" in log
     assert len(log.splitlines()) < 10
     assert "Learned 1,000" in replay(odd_first, "--dim", 4, state="second").stdout
+
+
+@pytest.mark.parametrize(("broken", "status"), [({"clicked": [7]}, 4), ({"x": [1, 2]}, 0)])
+def test_a_replay_fails_if_it_rejects_most_pages_that_have_a_click(replay, broken, status):
+    page = {"x": [0], "shown": [[1], [2]], "clicked": []}
+    done = replay(
+        [page] * 100 + [page | {"clicked": [0]}] * 5 + [page | broken] * 20, status=status
+    )
+    assert "Learned 105 events; rejected 20" in done.stdout
+    assert ("20 events against 5 learned" in done.stderr) == bool(status)
 
 
 @pytest.mark.parametrize("some", [[], [{"x": [1], "y": [2]}]])

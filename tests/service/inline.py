@@ -5,7 +5,7 @@ from contextlib import ExitStack
 
 from oml.config.settings import Settings
 from oml.service.assembly import assembled
-from oml.service.errands import Errands
+from oml.service.executor import StoreExecutor
 from oml.service.model_topic import ModelTopic
 from oml.service.publisher import Publisher
 from oml.service.stop import Stop
@@ -37,12 +37,12 @@ class InlineWorker:
         pass
 
 
-class InlineErrands(Errands):
+class InlineExecutor(StoreExecutor):
     """Does each at once; or, while `held`, when `finish` is called or the loop waits for it."""
 
     held, _waiting = False, ()
 
-    def start(self, work):
+    def submit(self, work):
         future = Future()
         self._waiting = [*self._waiting, (future, work)]
         if not self.held:
@@ -65,17 +65,17 @@ class InlineErrands(Errands):
 class Instance(ExitStack):
     """Closing it without `stop` is a crash."""
 
-    def __init__(self, source, clock, settings, worker=None, errands=None, topic=None):
+    def __init__(self, source, clock, settings, worker=None, executor=None, topic=None):
         super().__init__()
         self.source, self.clock, self.worker = source, clock, worker or InlineWorker()
         self.publisher = Publisher(settings.max_model_labels, clock)
-        self.errands = errands or InlineErrands(open_store(settings.state), Stop(), clock)
+        self.executor = executor or InlineExecutor(open_store(settings.state), Stop(), clock)
         self.models = topic and ModelTopic(
-            topic, self.errands.store, self.publisher.counts, settings.consumer_group, clock
+            topic, self.executor.store, self.publisher.counts, settings.consumer_group, clock
         )
         given = {"worker": self.worker, "models": self.models, "clock": clock}
         given["vectors"] = open_vectors(settings, clock)
-        parts = assembled(settings, source, self.publisher, self.errands, **given)
+        parts = assembled(settings, source, self.publisher, self.executor, **given)
         self.service = self.enter_context(parts)
 
     @property
@@ -88,8 +88,8 @@ class Instance(ExitStack):
             self.service.step()
 
     def stop(self):
-        self.errands.stop.request()
-        self.service.run(self.errands.stop)
+        self.executor.stop.request()
+        self.service.run(self.executor.stop)
         self.close()
 
 
@@ -100,8 +100,8 @@ class Site(ExitStack):
         super().__init__()
         self.state, self.topic, self.clock = directory, MemoryTopic(partitions), FakeClock()
 
-    def start(self, errands=None, models=None, shared=True, **settings):
+    def start(self, executor=None, models=None, shared=True, **settings):
         chosen = Settings(state=str(self.state), **settings)
         source = MemorySource(self.topic, self.clock, shared and chosen.model_per_key)
         source.is_shared = shared
-        return self.enter_context(Instance(source, self.clock, chosen, None, errands, models))
+        return self.enter_context(Instance(source, self.clock, chosen, None, executor, models))

@@ -8,7 +8,7 @@ import pytest
 
 from oml import load
 from oml.errors import TransientError
-from oml.service.errands import Errands
+from oml.service.executor import StoreExecutor
 from oml.service.stop import Stop
 from oml.storage.dead_letters import read_dead_letters
 from oml.storage.saved import saved_shards
@@ -26,13 +26,13 @@ def test_learning_goes_on_during_a_save_which_is_still_one_cut(site):
     instance = site.start(snapshot_every_seconds=5)
     site.topic.send(encoded(events(100)))
     instance.run_for(1)
-    instance.errands.held = True
+    instance.executor.held = True
     instance.run_for(5)
     site.topic.send(encoded(events(50, seed=1)))
     instance.run_for(1)
     assert instance.view.models["default"].events == 150
     assert (instance.view.shards["all"].unsaved_events, site.topic.commits[0]) == (150, 0)
-    instance.errands.finish()
+    instance.executor.finish()
     instance.run_for(0.5)
     assert saved(site).positions["memory:0"]["offset"] == load(site.state).version == 100
     assert (instance.view.shards["all"].unsaved_events, site.topic.commits[0]) == (50, 100)
@@ -60,8 +60,8 @@ def test_what_a_failed_save_held_is_in_the_next(site, monkeypatch):
 @pytest.fixture
 def hung_fsync(site, monkeypatch):
     """An instance with real threads, one of which is stuck in saving 10 events."""
-    errands = Errands(Folder(site.state), Stop(), site.clock)
-    instance = site.start(errands, snapshot_every_seconds=1)
+    executor = StoreExecutor(Folder(site.state), Stop(), site.clock)
+    instance = site.start(executor, snapshot_every_seconds=1)
     instance.run_for(0.1)
     stuck, released = threading.Event(), threading.Event()
     monkeypatch.setattr(os, "fsync", lambda _: stuck.set() or released.wait())
@@ -113,7 +113,7 @@ def paused(site, monkeypatch):
     instance = site.start(model_per_key=True, snapshot_every_seconds=1)
     site.topic.send(encoded(events(3)), b"a")
     instance.run_for(0.3)
-    monkeypatch.setattr(instance.service.ingest, "take", away)
+    monkeypatch.setattr(instance.service.ingest, "decode", away)
     for partition, key in enumerate([b"a", b"b"]):
         site.topic.send(encoded(events(7, seed=1)), key, partition)
     instance.run_for(60)

@@ -9,7 +9,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from oml.service.errands import TimedStore
+from oml.service.executor import TimedStore
 from oml.storage import objects
 from oml.storage.objects import ObjectStore
 from oml.storage.store import check_fencing

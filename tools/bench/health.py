@@ -26,7 +26,7 @@ from oml.model.health import Health, Problem
 from oml.model.model import Model
 from oml.model.options import ModelOptions
 from oml.service.assembly import assembled
-from oml.service.errands import Errands
+from oml.service.executor import StoreExecutor
 from oml.service.loop import Service
 from oml.service.publisher import Publisher
 from oml.service.stop import Stop
@@ -160,9 +160,9 @@ def cost(seed: int, widths: tuple[int, ...], models: int) -> None:
                 folder = stack.enter_context(tempfile.TemporaryDirectory())
                 settings = Settings(state=folder, model_per_key=keys > 1, **quiet)
                 parts = _Endless(dim, keys, each), Publisher(100, clock)
-                errands = Errands(open_store(folder), Stop(), SYSTEM)
+                executor = StoreExecutor(open_store(folder), Stop(), SYSTEM)
                 services.append(
-                    stack.enter_context(assembled(settings, *parts, errands, clock=clock))
+                    stack.enter_context(assembled(settings, *parts, executor, clock=clock))
                 )
             spent = []
             for _, off in product(range(_WARM_STEPS + _STEPS), range(3)):

@@ -72,7 +72,7 @@ class TimedStore(Store):
                 self.plain.delete([name])
 
 
-class Errands:
+class StoreExecutor:
     """Runs work on the store in threads, which the process does not wait for at its exit."""
 
     def __init__(self, store: Store, stop: Stop, clock: Clock) -> None:
@@ -82,7 +82,7 @@ class Errands:
         self._patience = 20
         """Waits left after a stop. A request also looks old when this process has been frozen."""
 
-    def start(self, work: Callable[[], T]) -> Future[T]:
+    def submit(self, work: Callable[[], T]) -> Future[T]:
         future: Future[T] = Future()
 
         def run() -> None:
@@ -95,7 +95,7 @@ class Errands:
         return future
 
     def run(self, work: Callable[[], T]) -> T:
-        return self.result(self.start(work))
+        return self.result(self.submit(work))
 
     def result(self, future: Future[T]) -> T:
         """Wait for it. Raises TimeoutError if the store hangs and a stop has been requested."""
