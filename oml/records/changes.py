@@ -58,16 +58,7 @@ def with_column(
 
 
 def with_numbers(encoding: Encoding, name: str, first: float | None) -> Encoding:
-    """With a feature for the column's numbers. `first` fills gaps until there is a median.
-
-    Where the column's only feature is a word that stood for a gap, the numbers take its place.
-    """
-    known = encoding.categories.get(name, {})
-    if name not in encoding.numbers and len(known) == 1:
-        (place,) = known.values()
-        categories = {**encoding.categories, name: {}}
-        encoding = replace(_named(encoding, place, name), categories=categories)
-        encoding = replace(encoding, numbers={**encoding.numbers, name: place})
+    """With a feature for the column's numbers. `first` fills gaps until there is a median."""
     encoding = _in_use(_with_number_feature(encoding, name), name)
     if first is None:
         return encoding

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from oml.core.arrays import UNSET
 from oml.records.misfit import Misfit, out_of_range, wrong_type
 from oml.records.table import Names, Records
 from oml.records.values import (
@@ -146,7 +147,7 @@ class Encoding:
         ordered = np.sort(self.sample_rows(), axis=0)  # NaN sorts last
         last, features = np.maximum(np.isfinite(ordered).sum(axis=0) - 1, 0), np.arange(self.dim)
         is_one_hot = self.may_lapse & (ordered[0] == 1) & (ordered[last, features] == 1)
-        return np.where(is_one_hot, 0.0, np.nan_to_num(ordered[last // 2, features]))
+        return np.where(is_one_hot, 0.0, np.nan_to_num(ordered[last // 2, features], nan=UNSET))
 
     def sample_rows(self) -> np.ndarray:
         rows = np.full((max(len(self.sample), 1), self.dim), np.nan)
@@ -274,8 +275,8 @@ class Encoding:
             misfit = Misfit("missing_feature", name, f"lacks the feature {name!r:.80}")
             return misfits.update(dict.fromkeys(at.tolist(), misfit))
         if len(match.numbers) < len(self.numbers):
-            lapsed = [place for name, place in self.numbers.items() if name not in self.left_out]
-            rows[at[:, None], lapsed] = np.nan
+            absent = [UNSET if name in self.left_out else np.nan for name in self.numbers]
+            rows[at[:, None], list(self.numbers.values())] = absent
         if match.numbers:
             block = records.numbers(tuple(match.numbers.values()))
             if block is None:

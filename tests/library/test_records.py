@@ -134,6 +134,21 @@ def test_codes_in_a_frame_are_categories(kind):
     assert near < far
 
 
+@pytest.mark.parametrize("blank", [None, "unknown"])
+@pytest.mark.parametrize("late", [2, 300])
+@pytest.mark.parametrize("dim", [None, 5])
+def test_a_column_that_begins_late_is_learned_as_well(blank, late, dim):
+    rng = np.random.default_rng(0)
+    classes, table = rng.integers(3, size=2000), frame(rng.normal(size=(2000, 4)), "abcd")
+    years = 2000 + classes + rng.normal(0, 0.15, 2000)
+    table.insert(1, "year", np.where(np.arange(2000) < late, blank, years.astype(object)))
+    metric = OnlineMetric(dim)
+    metric.learn_points(table, classes)
+    index = metric.index(table[500:1500])
+    found = [index.nearest(row, 1).ids[0] for row in table[-200:].to_dict("records")]
+    assert (classes[500:1500][found] == classes[-200:]).mean() > 0.95
+
+
 def test_a_continuous_target_is_no_class(caplog):
     metric = OnlineMetric()
     with pytest.raises(ValueError, match="quantity and not a class"):

@@ -113,7 +113,7 @@ def test_early_words_do_not_cost_a_column_its_numbers(names, early, typed):
     encoder, rows, misfits = learned([{"mass": mass, "a": 1.0} for mass in masses], names)
     place = encoder.encoding.features.index("mass")
     assert not misfits
-    assert place == (0 if names else 1)
+    assert encoder.encoding.columns == (names or ("a", "mass"))
     assert [each[place] for each in rows[early + 2 : -2]] == list(range(102, 300))
     assert rows[-1][place] == 7
 

@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from oml.core.arrays import Floats
+from oml.core.arrays import UNSET, Floats, is_unset
 from oml.core.feedback import Feedback
 from oml.core.pairs.sampling import partners
 
@@ -17,7 +17,8 @@ class Pool:
     """The latest points of each label, in equal shares, so that sorted input loses no label.
 
     It holds what fits in `budget` bytes at its first width, within `FEWEST_POINTS` and
-    `MOST_POINTS`. When features are added, the kept points take the next point's values for them.
+    `MOST_POINTS`. When a feature is added, or stops being `UNSET`, the kept points take the next
+    point's value for it; unless that is 1, which is a category that they did not have.
     """
 
     def __init__(self, dim: int, budget: int) -> None:
@@ -44,13 +45,16 @@ class Pool:
         how the points are cut into calls.
         """
         if len(points) and points.shape[1] > (known := self._points.shape[1]):
-            filling = np.tile(points[0, known:], (len(self._points), 1))
-            self._points = np.hstack([self._points, filling])
+            added = (0, 0), (0, points.shape[1] - known)
+            self._points = np.pad(self._points, added, constant_values=UNSET)
         drawn, values = [points[:0]], []
         owners: list[int] = []
         rng = np.random.Generator(np.random.PCG64(0).advance(self._draws))
         for place, (point, label) in enumerate(zip(points, labels, strict=True)):
             held = self._labels[: self.added]
+            if self.added and is_unset(self._points[0]).any():
+                kept = self._points[: self.added]
+                np.copyto(kept, np.where(point == 1, 0, point), where=is_unset(kept).all(axis=0))
             if len(rows := partners(held == label, 1, rng)):
                 drawn += [point[None], self._points[rows]]
                 values.append(label)
