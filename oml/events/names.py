@@ -3,22 +3,14 @@
 import re
 from collections.abc import Sequence
 from itertools import takewhile
-from unicodedata import normalize
+
+from oml.records.values import plain_name
 
 _WORD = re.compile(r"[^\W\d_]+|\d+|.")
 _OPPOSITES = (
     "left/right first/second start/end from/to source/target src/dst origin/destination "
     "origin/dest pickup/dropoff query/item query/doc 0/1 1/2 a/b l/r x/y"
 )
-
-
-def plain_name(name: str) -> str:
-    """A name without the differences that people do not mean.
-
-    >>> plain_name(" X Sepal-Length ")
-    'x_sepal_length'
-    """
-    return re.sub(r"[\s_-]+", "_", normalize("NFC", name).strip().lower())
 
 
 def is_id(name: str) -> bool:

@@ -14,6 +14,7 @@ import numpy as np
 from oml.events.faults import Reject
 from oml.events.names import is_id, quote
 from oml.events.wire import ERRORS
+from oml.records.values import MISSING
 
 Named = dict[str, float | str | bool | None]
 Point = list[float] | np.ndarray | Named | str | int
@@ -23,7 +24,6 @@ _TRUTH = {
     **dict.fromkeys(("true", "t", "yes", "y", "1", "+1"), True),
     **dict.fromkeys(("false", "f", "no", "n", "0", "-1"), False),
 }
-_NO_LABEL = ("", "na", "nan", "n/a", "#n/a", "null")
 _WHOLE = re.compile(r"(-?\d+)[.,]0")
 _PRINTED = re.compile(r"\s*(?:\w+\()?[\[{(]([^\[\]{}()]*)[\]})](?:[^\[\]{}()]*\))?\s*")
 VECTOR_START = re.compile(r"\s*(?:\w+\()?[\[{(]\s*(?:np\.[fiu]\w+\()?[-+.\d]")
@@ -80,7 +80,7 @@ def flag(value: Any) -> bool | None:
 def label(value: Any) -> str | None:
     """A class as text; None if it is missing."""
     text = _text(value)
-    return None if text is None or text.lower() in _NO_LABEL else _valid(normalize("NFC", text))
+    return None if text is None or text.lower() in MISSING else _valid(normalize("NFC", text))
 
 
 def key(value: Any) -> bytes | None:
@@ -132,7 +132,7 @@ def _point_in_text(text: str, name: str, raw: np.dtype, bare_numbers: bool) -> P
     if VECTOR_START.match(text) and (items := _printed(text)) is not None:
         if "..." in items:
             raise Reject("wrong_length", f"{name} was cut short with '...' when it was printed")
-        if any(item.lower() in _NO_LABEL for item in items):  # as no id would have it
+        if any(item.lower() in MISSING for item in items):  # as no id would have it
             return vector(items, name)
         with suppress(Reject):
             return vector(items, name)

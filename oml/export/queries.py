@@ -49,7 +49,9 @@ class Queries(ABC):
         One point may be set against rows of points.
         """
         metric, (first, second) = self._rows(x=x, y=y)
-        return Metric.squared_distance(metric, first, second)
+        if first.ndim == second.ndim == 2 and len(first) != len(second):
+            raise ValueError(f"x has {len(first)} rows but y has {len(second)}")
+        return metric.squares(first, second)
 
     def distance(self, x: Any, y: Any) -> Any:
         """The square root of `squared_distance`."""

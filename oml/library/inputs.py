@@ -43,11 +43,12 @@ class Inputs:
         count = 1 if is_page else len(given[0])
         if not count:
             return []
+        arrays = []
         for each in given:
-            if isinstance(rows := each.points, np.ndarray):
+            if isinstance(each.points, np.ndarray):
                 what = f"feature {{1}} of {each.name.lower()} in {event} {{0}}"
-                checks.within(np.atleast_2d(rows), what.format, -MAX_VALUE, MAX_VALUE)
-        arrays = [np.atleast_2d(g.points) for g in given if isinstance(g.points, np.ndarray)]
+                rows = each.points[None] if each.is_one else each.points
+                arrays.append(checks.within(rows, what.format, -MAX_VALUE, MAX_VALUE))
         if len(arrays) == len(given):
             encoder, runs = self._for_arrays(given, arrays), [(slice(count), arrays)]
             encoder.observe(arrays[0])

@@ -13,7 +13,6 @@ MOVED = {
     "oml.core.learner": "oml.core.online.learner",
     "oml.core.online_metric": "oml.library.online_metric",
     "oml.core.pairs.window": "oml.migrations.estimators",
-    "oml.features.encoder": "oml.records.encoder",
     "oml.features.encoding": "oml.records.encoding",
     "oml.river._features": "oml.migrations.estimators",
     "oml.river._labelled": "oml.river",

@@ -17,7 +17,7 @@ from oml.core.limits import MAX_DIM
 from oml.migrations.encoder import STEPS
 from oml.migrations.runner import upgraded
 from oml.records import changes
-from oml.records.encoding import Encoding, Points, Reading
+from oml.records.encoding import Encoding, Encodable, Reading
 from oml.records.misfit import Misfit
 from oml.records.table import Records
 from oml.records.tally import Seen, Tally
@@ -29,6 +29,7 @@ MOST_ADDED = 256
 """The most features that join a model after its first event, categories included."""
 _SAMPLE_SIZE = 32
 _FEWEST_READ, _MOST_READ = 16, 8192  # events at a time: few after a change, then ever more
+_WATCHED, _GLANCE = 1024, 17  # after so many events, one in so many
 _ENTRY_BYTES = 120
 
 Cells = dict[str, list[Any]]
@@ -97,16 +98,8 @@ class Encoder:
         entries += sum(len(tally.others) for tally in self._tallies.values())
         return _ENTRY_BYTES * entries + 8 * self.dim * len(self.encoding.sample)
 
-    def most_features(self, may_change: bool) -> int:
-        """The most that `dim` can become."""
-        encoding = self.encoding
-        if may_change and encoding.features:
-            return self.limit
-        texts = len(encoding.categories) + len(encoding.empty)
-        return min(self.dim + MOST_CATEGORIES * texts, self.limit)
-
     def learn(
-        self, points: Points, starts: np.ndarray, may_change: bool = False, strict: bool = True
+        self, points: Encodable, starts: np.ndarray, may_change: bool = False, strict: bool = True
     ) -> tuple[list[Encoded], Misfits]:
         """Encode events in order, each with the features that it and those before it bring.
 
@@ -175,7 +168,7 @@ class Encoder:
             self._tallies = {name: Tally.from_state(tally) for name, tally in state["tallies"]}
 
     def _learn_some(
-        self, points: Points, starts: np.ndarray, strict: bool, offset: int, parts: list[Encoded]
+        self, points: Encodable, starts: np.ndarray, strict: bool, offset: int, parts: list[Encoded]
     ) -> tuple[int, Misfits]:
         """Take events until the encoding changes. Returns how many were taken or refused."""
         encoding = self.encoding
@@ -188,7 +181,7 @@ class Encoder:
                 refused += 1
                 if self._turns_to_text(misfits[event][1], earlier):
                     break
-            else:
+            elif cells := _watched(cells, encoding, earlier):
                 is_open = any(map(encoding.is_open, cells))
                 seen = {} if is_open else self._counted(cells, earlier + 1)
                 if is_open or self._revised(seen) is not encoding:
@@ -212,7 +205,7 @@ class Encoder:
             return event, misfits  # it is read again, now that its columns are known
         return event + 1, misfits
 
-    def _open(self, cells: Cells, points: Points) -> tuple[int, Misfit] | None:
+    def _open(self, cells: Cells, points: Encodable) -> tuple[int, Misfit] | None:
         """Add an event's new columns, and settle its empty ones, unless it then does not fit."""
         encoding = self.encoding
         try:
@@ -235,7 +228,8 @@ class Encoder:
             is_first = name not in self._tallies and not self.encoding.categories.get(name)
             tally = self._tally(name, event)
             tally.declared |= is_first and all(isinstance(cell, Digits) for cell in cells[name])
-            tally.add(event, values)
+            is_glance = name in self.encoding.left_out and event > _WATCHED
+            tally.add(event, values, _GLANCE if is_glance else 1)
         return seen
 
     def _revised(self, seen: dict[str, Seen]) -> Encoding:
@@ -315,7 +309,7 @@ class FixedEncoder(Encoder):
     """One that learns nothing, for events that are only scored."""
 
     def learn(
-        self, points: Points, starts: np.ndarray, may_change: bool = False, strict: bool = True
+        self, points: Encodable, starts: np.ndarray, may_change: bool = False, strict: bool = True
     ) -> tuple[list[Encoded], Misfits]:
         rows, wrong = self.encoding.encode(points, strict and not may_change)
         misfits, _ = _by_event(Reading(rows, wrong, []), starts)
@@ -336,6 +330,13 @@ def _by_event(reading: Reading, starts: np.ndarray) -> tuple[Misfits, dict[int, 
     for row, name, cell in sorted(reading.novel, key=itemgetter(0)):
         novel.setdefault(bisect_right(edges, row) - 1, {}).setdefault(name, []).append(cell)
     return misfits, novel
+
+
+def _watched(cells: Cells, encoding: Encoding, earlier: int) -> Cells:
+    """A column that is left out has a novel cell in every event, so in time few are looked at."""
+    if earlier < _WATCHED or not earlier % _GLANCE:
+        return cells
+    return {name: some for name, some in cells.items() if name not in encoding.left_out}
 
 
 def _joined(parts: list[Encoded]) -> list[Encoded]:

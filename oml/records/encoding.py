@@ -19,7 +19,7 @@ from oml.records.values import (
     real_number,
 )
 
-Points = Records | np.ndarray
+Encodable = Records | np.ndarray
 """With names, or as rows in the order of the features."""
 
 _MOST_MATCHES = 64
@@ -78,7 +78,7 @@ class Encoding:
             return cls(dim)
         return cls(dim, tuple(names), {name: place for place, name in enumerate(names)})
 
-    def encode(self, points: Points, strict: bool = True) -> tuple[np.ndarray, dict[int, Misfit]]:
+    def encode(self, points: Encodable, strict: bool = True) -> tuple[np.ndarray, dict[int, Misfit]]:
         """A row for each point, and what is wrong with those that do not fit.
 
         Unless `strict`, columns that the model lacks are ignored. Names may be spelled as in the
@@ -87,7 +87,7 @@ class Encoding:
         rows, misfits, _ = self.read(points, strict)
         return self.filled(rows) if isinstance(points, Records) else rows, misfits
 
-    def read(self, points: Points, strict: bool, note_novel: bool = False) -> Reading:
+    def read(self, points: Encodable, strict: bool, note_novel: bool = False) -> Reading:
         """`encode`, before gaps are filled. An array is not copied, and may have no gaps."""
         if isinstance(points, np.ndarray) and points.shape[1] == self.dim:
             with np.errstate(invalid="ignore"):  # a signalling NaN is refused like any other

@@ -58,8 +58,8 @@ class Tally:
     """Whether a value has been declared a category."""
     others: Counter[str] = field(default_factory=Counter)
 
-    def add(self, event: int, seen: Seen) -> None:
-        """Count an event's values. A time is always new."""
+    def add(self, event: int, seen: Seen, weight: int = 1) -> None:
+        """Count the values of an event that stands for `weight` events. A time is always new."""
         is_new, self.declared = seen.has_time, self.declared or seen.declared
         for value, is_number in seen.texts.items():
             if value not in self.others:
@@ -70,7 +70,7 @@ class Tally:
                 if len(self.others) >= _MOST_COUNTED:
                     self.others -= Counter(self.others.keys())  # as Misra and Gries do
             self.others[value] += 1
-        self.events, self.new = self.events + event - self.last, self.new + is_new
+        self.events, self.new = self.events + event - self.last, self.new + weight * is_new
         self.last = event
         if self.events > _RECENT:
             self.events, self.new = _RECENT, self.new * _RECENT / self.events

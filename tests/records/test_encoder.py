@@ -131,9 +131,9 @@ def test_a_slip_that_lasts_is_refused_for_as_long():
 
 
 @pytest.mark.parametrize("names", [None, ("shop", "a")])
-@pytest.mark.parametrize("before", [0, 400])
+@pytest.mark.parametrize("before", [0, 400, 3000])
 def test_categories_that_come_in_turn_all_get_in(names, before):
-    shops = [*(f"once{i}" for i in range(before)), *(f"s{i % 60}" for i in range(1500))]
+    shops = [*(f"once{i}" for i in range(before)), *(f"s{i % 60}" for i in range(1500 + before))]
     encoding = learned([{"shop": shop, "a": 1.0} for shop in shops], names)[0].encoding
     assert encoding.categories["shop"].keys() >= {f"s{i}" for i in range(60)}
     assert not encoding.left_out
