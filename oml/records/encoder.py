@@ -17,7 +17,7 @@ from oml.core.limits import MAX_DIM
 from oml.migrations.encoder import STEPS
 from oml.migrations.runner import upgraded
 from oml.records import changes
-from oml.records.encoding import Encoding, Encodable, Reading
+from oml.records.encoding import Encodable, Encoding, Reading
 from oml.records.misfit import Misfit
 from oml.records.table import Records
 from oml.records.tally import Seen, Tally

@@ -78,7 +78,9 @@ class Encoding:
             return cls(dim)
         return cls(dim, tuple(names), {name: place for place, name in enumerate(names)})
 
-    def encode(self, points: Encodable, strict: bool = True) -> tuple[np.ndarray, dict[int, Misfit]]:
+    def encode(
+        self, points: Encodable, strict: bool = True
+    ) -> tuple[np.ndarray, dict[int, Misfit]]:
         """A row for each point, and what is wrong with those that do not fit.
 
         Unless `strict`, columns that the model lacks are ignored. Names may be spelled as in the

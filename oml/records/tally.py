@@ -9,7 +9,7 @@ from oml.records.values import Category, category_of, is_time, real_number
 LONGEST = 100
 """A longer value is never a category."""
 _MOST_COUNTED = 256
-_RECENT = 3000  # events
+_RECENT = 1000  # events
 _FEWEST_JUDGED = 50  # events; with fewer, a few dozen categories would look like ids
 _MOSTLY_NEW, _MOSTLY_OLD = 0.8, 0.5
 _STRAYS = 2  # so few different words, such as "unknown", do not make a column text
@@ -81,7 +81,7 @@ class Tally:
         That takes a second sighting at first and 1% of the events later, so that rare categories
         do not use up the room; but never more than 30, so that a late one gets in.
         """
-        return self.others[value] >= max(self.events / 100, 2)
+        return self.others[value] >= min(max(self.last / 100, 2), 30)
 
     def looks_like_ids(self, did: bool) -> bool:
         """Whether nearly every value is new. If they `did` look so, most must now be repeats."""

@@ -2,6 +2,7 @@
 
 import io
 import json
+import pickle
 from collections import Counter
 
 import faiss
@@ -13,6 +14,7 @@ import pytest
 from scipy.spatial.distance import cdist
 
 import oml
+from oml.core.ids import id_codes
 from oml.core.metric import Metric
 from oml.core.rbf.features import Nystrom
 from oml.core.search import ranked, team_draft
@@ -20,6 +22,7 @@ from oml.errors import InputError
 from oml.export.formats import export_bytes
 from oml.export.saved import SavedMetric
 from oml.records.encoding import Encoding
+from tests.core.test_metric import with_terms
 from tests.export.metrics import FEATURES, points, saved
 
 RNG = np.random.default_rng(0)
@@ -192,3 +195,35 @@ def test_a_kernel_counts_as_movement():
     kept = [len({*new.rank(row, rows)[1:11]} & {*old.rank(row, rows)[1:11]}) for row in rows]
     assert new.moved_since(old, rows).neighbours_kept == pytest.approx(np.mean(kept) / 10)
     assert min(kept) < 10
+
+
+@pytest.fixture(scope="module")
+def with_memory():
+    """A metric with terms for 3,000 items, its query, the items, and the order that they give."""
+    points = np.random.default_rng(1).normal(size=(3001, 16))
+    query, items, ids = points[0], points[1:], id_codes(range(3000))
+    metric = with_terms(Metric(np.eye(16)), query, items, ids)[0]
+    about = {"name": "m", "version": 1, "centre": np.zeros(16), "spread": np.ones(16)}
+    order = metric.scores(query, items, ids, 7).argsort().tolist()
+    return SavedMetric.around(metric, Encoding(16), **about), query, items, order
+
+
+@pytest.mark.parametrize("suffix", ["json", "npz"])
+def test_an_export_ranks_with_its_terms_and_measures_without(with_memory, tmp_path, suffix):
+    metric, query, items, order = with_memory
+    metric.save(tmp_path / f"m.{suffix}")
+    loaded = pickle.loads(pickle.dumps(oml.load(tmp_path / f"m.{suffix}")))
+    index, plain = loaded.index(items, range(3000)), cdist([query], items)[0].argsort().tolist()
+    assert (
+        loaded.rank(query, items, range(3000)).tolist() == index.rank(query, range(3000)) == order
+    )
+    assert loaded.rank(query, items).tolist() == plain != order
+    assert index.nearest(query, 5).ids == plain[:5]
+
+
+@pytest.mark.parametrize("limit", [20_000, 60_000, 100_000])
+def test_terms_are_left_out_to_fit_a_limit(with_memory, limit):
+    metric, query, items, _ = with_memory
+    data = export_bytes(metric, limit)
+    assert len(export_bytes(metric)) > limit >= len(data) > 0.8 * limit
+    assert len(oml.load(data).rank(query, items, range(3000))) == 3000
