@@ -17,10 +17,11 @@ from oml.events.faults import Fault
 from oml.events.points import Points
 from oml.features.lookup import look_up
 from oml.features.vectors import Vectors
-from oml.records.encoder import MOST_ADDED, Encoder
+from oml.records.encoder import Encoder
 from oml.records.encoding import Encoding
 from oml.records.misfit import Misfit, out_of_range
 from oml.records.table import Records
+from oml.records.watch import MOST_ADDED
 
 log = logging.getLogger(__name__)
 

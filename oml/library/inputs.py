@@ -19,6 +19,8 @@ from oml.records.values import is_time, looks_continuous, mostly_different
 
 log = logging.getLogger(__name__)
 
+_ALLOW = ". allow_feature_changes=True lets features join and lapse"
+
 Run = tuple[slice, list[np.ndarray]]
 """Some of a call's events, all of one width, and each argument's rows for them."""
 
@@ -34,7 +36,7 @@ class Inputs:
         self.encoder, self.events = encoder, 0
         self._may_change, self._limit = may_change, limit
         if encoder and limit:
-            encoder.limit = limit
+            encoder.watch.limit = limit
         self._strict = not (encoder and encoder.encoding.features)
         self._fractions: set[float] = set()
 
@@ -101,9 +103,9 @@ class Inputs:
         found, misfits = encoder.learn(points, starts, self._may_change, self._strict)
         if misfits:
             point, misfit = misfits[row := min(misfits)]
-            if is_page:
-                raise given[min(point, 1)].refusal(point - 1, misfit)
-            raise given[point].refusal(row, misfit)
+            wrong, row = (given[min(point, 1)], point - 1) if is_page else (given[point], row)
+            is_change = misfit.reason in ("unknown_feature", "missing_feature")
+            raise ValueError(f"{wrong.refusal(row, misfit)}{_ALLOW * is_change}")
         for text in encoder.encoding.news(before if before.features else Encoding(0)):
             log.log(logging.INFO if self._may_change else logging.WARNING, "%s", text)
         runs: list[Run] = []
@@ -155,7 +157,7 @@ class Inputs:
             encoder = Encoder.first(first, names)
         except Misfit as misfit:
             raise given.refusal(0, misfit) from None
-        encoder.limit = self._limit or encoder.limit
+        encoder.watch.limit = self._limit or encoder.watch.limit
         return encoder
 
 

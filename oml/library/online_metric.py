@@ -63,6 +63,8 @@ class OnlineMetric(Queries):
     features
         The columns to use, in order. By default all are, but those that hold ids, free text or
         times.
+    allow_feature_changes
+        Let new columns join, and count absent ones as missing, where either would be an error.
 
     Examples
     --------
@@ -85,8 +87,10 @@ class OnlineMetric(Queries):
         base: str = "auto",
         kernel: str | None = None,
         features: Sequence[str] | None = None,
+        allow_feature_changes: bool = False,
     ) -> None:
-        self._begin(LearnerOptions(objective, rule, prior, bounds, base, kernel), dim, features)
+        options = LearnerOptions(objective, rule, prior, bounds, base, kernel)
+        self._begin(options, dim, features, allow_feature_changes)
 
     @classmethod
     def _of(

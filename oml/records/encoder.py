@@ -17,23 +17,16 @@ from oml.core.limits import MAX_DIM
 from oml.migrations.encoder import STEPS
 from oml.migrations.runner import upgraded
 from oml.records import changes
-from oml.records.encoding import Encodable, Encoding, Reading
+from oml.records.encoding import Encodable, Encoding
 from oml.records.misfit import Misfit
+from oml.records.reading import Reading
 from oml.records.table import Records
-from oml.records.tally import Seen, Tally
-from oml.records.values import Digits, is_unicode, real_number
+from oml.records.tally import Tally
+from oml.records.watch import MOST_ADDED, Cells, Watch
 
-MOST_CATEGORIES = 64
-"""In one column. Further ones count as unseen."""
-MOST_ADDED = 256
-"""The most features that join a model after its first event, categories included."""
 _SAMPLE_SIZE = 32
 _FEWEST_READ, _MOST_READ = 16, 8192  # events at a time: few after a change, then ever more
-_WATCHED, _GLANCE = 1024, 17  # after so many events, one in so many
-_ENTRY_BYTES = 120
 
-Cells = dict[str, list[Any]]
-"""One event's cells that no feature stands for, by column."""
 Misfits = dict[int, tuple[int, Misfit]]
 """For each event that does not fit: which of its points does not, counting x as 0, and why."""
 
@@ -51,10 +44,7 @@ class Encoder:
 
     def __init__(self, dim: int, names: Sequence[str] | None = None) -> None:
         self.encoding = Encoding.plain(dim, names)
-        self.limit = min(dim + MOST_ADDED, MAX_DIM)
-        """The most features that it may come to have."""
-        self._chosen: tuple[str, ...] = ()
-        self._tallies: dict[str, Tally] = {}
+        self.watch = Watch(min(dim + MOST_ADDED, MAX_DIM))
         self._events, self._stride = 0, 1
 
     @classmethod
@@ -84,19 +74,12 @@ class Encoder:
             text = "has only ids, times and gaps"
             raise Misfit("wrong_type", "", text, f"{text}; send an id bare, and give --vectors")
         encoder = cls(encoding.dim)
-        encoder.encoding, encoder._chosen = encoding, tuple(names or ())
+        encoder.encoding, encoder.watch.chosen = encoding, tuple(names or ())
         return encoder
 
     @property
     def dim(self) -> int:
         return self.encoding.dim
-
-    @property
-    def nbytes(self) -> int:
-        """About what it holds."""
-        entries = len(self.encoding.features or ()) + len(self.encoding.sample)
-        entries += sum(len(tally.others) for tally in self._tallies.values())
-        return _ENTRY_BYTES * entries + 8 * self.dim * len(self.encoding.sample)
 
     def learn(
         self, points: Encodable, starts: np.ndarray, may_change: bool = False, strict: bool = True
@@ -129,7 +112,7 @@ class Encoder:
         """One to go back to."""
         twin = object.__new__(type(self))
         vars(twin).update(vars(self))
-        twin._tallies = {n: replace(t, others=t.others.copy()) for n, t in self._tallies.items()}
+        twin.watch = self.watch.copy()
         return twin
 
     def state(self) -> dict[str, Any]:
@@ -141,9 +124,9 @@ class Encoder:
             "features": encoding.features and list(encoding.features),
             "layout": encoding.layout(),
             "sample": encoding.sample_rows()[: len(encoding.sample)],
-            "chosen": list(self._chosen),
-            "tallies": [[name, tally.state()] for name, tally in self._tallies.items()],
-            "counts": [self.limit, self._events, self._stride],
+            "chosen": list(self.watch.chosen),
+            "tallies": [[name, tally.state()] for name, tally in self.watch.tallies.items()],
+            "counts": [self.watch.limit, self._events, self._stride],
         }
 
     @classmethod
@@ -163,9 +146,9 @@ class Encoder:
             self.encoding = replace(self.encoding, sample=sample)
             if state["features"]:
                 self.encoding = Encoding.from_layout(state["features"], state["layout"], sample)
-            self.limit, self._events, self._stride = state["counts"]
-            self._chosen = tuple(state["chosen"])
-            self._tallies = {name: Tally.from_state(tally) for name, tally in state["tallies"]}
+            self.watch.limit, self._events, self._stride = state["counts"]
+            self.watch.chosen = tuple(state["chosen"])
+            self.watch.tallies = {name: Tally.from_state(tally) for name, tally in state["tallies"]}
 
     def _learn_some(
         self, points: Encodable, starts: np.ndarray, strict: bool, offset: int, parts: list[Encoded]
@@ -179,12 +162,12 @@ class Encoder:
             earlier, cells = self._events + event - refused, novel.get(event, {})
             if event in misfits:
                 refused += 1
-                if self._turns_to_text(misfits[event][1], earlier):
+                if self.watch.turns_to_text(encoding, misfits[event][1], earlier):
                     break
-            elif cells := _watched(cells, encoding, earlier):
+            else:
                 is_open = any(map(encoding.is_open, cells))
-                seen = {} if is_open else self._counted(cells, earlier + 1)
-                if is_open or self._revised(seen) is not encoding:
+                seen = {} if is_open else self.watch.count(encoding, cells, earlier + 1)
+                if is_open or self.watch.revised(encoding, seen) is not encoding:
                     break
         else:
             self._take(reading.rows, starts, misfits, offset, parts)
@@ -196,7 +179,8 @@ class Encoder:
         if event in misfits:
             self.encoding = changes.with_text(self.encoding, misfits[event][1].column)
         elif not is_open:
-            rows, wrong, _ = (revised := self._revised(seen)).read(points[own], strict=False)
+            revised = self.watch.revised(self.encoding, seen)  # again, with the latest sample
+            rows, wrong, _ = revised.read(points[own], strict=False)
             self.encoding, rows = (self.encoding, reading.rows[own]) if wrong else (revised, rows)
             self._take(rows, np.array([0, len(rows)]), {}, offset + event, parts)
         elif misfit := self._open(cells, points[own]):
@@ -206,68 +190,15 @@ class Encoder:
         return event + 1, misfits
 
     def _open(self, cells: Cells, points: Encodable) -> tuple[int, Misfit] | None:
-        """Add an event's new columns, and settle its empty ones, unless it then does not fit."""
-        encoding = self.encoding
+        """Take an event's new and empty columns, unless it then does not fit."""
         try:
-            for name in filter(encoding.is_open, cells):
-                chosen = name in self._chosen
-                encoding = changes.with_column(encoding, name, cells[name], chosen=chosen)
-                if max(encoding.dim, len(encoding.known) - MOST_ADDED) > self.limit:
-                    text = f"would add the feature {name!r:.80}, but the limit is {self.limit}"
-                    raise Misfit("too_wide", name, text)
+            encoding = self.watch.opened(self.encoding, cells)
         except Misfit as misfit:
             return 0, misfit
         if wrong := encoding.read(points, strict=False).misfits:
             return min(wrong), wrong[min(wrong)]
         self.encoding = encoding
         return None
-
-    def _counted(self, cells: Cells, event: int) -> dict[str, Seen]:
-        seen = {name: Seen.of(some, name, name in self._chosen) for name, some in cells.items()}
-        for name, values in seen.items():
-            is_first = name not in self._tallies and not self.encoding.categories.get(name)
-            tally = self._tally(name, event)
-            tally.declared |= is_first and all(isinstance(cell, Digits) for cell in cells[name])
-            is_glance = name in self.encoding.left_out and event > _WATCHED
-            tally.add(event, values, _GLANCE if is_glance else 1)
-        return seen
-
-    def _revised(self, seen: dict[str, Seen]) -> Encoding:
-        """The encoding that the tallies call for, after an event that has been counted."""
-        encoding = self.encoding
-        for name, values in seen.items():
-            tally, is_out = self._tallies[name], name in encoding.left_out
-            may_be_numbers = values.number is not None and encoding.dim < self.limit
-            if may_be_numbers and tally.looks_like_numbers(surely=values.typed and not is_out):
-                encoding = changes.with_numbers(encoding, name, values.number)
-            elif is_out:
-                if not tally.looks_like_ids(did=True):
-                    encoding = changes.with_text(encoding, name)
-            elif name not in self._chosen and tally.looks_like_ids(did=False):
-                encoding = replace(encoding, left_out=(*encoding.left_out, name))
-            else:
-                for value in filter(tally.is_common, values.texts):
-                    known = len(encoding.categories[name])
-                    if known < MOST_CATEGORIES and encoding.dim < self.limit and is_unicode(value):
-                        encoding = changes.with_category(encoding, name, value)
-        return encoding
-
-    def _turns_to_text(self, misfit: Misfit, valid: int) -> bool:
-        """Count a word that was refused among numbers, in case the numbers were the accident."""
-        if misfit.word is None:
-            return False
-        tally = self._tally(misfit.column, valid + 1)
-        tally.add(valid, Seen.of([misfit.word], misfit.column, chosen=False))
-        return tally.looks_like_categories(valid)
-
-    def _tally(self, name: str, event: int) -> Tally:
-        if name not in self._tallies:
-            encoding, known = self.encoding, self.encoding.categories.get(name, {})
-            was_text = name in encoding.left_out and name not in encoding.times
-            words = MOST_CATEGORIES if was_text else len(known)
-            coded = any(real_number(value) is not None for value in known)
-            self._tallies[name] = Tally(event - 1, words=words, declared=coded)
-        return self._tallies[name]
 
     def _take(
         self,
@@ -330,13 +261,6 @@ def _by_event(reading: Reading, starts: np.ndarray) -> tuple[Misfits, dict[int, 
     for row, name, cell in sorted(reading.novel, key=itemgetter(0)):
         novel.setdefault(bisect_right(edges, row) - 1, {}).setdefault(name, []).append(cell)
     return misfits, novel
-
-
-def _watched(cells: Cells, encoding: Encoding, earlier: int) -> Cells:
-    """A column that is left out has a novel cell in every event, so in time few are looked at."""
-    if earlier < _WATCHED or not earlier % _GLANCE:
-        return cells
-    return {name: some for name, some in cells.items() if name not in encoding.left_out}
 
 
 def _joined(parts: list[Encoded]) -> list[Encoded]:

@@ -3,46 +3,22 @@
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 
 from oml.core.arrays import UNSET
-from oml.records.misfit import Misfit, out_of_range, wrong_type
+from oml.records.misfit import Misfit, out_of_range
+from oml.records.reading import Reader, Reading
 from oml.records.table import Names, Records
 from oml.records.values import (
-    MISSING,
     category_of,
-    looks_like_id,
-    number_of,
     plain_name,
-    real_number,
 )
 
 Encodable = Records | np.ndarray
 """With names, or as rows in the order of the features."""
-
-_MOST_MATCHES = 64
-
-
-class Reading(NamedTuple):
-    rows: np.ndarray
-    """With NaN for each missing number."""
-    misfits: dict[int, Misfit]
-    novel: list[tuple[int, str, Any]]
-    """The row, column and content of each cell that no feature stands for."""
-
-
-class _Match(NamedTuple):
-    """How records with certain names fit. Columns map from the model's name to the records'."""
-
-    numbers: dict[str, Hashable]
-    places: np.ndarray
-    """The features of `numbers`."""
-    others: dict[str, Hashable]
-    """Those that may hold more than numbers, and those that the model lacks."""
-    unknown: str | None
-    lacking: str | None
+_MOST_READERS = 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,7 +78,7 @@ class Encoding:
             misfit = Misfit("wrong_type", "", "has named features, but this model takes arrays")
         else:
             for names, at, records in points.groups():
-                self._read_group(self._match(names), records, at, reading, strict, note_novel)
+                self._reader(names).read(records, at, reading, strict, note_novel)
             wrong = out_of_range(reading.rows, self.features, gaps=True)
             return reading._replace(misfits=wrong | reading.misfits)
         return reading._replace(misfits=dict.fromkeys(range(len(points)), misfit))
@@ -138,6 +114,15 @@ class Encoding:
     def known(self) -> frozenset[str]:
         """Every column that a record may have."""
         return frozenset([*self.numbers, *self.categories, *self.left_out, *self.empty])
+
+    @cached_property
+    def category_places(self) -> dict[str, dict[str | None, int]]:
+        """`categories` of the columns in use, by the text that `category_of` gives."""
+        return {
+            name: {category_of(value): place for value, place in known.items()}
+            for name, known in self.categories.items()
+            if name not in self.left_out
+        }
 
     @cached_property
     def fill(self) -> np.ndarray:
@@ -224,109 +209,11 @@ class Encoding:
         return {plain_name(name): name for name in sorted(self.known)}
 
     @cached_property
-    def _categories(self) -> dict[str, dict[str | None, int]]:
-        """Of the columns in use, by the text that `category_of` gives."""
-        return {
-            name: {category_of(value): place for value, place in known.items()}
-            for name, known in self.categories.items()
-            if name not in self.left_out
-        }
-
-    @cached_property
-    def _matches(self) -> dict[Names, _Match]:
+    def _readers(self) -> dict[Names, Reader]:
         return {}
 
-    def _match(self, names: Names) -> _Match:
-        if match := self._matches.get(names):
-            return match
-        given: dict[str, Hashable] = {}
-        exact = set(map(str, names))
-        for name in names:
-            column = self.column_for(name)
-            given[column if column and column not in exact else str(name)] = name
-        used = self.numbers.keys() - self.left_out
-        numbers = {column: name for column, name in given.items() if column in used}
-        sure = used - self.categories.keys() - set(self.empty)
-        required = () if self.may_lapse else self.columns or ()
-        match = _Match(
-            numbers,
-            np.array([self.numbers[column] for column in numbers], np.intp),
-            {column: name for column, name in given.items() if column not in sure},
-            min(given.keys() - self.known, default=None),
-            next((each for each in required if each not in given and each not in self.empty), None),
-        )
-        if len(self._matches) < _MOST_MATCHES:
-            self._matches[names] = match
-        return match
-
-    def _read_group(
-        self,
-        match: _Match,
-        records: Records,
-        at: np.ndarray,
-        into: Reading,
-        strict: bool,
-        note_novel: bool,
-    ) -> None:
-        """Records that have the same names, and stand at the rows `at`."""
-        rows, misfits, novel = into
-        if strict and (name := match.unknown) is not None:
-            misfit = Misfit("unknown_feature", name, f"has the unknown feature {name!r:.80}")
-            return misfits.update(dict.fromkeys(at.tolist(), misfit))
-        if (name := match.lacking) is not None:
-            misfit = Misfit("missing_feature", name, f"lacks the feature {name!r:.80}")
-            return misfits.update(dict.fromkeys(at.tolist(), misfit))
-        if len(match.numbers) < len(self.numbers):
-            absent = [UNSET if name in self.left_out else np.nan for name in self.numbers]
-            rows[at[:, None], list(self.numbers.values())] = absent
-        if match.numbers:
-            block = records.numbers(tuple(match.numbers.values()))
-            if block is None:
-                columns = (_numbers(each, match, records, at, misfits) for each in match.numbers)
-                block = np.column_stack(list(columns))
-            if block.shape == rows.shape and (np.diff(match.places) == 1).all():
-                rows[:] = block
-            elif len(at) == len(rows):
-                rows[:, match.places] = block
-            else:
-                rows[at[:, None], match.places] = block
-        for column, given in match.others.items():
-            known = self._categories.get(column)
-            if known is None and not (note_novel and self._may_join(column)):
-                continue
-            for row, cell in zip(at.tolist(), records.cells(given), strict=True):
-                text = cell if type(cell) is str and known and cell in known else category_of(cell)
-                if known and text in known:
-                    rows[row, known[text]] = 1.0
-                elif text is None and column not in self.left_out:
-                    misfits.setdefault(row, wrong_type(column, cell, "single values"))
-                elif note_novel and text is not None and self._is_novel(column, cell, text):
-                    novel.append((row, column, cell))
-        return None
-
-    def _may_join(self, column: str) -> bool:
-        if column in self.left_out:
-            return not looks_like_id(column)
-        return self.may_lapse or column in self.known
-
-    def _is_novel(self, column: str, cell: Any, text: str) -> bool:
-        if text.lower() in MISSING:
-            return column not in self.known
-        if column not in self.numbers or column in self.empty or column in self.left_out:
-            return True
-        return real_number(cell) is None
-
-
-def _numbers(
-    column: str, match: _Match, records: Records, at: np.ndarray, misfits: dict[int, Misfit]
-) -> np.ndarray:
-    """One column, with NaN for what is no number. That is a misfit unless it may hold more."""
-    if (numbers := records.numbers((match.numbers[column],))) is not None:
-        return numbers
-    cells = records.cells(match.numbers[column])
-    found = [cell if type(cell) is float else number_of(cell) for cell in cells]
-    if column not in match.others and None in found:
-        for row, cell, number in zip(at.tolist(), cells, found, strict=True):
-            if number is None:
-                misfits.setdefault(row, wrong_type(column, cell, "numbers"))
-    return np.array(found, np.float64)
+    def _reader(self, names: Names) -> Reader:
+        reader = self._readers.get(names) or Reader(self, names)
+        if len(self._readers) < _MOST_READERS:
+            self._readers[names] = reader
+        return reader

@@ -10,8 +10,9 @@ from hypothesis import strategies as st
 from oml.config.settings import Settings
 from oml.events.clicks import Clicks
 from oml.features.assemble import Assembler
-from oml.records.encoder import MOST_ADDED, Encoder
+from oml.records.encoder import Encoder
 from oml.records.encoding import Encoding
+from oml.records.watch import MOST_ADDED
 from tests.events.reading import decode
 
 

@@ -111,6 +111,15 @@ def test_a_bad_record_is_named_and_changes_nothing(learned, spoil, words, has_le
     assert pickle.dumps(metric) == before
 
 
+def test_dicts_may_differ_in_their_names_if_that_is_allowed():
+    records = [{"a": 3}, {"a": 5, "b": 7}, {"b": 9}]
+    with pytest.raises(ValueError, match=r"unknown feature 'b'. allow_feature_changes=True"):
+        OnlineMetric().learn_points(records, list("xyx"))
+    metric = OnlineMetric(allow_feature_changes=True)
+    metric.learn_points(records, list("xyx"))
+    assert metric.encode([{"a": 1}, {"b": 1}]).tolist() == [[1, 7], [3, 1]]
+
+
 def test_the_bad_argument_is_named():
     metric, good, bad = OnlineMetric(), {"a": 1.0}, {"a": np.inf}
     with pytest.raises(ValueError, match=r"^far\[1\] has infinity"):

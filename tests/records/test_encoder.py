@@ -13,9 +13,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from oml.records.encoder import MOST_ADDED, MOST_CATEGORIES, Encoder, FixedEncoder
+from oml.records.encoder import Encoder, FixedEncoder
 from oml.records.table import Records
 from oml.records.values import MISSING, Category
+from oml.records.watch import MOST_ADDED, MOST_CATEGORIES
 
 FRAMES = {
     "pandas": lambda frame: frame,
