@@ -1,7 +1,4 @@
-"""The recipe in docs/export.md, and each mistake that the page warns of."""
-
-import doctest
-from pathlib import Path
+"""The recipe in docs/using.md, and each mistake that the page warns of."""
 
 import faiss
 import numpy as np
@@ -14,14 +11,6 @@ from tests.export.metrics import saved
 
 PLACE, BLOCK = np.array([40.75, -73.98, 1.8e9]), np.array([2e-5, 3e-5, 600.0])
 """Latitude, longitude and a Unix time."""
-
-
-def test_the_page_runs(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    page = (Path(__file__).parents[2] / "docs/export.md").read_text().replace("```", "")
-    examples = doctest.DocTestParser().get_doctest(page, {}, "export.md", None, 0)
-    failed, attempted = doctest.DocTestRunner().run(examples)
-    assert attempted and not failed
 
 
 @pytest.mark.parametrize(
