@@ -184,7 +184,8 @@ class Assembler:
             return Encoder(width)
         others = [block for _, block in event.others.groups() if isinstance(block, Records)]
         try:  # the settings may fix the names, or how many there are
-            return Encoder.first(Records.concat([x, *others]), names or (x.names if dim else None))
+            records, chosen = Records.concat([x, *others]), names or (x.names if dim else None)
+            return Encoder.first(records, chosen, self._settings.allow_feature_changes)
         except Misfit as misfit:
             return Fault(misfit.reason, misfit.detail("x"))
 

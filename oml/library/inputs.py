@@ -154,7 +154,7 @@ class Inputs:
 
     def _first(self, first: Records, given: Given, names: Sequence[str] | None = None) -> Encoder:
         try:
-            encoder = Encoder.first(first, names)
+            encoder = Encoder.first(first, names, self._may_change)
         except Misfit as misfit:
             raise given.refusal(0, misfit) from None
         encoder.watch.limit = self._limit or encoder.watch.limit

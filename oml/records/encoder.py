@@ -18,7 +18,7 @@ from oml.migrations.encoder import STEPS
 from oml.migrations.runner import upgraded
 from oml.records import changes
 from oml.records.encoding import Encodable, Encoding
-from oml.records.misfit import Misfit
+from oml.records.misfit import Misfit, lacking
 from oml.records.reading import Reading
 from oml.records.table import Records
 from oml.records.tally import Tally
@@ -55,7 +55,9 @@ class Encoder:
         return encoder
 
     @classmethod
-    def first(cls, records: Records, names: Sequence[str] | None = None) -> Self:
+    def first(
+        cls, records: Records, names: Sequence[str] | None = None, may_change: bool = False
+    ) -> Self:
         """For a model that begins with one event's points. `names` fixes its first features."""
         given = Encoding.plain(len(names), names) if names else Encoding(0)
         points = [
@@ -65,6 +67,8 @@ class Encoder:
         if len(points[0]) > MAX_DIM:
             raise Misfit("too_wide", "", f"has {len(points[0])} features; the limit is {MAX_DIM}")
         cells = {name: [point.get(name) for point in points] for name in names or points[0]}
+        if not may_change and (absent := cells.keys() - points[0].keys()):
+            raise lacking(min(absent))
         encoding = Encoding(0, ())
         for name, some in cells.items():
             encoding = changes.with_column(encoding, name, some, first=True, chosen=bool(names))

@@ -31,6 +31,10 @@ class Misfit(ValueError):
         return f"{point} {self._discreet}"
 
 
+def lacking(column: str) -> Misfit:
+    return Misfit("missing_feature", column, f"lacks the feature {column!r:.80}")
+
+
 def wrong_type(column: str, cell: Any, wanted: str) -> Misfit:
     kind = "text" if isinstance(cell, str) else f"a {type(cell).__name__}"
     misfit = Misfit(

@@ -26,7 +26,7 @@ class Given:
 
     @classmethod
     def of(cls, values: Any, name: str) -> "Given":
-        """A frame whose columns are merely numbered 0, 1, 2 is an array."""
+        """A frame of numbers alone, whose columns are merely numbered 0, 1, 2, is an array."""
         if isinstance(values, np.ndarray) and not values.dtype.names:
             return cls(name, as_numbers(values, name), values.ndim < 2)
         if isinstance(values, Records):
@@ -42,10 +42,9 @@ class Given:
             return cls(name, Records.of_columns(columns), not values.ndim, True)
         if hasattr(values, "collect"):
             raise ValueError(f"{name} is a lazy frame; collect() it first")
-        if len(getattr(values, "axes", ())) == 1 and not _are_numbered(values.index):
+        if len(getattr(values, "axes", ())) == 1 and not _is_array(values):
             return cls(name, Records.of_dicts([values.to_dict()]), True, True)  # a row of pandas
-        labels = getattr(values, "column_names" if hasattr(values, "num_rows") else "columns", ())
-        if not _are_numbered(labels):
+        if hasattr(values, "columns") and not _is_array(values):
             return cls(name, Records.of_frame(values), False, True)
         array = as_numbers(values, name)
         return cls(name, array, array.ndim < 2)
@@ -103,5 +102,9 @@ def query_rows(encoding: Encoding, given: list[Given]) -> list[np.ndarray]:
     return [each.rows(encoding) for each in given]
 
 
-def _are_numbered(labels: Any) -> bool:
-    return all(label == at for at, label in enumerate(labels))
+def _is_array(frame: Any) -> bool:
+    """Only pandas has frames and rows without names."""
+    if not hasattr(frame, "axes") or any(name != at for at, name in enumerate(frame.axes[-1])):
+        return False
+    kinds = frame.dtypes if frame.ndim == 2 else [frame.dtype]
+    return all(kind.kind in "fiub" for kind in kinds) and not frame.isna().to_numpy().any()

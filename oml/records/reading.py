@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from oml.core.arrays import UNSET
-from oml.records.misfit import Misfit, wrong_type
+from oml.records.misfit import Misfit, lacking, wrong_type
 from oml.records.table import Names, Records
 from oml.records.values import MISSING, category_of, looks_like_id, number_of, real_number
 
@@ -95,9 +95,7 @@ class Reader:
     def _misfit(self, strict: bool) -> Misfit | None:
         if strict and (name := self._unknown) is not None:
             return Misfit("unknown_feature", name, f"has the unknown feature {name!r:.80}")
-        if (name := self._lacking) is not None:
-            return Misfit("missing_feature", name, f"lacks the feature {name!r:.80}")
-        return None
+        return None if self._lacking is None else lacking(self._lacking)
 
     def _read_numbers(
         self, column: str, records: Records, at: np.ndarray, into: Reading

@@ -47,14 +47,17 @@ class Records(ABC):
         """A pandas, Polars or Arrow table. A categorical column stays one, whatever its codes."""
         import narwhals
 
-        table = narwhals.from_native(frame, eager_only=True)
-        if all(kind == narwhals.Float64 for kind in table.schema.values()):
+        if hasattr(frame, "num_rows"):  # narwhals takes Arrow's tables, but not its batches
+            table = narwhals.from_arrow(frame, backend="pyarrow")
+        else:
+            table = narwhals.from_native(frame, eager_only=True)
+        if all(kind.is_float() for kind in table.schema.values()):
             return Records.of_matrix(table.to_numpy(), table.columns)
         columns: dict[Hashable, Any] = {}
         for name, kind in table.schema.items():
             column = table.get_column(name)
             if kind.is_numeric():
-                columns[name] = column.cast(narwhals.Float64).to_numpy()
+                columns[name] = column.to_numpy()
             elif kind in (narwhals.Categorical, narwhals.Enum):
                 cells = column.to_list()
                 declared = {cell: Category(category_of(cell) or "") for cell in set(cells)}

@@ -1,6 +1,7 @@
 """`OnlineMetric` on dicts and frames, with its index and its exports."""
 
 import pickle
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -50,6 +51,23 @@ def test_columns_go_by_name_in_learning_and_in_queries(form, dim):
     assert metric.features == ("h", "w")
     np.testing.assert_allclose(metric.transform(make(second)), plain.transform(Y))
     assert metric.distance({"w": 1, "h": 0}, [0, 0]) == plain.distance([0, 1], [0, 0])
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        pd.DataFrame({0: [1.0, None, 3.0], 1: ["x", "x", None]}),
+        pd.DataFrame({"0": [1, None, 3], "1": ["x", "x", None]}).convert_dtypes(),
+        pa.record_batch({"0": [1, None, 3], "1": ["x", "x", None], "id": [2**62 + 1] * 3}),
+        pl.DataFrame({"0": [Decimal(1), None, Decimal(3)], "1": ["x", "x", None]}),
+    ],
+    ids=["no header", "nullable", "batch", "decimal"],
+)
+def test_frames_of_other_types_are_read_alike(table):
+    metric = OnlineMetric()
+    metric.learn_points(table, list("aba"))
+    assert metric.features == ("0", "1=x")
+    assert metric.encode(table).tolist() == [[1, 1], [1, 1], [3, 0]]
 
 
 def test_a_model_of_arrays_takes_the_first_names_that_it_learns():
@@ -126,6 +144,8 @@ def test_the_bad_argument_is_named():
         metric.learn_triplets([good] * 2, [good] * 2, [good, bad])
     with pytest.raises(ValueError, match=r"^shown\[2\] has infinity"):
         metric.learn_clicks(good, [good, good, bad], [0])
+    with pytest.raises(ValueError, match="lacks the feature 'b'"):
+        OnlineMetric(features=["a", "b"]).learn_points([good], ["x"])
     with pytest.raises(ValueError, match="3 columns, but the model has 2"):
         OnlineMetric(2).learn_points(frame(np.ones((1, 3)), "abc"), ["a"])
 
