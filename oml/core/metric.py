@@ -1,7 +1,7 @@
 """A learned Mahalanobis distance, frozen. Reading one needs NumPy only."""
 
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import fields
 from functools import cached_property, lru_cache
 from typing import Any, Self
@@ -93,7 +93,6 @@ class Metric:
 
         One point may be set against rows of points.
         """
-        check_order(labels_of(x), y, "y")
         first, second = self._points(x, "x"), self._points(y, "y")
         if first.ndim == second.ndim and len(first) != len(second):
             raise ValueError(f"x has {len(first)} rows but y has {len(second)}")
@@ -311,17 +310,6 @@ class Metric:
         if not np.isfinite(points).all():
             raise ValueError(f"{name} holds NaN or infinity")
         return points
-
-
-def labels_of(values: Any) -> list[Any] | None:
-    """The feature names of a DataFrame, or of one of its rows."""
-    return list(values.axes[-1]) if hasattr(values, "axes") else None
-
-
-def check_order(names: Sequence[Any] | None, values: Any, name: str) -> None:
-    """Features are matched by position, so refuse a table that has these names in another order."""
-    if names and (found := labels_of(values)) and found != list(names) and set(found) == set(names):
-        raise ValueError(f"{name} has its columns in another order; put them as {list(names)}")
 
 
 def as_numbers(values: ArrayLike, name: str) -> np.ndarray:

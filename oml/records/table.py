@@ -64,8 +64,8 @@ class Records(ABC):
                 columns[name] = [declared[cell] for cell in cells]
             else:
                 gap = Category("") if kind == narwhals.String or kind.is_temporal() else None
-                cells = zip(column.to_list(), column.is_null().to_list(), strict=True)
-                columns[name] = _marked([gap if is_null else cell for cell, is_null in cells])
+                pairs = zip(column.to_list(), column.is_null().to_list(), strict=True)
+                columns[name] = _marked([gap if is_null else cell for cell, is_null in pairs])
         return Records.of_columns(columns)
 
     @staticmethod

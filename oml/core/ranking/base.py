@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from oml.core.arrays import Floats
+from oml.core.arrays import Floats, is_unset
 from oml.core.limits import MIN_DIFFERENCE
 from oml.core.online import priors
 from oml.core.ranking.directions import MEMORY, Directions
@@ -176,6 +176,10 @@ def _whitener(scatter: Floats, count: float) -> Floats:
 def _follow(moments: Floats, points: Floats) -> Floats:
     """Update each feature's count, mean and variance, and return the points' deviations."""
     count, mean, variance = moments
+    unset = None
+    if not count.all():  # until a feature's first value, the points count as having that value
+        unset = is_unset(points) & is_unset(points[0]) & (count == 0)
+        points = np.where(unset, points[unset.argmin(axis=0), np.arange(len(count))], points)
     reach = WILD * np.sqrt(variance)
     if (flat := variance == 0).any():
         if (new := count == 0).any():
@@ -191,6 +195,8 @@ def _follow(moments: Floats, points: Floats) -> Floats:
     variance *= 1 - len(points) / count
     variance += np.maximum(squares / count - shift**2, 0)
     mean += shift
+    if unset is not None:
+        count[unset.all(axis=0)] = 0
     return deviations
 
 
