@@ -15,7 +15,17 @@ def _from_1(state: Tree) -> Tree:
     }
 
 
-STEPS: list[Step] = [_from_1]
+def _from_2(state: Tree) -> Tree:
+    """Version 3 watches for features that are nearly always zero."""
+    features, zeros = state["features"], np.zeros(state["dim"])
+    count = np.maximum(features["join_count"], 1)
+    logs = features["join_count"] * np.log(np.maximum(features["join_power"] / count, 1e-300))
+    features = features | {"join_log": logs, "spike": zeros, "suspicion": zeros}
+    scalars = state["scalars"] | {"spike_target": 0.0, "evidence_count": 0}
+    return state | {"features": features, "scalars": scalars}
+
+
+STEPS: list[Step] = [_from_1, _from_2]
 
 
 def around_update(update: Tree, budget: int = 8 * 2**20) -> Tree:

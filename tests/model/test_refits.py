@@ -55,6 +55,15 @@ def test_similar_events_are_refitted_with_bounds_or_mixed(share, bounds):
     assert model.view().loss < 1.01 * learned(stream, bounds=bounds).view().loss
 
 
+def test_a_refit_does_not_undo_the_scale_of_a_feature_that_is_nearly_always_zero():
+    stream = planted(16, 4000)
+    rare = np.random.default_rng(0).normal(0, 1e-6, 4000)
+    rare[100] = 1
+    z, model = np.c_[stream.z, rare], Model(17, ModelOptions())
+    assert any(outcome.adopted for outcome in feed(model, stream._replace(x=z, z=z)))
+    assert model.view().metric.squared_distance(np.eye(17)[-1], np.zeros(17)) < stream.d.max()
+
+
 def test_a_dropped_refit_leaves_the_learner_untouched():
     model = Model(3, ModelOptions())
     model.learn(planted(3, 20_000).feedback())

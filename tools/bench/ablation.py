@@ -27,6 +27,7 @@ from oml.core.online.auto import (
     revival,
     scales,
     screening,
+    spikes,
     step,
     units,
     warm_up,
@@ -48,6 +49,7 @@ KERNELS: dict[str, tuple[Any, str, Callable[..., Any]]] = {
     "drift alarm": (drift, "watch", lambda s, e: None),
     "rescaling": (units, "watch", lambda s, e: False),
     "shrinking": (scales, "watch", lambda s, e, features, u, row: False),
+    "taming spikes": (spikes, "watch", lambda s, e, features, u, row: None),
     "late features": (scales, "note_unjoined", lambda s, features, z, t: None),
     "revival": (revival, "watch", lambda s, sums, average: None),
     "moving bounds": (flags, "move_bound", lambda s, kind, factor: None),
@@ -61,6 +63,7 @@ PLAIN: dict[str, tuple[Any, str, Any]] = {
     "wild first points": (screening, "WILD_POINT", np.inf),
     "wild first targets": (screening, "WILD_TARGET", 1e200),
     "first spikes": (screening, "SPIKE", 1e200),
+    "doubted scales": (priors, "MOST_DOUBT", 1.0),
     "heavy tails": (priors, "HEAVIEST", 1.0),
 }
 NOTABLE = 0.01

@@ -192,6 +192,16 @@ def spikes(rng: np.random.Generator, places: list[int]) -> Stream:
     return stream
 
 
+def nearly_zero(rng: np.random.Generator, fading: bool) -> Stream:
+    """The last feature is tiny but for one event in 300, or fades over orders of magnitude."""
+    z = rng.normal(size=(EVENTS, 8))
+    z[:, -1] *= np.exp(-(rng.exponential(3000, EVENTS) ** 0.5)) if fading else 1e-6
+    z[600::300, -1] = 1
+    stream = with_noise(rng, z, lengths(z, hidden_map(rng, 8)))
+    stream.clean[600] = np.nan  # nothing could have foretold the first
+    return stream
+
+
 def flags(rng: np.random.Generator, every: int, flipped: float) -> Stream:
     """One event in `every` has a d. The rest say if it is among the lowest tenth, some wrongly."""
     stream = planted(rng, 10)
@@ -235,6 +245,8 @@ MISHAPS: dict[str, Maker] = {
     "false zeros": false_zeros,
     "one early spike": lambda rng: spikes(rng, [9]),
     "two early spikes": lambda rng: spikes(rng, [3, 9]),
+    "a feature that is nearly always zero": lambda rng: nearly_zero(rng, fading=False),
+    "a feature that fades to zero": lambda rng: nearly_zero(rng, fading=True),
     "flags among targets": lambda rng: flags(rng, 2, 0.0),
     "noisy flags, few targets": lambda rng: flags(rng, 10, 0.05),
 }

@@ -17,6 +17,8 @@ LEAST_SHRINKAGE = 0.01  # keeps the correlations invertible where features are d
 KURTOSIS, REACH = 1.6, 2.0  # tails are heavy from these multiples of the median feature's,
 LEAST_REACH = 7.0  # if the largest value is at least this many times the median
 HEAVIEST, STEEPNESS = 1.5, 8  # such a feature's weight starts up to 1.5¹⁶ = 650 times lower
+WIDE_GAP, MOST_DOUBT = 10.0, 1e12  # see `doubt_of`
+OWN_GAP = 4.0  # outliers widen every feature's gap, so one must also pass the least by this factor
 
 
 def root_of(prior: Any, dim: int) -> np.ndarray:
@@ -57,6 +59,9 @@ def diagonal_root(sizes: np.ndarray) -> np.ndarray:
     squares = (sizes / top) ** 2
     power = np.where(count > 0, squares.sum(axis=0) / np.maximum(count, 1), 1.0)
     root = (count > 0) / (top * np.sqrt(power))
+    logs = np.log(squares, out=np.zeros_like(squares), where=squares > 0).sum(axis=0)
+    gap = gap_of(power, logs / np.maximum(count, 1))
+    root /= doubt_of(gap, max(WIDE_GAP, OWN_GAP * gap[count == count.max()].min()))
     known = count >= FEWEST
     if known.any():
         kurtosis = (squares**2).sum(axis=0) / np.maximum(count, 1) / power**2
@@ -67,6 +72,20 @@ def diagonal_root(sizes: np.ndarray) -> np.ndarray:
         )
         root /= np.clip(heaviness, 1.0, HEAVIEST) ** STEEPNESS
     return root
+
+
+def gap_of(mean_square: np.ndarray, mean_log_square: np.ndarray) -> np.ndarray:
+    """The root mean square over the geometric mean. For normal values it is 1.9."""
+    return np.sqrt(mean_square) / np.exp(mean_log_square / 2)
+
+
+def doubt_of(gap: np.ndarray, wide: float = WIDE_GAP) -> np.ndarray:
+    """By what factor a feature may yet pass its root mean square.
+
+    With a wide gap its values spread over orders of magnitude, as those of a feature that is nearly
+    always zero do. The largest so far then says little, and as wide a gap is allowed for above it.
+    """
+    return np.clip(gap / wide, 1.0, MOST_DOUBT)
 
 
 def whitener(z: np.ndarray) -> np.ndarray:

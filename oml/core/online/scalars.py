@@ -24,6 +24,7 @@ _COUNTS = (
     "outsized",  # events behind the features' `excess`
     "window",  # events behind the running means
     "drift_count",  # events behind the drift detector's means
+    "evidence_count",  # events behind the features' `evidence`
     "revive",  # the feature whose weight is to be raised
     "due",  # the sum of the chores that wait for the end of the block
     "paper",  # 1 under the paper's rule
@@ -59,6 +60,7 @@ _REALS = (
     "run_log_predicted",
     "overlap_power",
     "outsized_sum",  # the cumulative sum that finds features in a new unit; below 0 it rests
+    "spike_target",  # that of the event in the features' `spike`
     "exact_share",  # the recent share of events that carry a d
     "flag_noise",  # the mean squared violation of inequalities; `exact_noise` is its like
     "exact_noise",
@@ -70,13 +72,16 @@ SCALARS = np.dtype(
 )
 
 # Chores need a factorisation or are rare, so the compiled loop leaves them to Python.
-CHECK, REBUILD, JOIN, DRIFT, RESCALE, REVIVE, SHRINK, MILESTONE = (1 << bit for bit in range(8))
+CHECK, REBUILD, JOIN, DRIFT, RESCALE, REVIVE, SHRINK, MILESTONE, TAME = (1 << n for n in range(9))
 
 # The rows of the array that holds one value a feature.
 FEATURE_ROWS = (
     "root",  # u = root · z; zero until the feature has joined
     "join_count",
     "join_power",
+    "join_log",  # Σ log zᵢ²
+    "spike",  # uᵢ² of an event that was predicted far too high
+    "suspicion",  # by what factor the feature's weight was too high for such an event, or 0
     "excess",  # Σ log of how far uᵢ² was above the usual, in a run of outsized events
     "evidence",  # these five decide on a revival
     "spread",
@@ -84,6 +89,5 @@ FEATURE_ROWS = (
     "overlap",
     "slope",
 )
-ROOT, JOIN_COUNT, JOIN_POWER, EXCESS, EVIDENCE, SPREAD, CURVATURE, OVERLAP, SLOPE = range(
-    len(FEATURE_ROWS)
-)
+ROOT, JOIN_COUNT, JOIN_POWER, JOIN_LOG, SPIKE, SUSPICION, EXCESS = range(7)
+EVIDENCE, SPREAD, CURVATURE, OVERLAP, SLOPE = range(7, len(FEATURE_ROWS))

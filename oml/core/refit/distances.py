@@ -25,6 +25,7 @@ _WILD = 100.0  # times the 95th percentile of the targets
 _HIGH, _SMALL = 0.95, 0.05  # errors are relative to p + d and this share of that percentile
 _ALLOWANCE, _DRIFTED = 0.03, 10  # a stretch is old once the sum of what it is worse by passes this
 _UNDER = 0.995  # a candidate's factor stays this far under the ceiling, which leaves room to learn
+_FAINT = 1e-4  # of the mean feature's share in the live distances: a feature below is not fitted
 _NARROW = 40  # above this dimension a projection counts as (n / _NARROW)² of them
 
 
@@ -68,7 +69,7 @@ class DistanceRefit:
                 f"Only {usable.sum()} buffered events are usable: the rest are repeats, "
                 "outliers, older than a drift, or without a difference or a target."
             )
-        scaled = _Scaled(self.events[usable], self.live if self.under_ceiling else None)
+        scaled = _Scaled(self.events[usable], self.live, self.under_ceiling)
         events, now = scaled.events, now[usable] / scaled.unit
         first, second = int(_FIT * len(events)), int(_CHOOSE * len(events))
         recipe = scaled.choose(events[:first], events[first:second], self._effort(len(events)))
@@ -79,8 +80,7 @@ class DistanceRefit:
             factor = recipe.fit(events)
             if not events.loss(scaled.blend(events, factor, now)) < events.loss(now):
                 raise Declined("the live matrix has since caught up")
-            matrix = scaled.matrix(factor, self.live.get_mahalanobis_matrix())
-            return Winner(matrix, self.at_pairs, self.epoch)
+            return Winner(scaled.matrix(factor), self.at_pairs, self.epoch)
 
         live, candidate = (held_out.errors(p) ** 2 for p in (held_out.predicted, blend))
         fresh = min(self.new_events / len(held_out), 1.0)
@@ -97,9 +97,13 @@ class DistanceRefit:
 class _Scaled:
     """Events in units of their own size, and the way from a fit on them to a candidate."""
 
-    def __init__(self, events: Scored, ceiling: Metric | None) -> None:
+    def __init__(self, events: Scored, live: Metric, under_ceiling: bool) -> None:
         differing = (np.abs(events.z) > MIN_DIFFERENCE).sum(axis=0)
-        self._active = differing > 0
+        self._live = live.get_mahalanobis_matrix()
+        # A faint feature may be one that is nearly always zero, whose large values are not among
+        # these events. A weight that suited its small ones would make those explode.
+        share = self._live.diagonal() * (events.z**2).sum(axis=0) / np.maximum(differing, 1)
+        self._active = (differing > 0) & (under_ceiling | (share >= _FAINT * share.mean()))
         z = events.z[:, self._active]
         self._spread = np.linalg.norm(z, axis=0) / np.sqrt(differing[self._active])
         self.unit = float(events.target.mean())
@@ -110,11 +114,11 @@ class _Scaled:
             events.kind,
         )
         self._ceiling = None
-        if ceiling is not None:
+        if under_ceiling:
             # The ceiling is n times the prior RᵀR; this is its factor, in the units above.
-            root = ceiling.state()["root"]
+            root = live.state()["root"]
             root = (np.diag(root) if root.ndim == 1 else root)[:, self._active] * self._spread
-            self._ceiling = np.linalg.qr(root, "r") * np.sqrt(max(ceiling.dim, 2) / self.unit)
+            self._ceiling = np.linalg.qr(root, "r") * np.sqrt(max(live.dim, 2) / self.unit)
 
     def choose(self, fit: Scored, check: Scored, effort: int) -> Recipe:
         """The recipe whose candidate does best on `check`. Only the best γ is polished."""
@@ -132,12 +136,12 @@ class _Scaled:
         """A candidate's predictions, given the live model's."""
         return SHARE * factor_squared(events.z, self._allowed(factor)) + (1 - SHARE) * live
 
-    def matrix(self, factor: np.ndarray, live: np.ndarray) -> np.ndarray:
-        """The candidate in the user's units. Features that never differed keep their weights."""
+    def matrix(self, factor: np.ndarray) -> np.ndarray:
+        """The candidate in the user's units. Features that were not fitted keep their weights."""
         factor = self._allowed(factor) * (np.sqrt(self.unit) / self._spread[:, None])
-        fitted = live * np.outer(~self._active, ~self._active)
+        fitted = self._live * np.outer(~self._active, ~self._active)
         fitted[np.ix_(self._active, self._active)] = factor @ factor.T
-        return SHARE * fitted + (1 - SHARE) * live
+        return SHARE * fitted + (1 - SHARE) * self._live
 
     def _allowed(self, factor: np.ndarray) -> np.ndarray:
         if self._ceiling is None:

@@ -122,6 +122,34 @@ def test_flags_under_default_bounds_do_not_bend_what_the_targets_say(every, quan
     assert excess(stream, taught(stream.z, stream.d, kind)[1], 20_000) < 1.15
 
 
+@pytest.mark.parametrize("fading", [False, True])
+def test_a_feature_that_is_nearly_always_zero_does_not_explode(fading):
+    stream = streams.nearly_zero(np.random.default_rng(3), fading)
+    predicted = taught(stream.z, stream.d)[1]
+    assert predicted[700:].max() < 2 * stream.d.max()
+    assert excess(stream, predicted, 2000) < 1.3
+
+
+@pytest.mark.parametrize("first", [0, 1000], ids=["from the start", "joining late"])
+def test_a_feature_that_spreads_over_magnitudes_may_grow_beyond_all_that_was_seen(first):
+    stream = planted(count=4000)
+    tails = np.exp(-20 - np.random.default_rng(0).exponential(15, 4000)) * (
+        np.arange(4000) >= first
+    )
+    learner, _ = taught(np.c_[stream.z, tails], stream.d)
+    beyond = np.r_[np.zeros(6), 10 * tails.max()]
+    assert learner.metric().squared_distance(beyond, 0 * beyond) < stream.d.max()
+
+
+def test_spikes_in_a_useful_feature_are_dirt():
+    stream = planted()
+    z = stream.z.copy()
+    z[3000::500, 0], stream.clean[3000::500] = 9999, np.nan
+    assert excess(stream, taught(z, stream.d)[1], 3000) < 1.05
+    dirty = streams.MISHAPS["one outlier in ten"](np.random.default_rng(0))
+    assert excess(dirty, rivals.auto(dirty), 2000) < 1.3
+
+
 def test_a_short_burst_of_garbage_is_ignored():
     stream = planted()
     learner, _ = taught(stream.z, stream.d)

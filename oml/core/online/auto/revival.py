@@ -23,6 +23,7 @@ def observe(
     s: Any, sums: np.ndarray, u: np.ndarray, row: int, p: float, residual: float, weight: float
 ) -> None:
     """Regress the residual on the part of each uᵢ² that the prediction p does not explain."""
+    s.evidence_count += 1
     s.overlap_power += weight * p * p
     for j in range(0, u.shape[1], LANES):
         square = fma(load(u, row, j), load(u, row, j), 0.0)
@@ -48,7 +49,7 @@ def watch(s: Any, sums: np.ndarray, average: np.ndarray) -> None:
             s.due |= REVIVE
         sums[SLOPE, i] = sums[OVERLAP, i] / (s.overlap_power + TINY)
     if s.clock // period % max(WINDOW // period, FEWEST_LOOKS) == 0 and not s.due & REVIVE:
-        s.overlap_power = 0.0
+        s.overlap_power, s.evidence_count = 0.0, 0
         for row in range(EVIDENCE, len(sums)):
             for i in range(s.dim):
                 sums[row, i] = 0.0
@@ -76,4 +77,4 @@ def rebalance(space: Workspace) -> None:
 
 
 def restart(space: Workspace) -> None:
-    space.features[EVIDENCE:] = space.s["overlap_power"] = 0
+    space.features[EVIDENCE:] = space.s["overlap_power"] = space.s["evidence_count"] = 0

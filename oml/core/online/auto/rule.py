@@ -6,8 +6,8 @@ import numpy as np
 
 from oml.core.native.simd import kernel
 from oml.core.online import ceiling
-from oml.core.online.auto import averaging, drift, flags, revival, scales, step, units
-from oml.core.online.scalars import CHECK, DRIFT, JOIN, RESCALE, REVIVE, SHRINK
+from oml.core.online.auto import averaging, drift, flags, revival, scales, spikes, step, units
+from oml.core.online.scalars import CHECK, DRIFT, JOIN, RESCALE, REVIVE, SHRINK, SUSPICION, TAME
 from oml.core.online.targets import violation
 from oml.core.online.workspace import Workspace
 
@@ -21,6 +21,7 @@ def choose_step(
     """The c of one event, whose difference is u[row] and whose q is uᵀBu."""
     weight = 0.0 if units.watch(s, e) else step.weigh(s, e)
     if fresh:
+        spikes.watch(s, e, features, u, row)
         held = scales.watch(s, e, features, u, row)
         if not flags.admit(s, e) or held:
             return 0.0
@@ -36,7 +37,8 @@ def choose_step(
     step.observe(s, e, residual, weight)
     say = weight / averaging.leverage(s, e)
     averaging.observe(s, e, residual, lead, say)
-    revival.observe(s, features, u, row, e.served, residual, say)
+    if not spikes.is_spike(e):  # its clipped residual would speak for the weight that caused it
+        revival.observe(s, features, u, row, e.served, residual, say)
     if fresh and weight > BELIEVED:
         drift.watch(s, e)
     return c
@@ -47,12 +49,15 @@ def end_block(s: Any, matrices: np.ndarray, features: np.ndarray, block: int, wi
     averaging.refresh(s, matrices[2], matrices[0], block, wide)
     ceiling.watch(s, matrices[0], matrices[1])
     revival.watch(s, features, matrices[2])
+    spikes.remind(s, features)
 
 
 def do_chores(space: Workspace, due: int) -> None:
     """Those that cost O(n³) come at most once in about n events, so an event still costs O(n²)."""
     if due & JOIN:
         scales.join(space)
+    if due & TAME:
+        spikes.tame(space)
     if due & RESCALE:
         units.rescale(space)
         _start_again(space)
@@ -61,10 +66,11 @@ def do_chores(space: Workspace, due: int) -> None:
         _start_again(space)
     elif due & REVIVE:
         revival.revive(space)
-    if due & ~(JOIN | CHECK):
+    if due & ~(JOIN | CHECK | TAME):
         ceiling.rebuild(space)
 
 
 def _start_again(space: Workspace) -> None:
     space.s["drift_resets"] += 1
+    space.features[SUSPICION] = 0
     drift.restart(space)

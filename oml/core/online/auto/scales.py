@@ -8,7 +8,8 @@ import numpy as np
 from oml.core.limits import MIN_DIFFERENCE
 from oml.core.native.simd import item, kernel
 from oml.core.online.auto.step import TINY, WINDOW, Event
-from oml.core.online.scalars import EXCESS, JOIN, JOIN_COUNT, JOIN_POWER, ROOT, SHRINK
+from oml.core.online.priors import doubt_of, gap_of
+from oml.core.online.scalars import EXCESS, JOIN, JOIN_COUNT, JOIN_LOG, JOIN_POWER, ROOT, SHRINK
 from oml.core.online.workspace import Workspace
 
 JOIN_VALUES = 6  # differences that give a feature a scale; with fewer, one small value decides
@@ -24,14 +25,16 @@ def note_unjoined(s: Any, features: np.ndarray, z: np.ndarray, t: int) -> None:
         if features[ROOT, i] == 0 and abs(z[t, i]) > MIN_DIFFERENCE:
             features[JOIN_COUNT, i] += 1
             features[JOIN_POWER, i] += z[t, i] * z[t, i]
+            features[JOIN_LOG, i] += log(z[t, i] * z[t, i])
             if features[JOIN_COUNT, i] >= JOIN_VALUES:
                 s.due |= JOIN
 
 
 def join(space: Workspace) -> None:
-    count, power = space.features[JOIN_COUNT], space.features[JOIN_POWER]
-    joining = (space.root == 0) & (count >= JOIN_VALUES)
-    space.root[joining] = space.s["share"] * np.sqrt(count[joining] / power[joining])
+    joining = (space.root == 0) & (space.features[JOIN_COUNT] >= JOIN_VALUES)
+    count, power, logs = space.features[[JOIN_COUNT, JOIN_POWER, JOIN_LOG]][:, joining]
+    size = np.sqrt(power / count) * doubt_of(gap_of(power / count, logs / count))
+    space.root[joining] = space.s["share"] / size
     space.set_root(space.root)
     space.s["unjoined"] = np.count_nonzero(space.root == 0)
 

@@ -12,7 +12,7 @@ from oml.core.online import priors
 from oml.core.online.auto import drift, screening
 from oml.core.online.auto.scales import JOIN_VALUES
 from oml.core.online.auto.step import LEAST_POWER
-from oml.core.online.scalars import JOIN_COUNT, JOIN_POWER
+from oml.core.online.scalars import JOIN_COUNT, JOIN_LOG, JOIN_POWER
 from oml.core.online.scores import REPEAT, SKIPPED
 from oml.core.online.workspace import Workspace
 
@@ -103,6 +103,7 @@ def fit_prior(
             space.root[waiting] = 0
             space.features[JOIN_COUNT] = waiting * count
             space.features[JOIN_POWER] = waiting * (sizes**2).sum(axis=0)
+            space.features[JOIN_LOG] = waiting * np.log(sizes**2 + (sizes == 0)).sum(axis=0)
         s["unjoined"] = np.count_nonzero(space.root == 0)
         _start_means(space, np.minimum(p * (size / unit), MAX_RATIO), d, kind)
     return keep
