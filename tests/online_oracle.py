@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from oml.core.online.learner import Learner
+from oml.core.online.logdet import LogDet
 
 
 def algorithm_2(z, d):
@@ -27,7 +27,7 @@ def exact(count):
 
 def taught(z, d, kind=None, **settings):
     """A new learner after these events, and its predictions."""
-    learner = Learner(z.shape[1], **settings)
+    learner = LogDet(z.shape[1], **settings)
     return learner, learner.learn(z, d, exact(len(d)) if kind is None else kind)[0]
 
 

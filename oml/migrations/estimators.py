@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from oml.migrations.learner import around_update, with_objective
+from oml.migrations.objects import Learner
 from oml.migrations.runner import Tree
 
 
@@ -110,9 +110,8 @@ def of_online_itml(old: Tree) -> Tree:
 
 def _metric(old: Tree, names: list[Any] | None, points: Iterable[Any], **more: Any) -> Any:
     """An `OnlineMetric` around the old learner, whose medians are those of `points`."""
-    if not hasattr(learner := old["_learner"], "objective"):
-        learner.repeats = None
-        learner = _core("learners").restore_learner(with_objective(around_update(learner.state())))
+    if isinstance(learner := old["_learner"], Learner):
+        learner = learner.as_learner(skip_repeats=False)
     if "_window" in old:
         learner = WindowPairs(learner, old)
     options = _core("options").LearnerOptions()

@@ -7,7 +7,12 @@ from oml.migrations.runner import Step, Tree
 
 def _from_1(state: Tree) -> Tree:
     """Version 2 remembers events, to tell repeats, and the mean of the served matrices."""
-    repeats = {"tallies": {}, "buckets": 8, "table": np.empty(0, np.int64)}
+    names = "entries counts singles last recent opening strangers lap lap_left owed"
+    repeats = {
+        "tallies": dict.fromkeys(names.split(), 0),
+        "buckets": 8,
+        "table": np.empty(0, np.int64),
+    }
     return state | {
         "scalars": state["scalars"] | {"skipped": 0, "next_milestone": 0, "mean_events": 0},
         "repeats": repeats if state["rule"] == "auto" else None,

@@ -50,6 +50,8 @@ def _from_2(model: Tree) -> Tree:
     if (inner := learner.get("learner", learner))["objective"] == "distances":
         sizes = {name: size for name, size in options.items() if not name.endswith("_events")}
         inner |= {"sizes": sizes, "past": past}
+    totals = {name: part for name, part in model["totals"].items() if name != "previous"}
+    model = model | {"totals": totals | {"moments": np.zeros((3, totals["points"].shape[1] // 2))}}
     regret = solved or {"lifetime": None}
     if health := model["health"]:
         fresh = {"usual_at": sum(kinds.values())}

@@ -11,7 +11,8 @@ from oml.core.feedback import Feedback
 from oml.core.kinds import EXACT
 from oml.core.learners import make_learner, restore_learner
 from oml.core.memory import held_bytes
-from oml.core.online.scores import BASELINE, PREDICTED, TARGET
+from oml.core.native.jit import telling_progress
+from oml.core.online.scores import BASELINE, PREDICTED, ROWS, TARGET
 from oml.core.protocol import PairScores, RankScores
 from oml.core.refit.job import RefitJob, RefitOutcome, RefitResult
 from oml.core.regret.job import Regret, RegretJob, RegretResult
@@ -240,6 +241,12 @@ class Model:
 
 
 def warm_up() -> None:
-    """Load or compile the kernels now, so that the first event does not wait for them."""
+    """Load or compile the kernels now, so that the first event does not wait for them.
+
+    The update comes last, since `tools/setup` compiles it meanwhile in another process.
+    """
     model, points = Model(2, ModelOptions()), np.ones((2, 2))
-    model.learn(Feedback(points, points, np.full(2, EXACT, np.int8), np.ones(2)))
+    pairs = Feedback(points, points, np.full(2, EXACT, np.int8), np.ones(2))
+    with telling_progress():
+        model._count_pairs(PairScores(pairs, pairs, np.zeros((ROWS, 2)), None))
+        model.learn(pairs)

@@ -1,6 +1,6 @@
 """Figures over a model's last thousand or so events.
 
-They are summed afresh from short blocks. A running average would carry a wild event for a very
+They are summed afresh from short blocks. A running average would carry an outlier for a very
 long time; here it is gone when its block is reused.
 """
 
@@ -10,8 +10,8 @@ from functools import cached_property
 import numpy as np
 
 BLOCK, BLOCKS = 16, 64
-WILD, HIGH = 10, 0.8
-"""A block is wild at this many times that quantile of the blocks."""
+OUTLIER, HIGH = 10, 0.8
+"""A block is an outlier at this many times that quantile of the blocks."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +22,8 @@ class Recent:
     """Each block's count, loss and baseline loss."""
     _points: np.ndarray = field(repr=False)
     """Each block's count, Σ x and Σ z², with NaN for features that joined later."""
+    _variance: np.ndarray | None = field(repr=False)
+    """Of all the points, if they come alone: in a table sorted by class, recent ones are alike."""
 
     @property
     def dim(self) -> int:
@@ -40,7 +42,7 @@ class Recent:
 
     @cached_property
     def recent_loss_ratio(self) -> float | None:
-        """Loss over the baseline's, wild events aside. None if the baseline has none."""
+        """Loss over the baseline's, outliers aside. None if the baseline has none."""
         losses = _means(self._losses)
         both = losses.sum(axis=1)
         return ratio(*losses[both <= _high(both)].sum(axis=0).tolist())
@@ -53,6 +55,8 @@ class Recent:
     @cached_property
     def spread(self) -> np.ndarray:
         """Each feature's root mean square difference, with extreme blocks clipped. Read-only."""
+        if self._variance is not None:
+            return _frozen(np.sqrt(2 * self._variance))
         squares = _means(self._points)[:, self.dim :]
         clipped = np.minimum(squares, _high(squares)).mean(axis=0)
         return _frozen(np.sqrt(np.where(clipped > 0, clipped, squares.mean(axis=0))))
@@ -73,8 +77,8 @@ def _means(blocks: np.ndarray) -> np.ndarray:
 
 
 def _high(values: np.ndarray) -> np.ndarray:
-    """The level above which a block is taken to hold a wild event."""
-    return WILD * np.quantile(values, HIGH, axis=0, method="lower")
+    """The level above which a block is taken to hold an outlier."""
+    return OUTLIER * np.quantile(values, HIGH, axis=0, method="lower")
 
 
 def _frozen(array: np.ndarray) -> np.ndarray:

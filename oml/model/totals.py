@@ -1,18 +1,19 @@
 """A model's running totals, and sums over its last thousand or so events."""
 
 from itertools import accumulate
+from math import sqrt
 from typing import Any, Self
 
 import numpy as np
 
 from oml.core.feedback import Feedback
-from oml.core.kinds import EXACT, NAMES
+from oml.core.kinds import EXACT, LABEL, NAMES
 from oml.core.native.jit import cached_jit
 from oml.core.native.simd import kernel
 from oml.core.online.scores import BASELINE, PREDICTED, TARGET
 from oml.core.online.targets import WARM_UP, violation
 from oml.core.protocol import PairScores
-from oml.model.recent import BLOCK, BLOCKS, HIGH, WILD, ratio
+from oml.model.recent import BLOCK, BLOCKS, HIGH, OUTLIER, ratio
 
 ERROR_BUCKETS = (0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5, 0.75, 1.0)
 """The upper edges of the buckets of relative error, |p − d| / (p + d), which is at most 1."""
@@ -22,6 +23,7 @@ _SUMS = ("target_sum", "relative_error_sum", "loss", "baseline_loss")
 _TARGET, _RELATIVE, _LOSS, _BASELINE, _TAME = range(0, 10, 2)
 _SCORED, _POINTS, _UNTAKEN = range(10, 13)
 _BUCKETS = _UNTAKEN + 2
+_FURTHEST, _SETTLING, _MEMORY = 10.0, 16, 200_000  # standard deviations; points; points
 _ONE_EACH = np.zeros(0, np.int64)
 
 
@@ -35,12 +37,12 @@ def _accumulate(f: np.ndarray, at: int, value: float) -> None:
 
 @cached_jit(_nrt=False)
 def _add_tame(f: np.ndarray, losses: np.ndarray, first: int) -> None:
-    """Add the losses of the blocks from `first` on that are not wild."""
+    """Add the losses of the blocks from `first` on that are no outliers."""
     for row in range(first, BLOCKS):
         far_below = 0
         for other in range(first, BLOCKS):
             both = losses[other, 1] + losses[other, 2]
-            far_below += WILD * both < losses[row, 1] + losses[row, 2]
+            far_below += OUTLIER * both < losses[row, 1] + losses[row, 2]
         if far_below <= HIGH * (BLOCKS - first - 1):
             f[_TAME] += losses[row, 1]
             f[_TAME + 1] += losses[row, 2]
@@ -80,6 +82,23 @@ def _add_point(f: np.ndarray, points: np.ndarray, x: np.ndarray, other: np.ndarr
         points[row, 1 + dim + i] += (x[i] - other[i]) ** 2
 
 
+@kernel
+def _add_to_moments(moments: np.ndarray, x: np.ndarray) -> None:
+    """Welford's update of each feature's count, mean and variance, with outliers drawn in."""
+    for i in range(len(x)):
+        count, offset, variance = (
+            min(moments[0, i] + 1, _MEMORY),
+            x[i] - moments[1, i],
+            moments[2, i],
+        )
+        if count > _SETTLING and variance > 0:
+            reach = _FURTHEST * sqrt(variance)
+            offset = min(max(offset, -reach), reach)
+        moments[0, i] = count
+        moments[1, i] += offset / count
+        moments[2, i] = (1 - 1 / count) * (variance + offset * offset / count)
+
+
 @cached_jit(error_model="numpy", _nrt=False)
 def _add_pairs(
     f: np.ndarray,
@@ -115,16 +134,17 @@ def _add_ranking(
     kind: np.ndarray,
     value: np.ndarray,
     starts: np.ndarray,
-    previous: np.ndarray,
+    moments: np.ndarray,
     loss: np.ndarray,
     base_loss: np.ndarray,
 ) -> None:
-    """A point that comes alone is set against the one before it."""
+    """A point that comes alone is set against the mean of such points."""
     for t in range(len(kind)):
         if kind[t] == EXACT:
             _accumulate(f, _TARGET, value[t])
         if len(starts) and starts[t] == starts[t + 1]:
-            _add_point(f, points, x[t], x[t - 1] if t else previous)
+            _add_to_moments(moments, x[t])
+            _add_point(f, points, x[t], moments[1])
         else:
             _add_point(f, points, x[t], others[starts[t] if len(starts) else t])
     for t in range(len(loss)):
@@ -140,7 +160,7 @@ class Totals:
         self._figures = np.zeros(_BUCKETS + len(ERROR_BUCKETS))
         self._losses = np.zeros((BLOCKS, 3))  # each block's count, loss and baseline loss
         self._points = np.zeros((0, 1 + 2 * dim))  # its count, Σ x and Σ z², once it is reached
-        self._previous = np.zeros(0)
+        self._moments = np.zeros((3, dim))  # of the points that came alone
 
     def add_pairs(self, scored: PairScores) -> None:
         """Count events that were learned as these pairs. An inequality that holds has no loss."""
@@ -153,27 +173,26 @@ class Totals:
         """Count one or more events, and the next losses, which may be those of earlier events."""
         self._count(events, len(events))
         x, starts = events.x, _ONE_EACH if events.starts is None else events.starts
-        previous = self._previous if len(self._previous) else x[0]
         books = self._figures, self._losses, self._points
-        arrays = x, events.others, events.kind, events.value, starts, previous
+        arrays = x, events.others, events.kind, events.value, starts, self._moments
         _add_ranking(*books, *arrays, loss, base_loss)
-        self._previous = x[-1].copy()
 
     def start_again(self) -> None:
         """Forget all the events, which are about to be counted again."""
-        self.events, self._kinds, self._previous = 0, [0] * len(NAMES), np.zeros(0)
-        self._figures[:] = self._losses[:] = 0
+        self.events, self._kinds = 0, [0] * len(NAMES)
+        self._figures[:] = self._losses[:] = self._moments[:] = 0
         self._points = self._points[:0]
 
     def grow(self, count: int) -> None:
         """Add features, whose means start from the next block."""
         dim = self._points.shape[1] // 2
         self._points = np.insert(self._points, [1 + dim] * count + [1 + 2 * dim] * count, np.nan, 1)
-        self._previous = np.zeros(0)
+        self._moments = np.pad(self._moments, [(0, 0), (0, count)])
 
     def figures(self) -> dict[str, Any]:
         """Its fields of a `ModelView`."""
         f = self._figures.tolist()
+        are_alone = 2 * self._kinds[LABEL] > self.events and self._moments[2].any()
         return {
             **{name: f[2 * at] + f[2 * at + 1] for at, name in enumerate(_SUMS)},
             "events": self.events,
@@ -182,6 +201,7 @@ class Totals:
             "relative_error_counts": tuple(accumulate(map(int, f[_BUCKETS:]))),
             "_losses": self._losses.copy(),
             "_points": self._points.copy(),
+            "_variance": self._moments[2].copy() if are_alone else None,
         }
 
     def take(self) -> tuple[int, float, float]:
@@ -199,7 +219,7 @@ class Totals:
             "relative_error_counts": f[_BUCKETS:].astype(np.int64),
             "losses": self._losses[: _rows(f[_SCORED])].copy(),
             "points": self._points[: _rows(f[_POINTS])].copy(),
-            "previous": self._previous.copy(),
+            "moments": self._moments.copy(),
         }
 
     @classmethod
@@ -210,7 +230,7 @@ class Totals:
         totals._figures[:_UNTAKEN] = state["sums"]
         totals._figures[_BUCKETS:] = state["relative_error_counts"]
         totals._losses[: len(state["losses"])] = state["losses"]
-        totals._points, totals._previous = np.array(state["points"]), np.array(state["previous"])
+        totals._points, totals._moments = np.array(state["points"]), np.array(state["moments"])
         return totals
 
     def _count(self, events: Feedback, points: int) -> None:

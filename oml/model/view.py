@@ -36,7 +36,7 @@ class ModelView(Recent):
     target_sum: float
     """Σ d over the events that carry one."""
     loss: float
-    """Σ (p − d)², where a flag counts by how far it broke its bound; or if it `ranks`, the sum of
+    """Σ (p − d)², where an inequality counts by how far it was broken; or if it `ranks`, Σ
     each event's share of comparisons in the wrong order."""
     baseline_loss: float
     """The same for scaled Euclidean distance, or if it `ranks`, for `base`."""
@@ -44,7 +44,7 @@ class ModelView(Recent):
     """How many pairs had |p − d| / (p + d) up to each of `ERROR_BUCKETS`."""
     relative_error_sum: float
     loss_ratio: float | None
-    """Loss over the baseline's, the warm-up and wild events aside. Renewed every 1,024 events."""
+    """Loss over the baseline's, the warm-up and outliers aside. Renewed every 1,024 events."""
     stats: Stats
     regret: Regret | None
     """As last solved, like the next two."""

@@ -5,7 +5,7 @@ import pytest
 
 from oml.core.feedback import Feedback
 from oml.core.learners import LearnerOptions, learn_and_advise, make_learner
-from oml.core.online.learner import Learner
+from oml.core.online.logdet import LogDet
 from tests.model.streams import KINDS, assert_same_state, of_kind, share_in_order, shuffled
 
 
@@ -33,7 +33,7 @@ def matrix(learner):
 def test_d_bounds_and_the_papers_rule_give_the_pair_learner_alone(flags, distances, settings):
     events = Feedback.join([of_kind("similar", flags), of_kind("d", distances, seed=1)])
     learner, predicted = learned(**settings), np.empty(len(events))
-    alone = Learner(6, **{name: value for name, value in settings.items() if name != "objective"})
+    alone = LogDet(6, **{name: value for name, value in settings.items() if name != "objective"})
     expected = alone.learn(events.z, events.value, events.kind)[0]
     learner.learn(events, predicted)
     assert (matrix(learner) == matrix(alone)).all()

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from oml.core.history import Scored
 from oml.core.kinds import SIMILAR
-from oml.core.online.learner import Learner
+from oml.core.online.logdet import LogDet
 from oml.core.regret.comparator import congruence, gram_of, pack, solve_gram, squared
 from oml.core.regret.hindsight import Sample
 from oml.model.model import Model
@@ -36,7 +36,7 @@ def newton_loss(z, d):
 
 
 def predictions(stream):
-    return Learner(stream.z.shape[1]).learn(stream.z, stream.d, stream.kind)[0]
+    return LogDet(stream.z.shape[1]).learn(stream.z, stream.d, stream.kind)[0]
 
 
 def awkward(name, dim=5, count=3000):
@@ -138,7 +138,7 @@ def test_flags_with_bounds_are_set_against_the_latest_matrix(dim):
     stream = with_labels(planted(dim, 3000), 1.0)
     near, far = bounds = (0.5 * dim, 0.6 * dim)
     view = solved(learned(stream, bounds=bounds, regret_window=2000))
-    served = Learner(dim, bounds=bounds).learn(stream.z, stream.d, stream.kind)[0]
+    served = LogDet(dim, bounds=bounds).learn(stream.z, stream.d, stream.kind)[0]
     latest = squared(stream.z, view.metric.get_mahalanobis_matrix())
     loss, its_loss = (
         (np.maximum(np.where(stream.kind == SIMILAR, p - near, far - p), 0)[-2000:] ** 2).sum()
@@ -314,7 +314,7 @@ def test_a_wide_model_shows_most_of_its_regret_against_the_hidden_matrix(dim, co
 @pytest.mark.parametrize("name", ["plain", "units", "late", "wild points", "wild targets"])
 def test_the_lower_figure_is_regret_against_the_mean_matrix(name):
     stream = awkward(name, dim=24, count=100_000)[0]
-    learner = Learner(24)
+    learner = LogDet(24)
     predicted = learner.learn(stream.z, stream.d, stream.kind)[0]
     ours, its = (
         ((p - stream.d) ** 2) for p in (predicted, squared(stream.z, learner.mean_matrix()))

@@ -67,6 +67,18 @@ def test_a_wide_ranker_has_refits_and_regret(dim, options):
     assert solved(model).regret.events > 250
 
 
+@pytest.mark.parametrize("count", [180, 6000])
+def test_the_spread_of_labelled_points_does_not_depend_on_their_order(count):
+    x = np.random.default_rng(0).normal(size=(count, 6))
+    labels = np.arange(count) * 3 // count
+    x[:, 0] += 5 * labels
+    spread = np.sqrt(2) * x.std(axis=0)
+    x[100, 1] = 1e9
+    view = taught(Feedback.labelled(x, labels)).view()
+    assert view.spread == pytest.approx(spread, rel=0.3)
+    assert (view.metric.get_mahalanobis_matrix().diagonal() * view.spread**2).argmax() == 0
+
+
 @pytest.mark.parametrize("kind", ["d", "clicks"])
 def test_a_feature_joins_even_during_a_refit(kind):
     model = taught(of_kind(kind, 1100))

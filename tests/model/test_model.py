@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from oml.core.limits import MAX_TARGET, MAX_VALUE
-from oml.core.online.learner import Learner
+from oml.core.online.logdet import LogDet
 from oml.model.model import Model
 from oml.model.options import ModelOptions
 from oml.model.totals import ERROR_BUCKETS
@@ -28,7 +28,7 @@ SMALL = {"buffer_bytes": 90_000, "regret_sample_bytes": 40_000}
 
 def test_totals_are_those_of_the_learners_predictions():
     stream = with_labels(planted(4, 3000), 0.3)
-    predicted, target, baseline = Learner(4).learn(stream.z, stream.d, stream.kind)
+    predicted, target, baseline = LogDet(4).learn(stream.z, stream.d, stream.kind)
 
     def errors(p):
         above, below = np.maximum(p - target, 0), np.maximum(target - p, 0)
@@ -83,7 +83,7 @@ def test_recent_figures_shrug_off_wild_events():
 def test_the_lifetime_ratio_leaves_out_the_warm_up_and_wild_events():
     stream = planted(4, 4096)
     stream.d[2000] = 1e30
-    predicted, target, baseline = Learner(4).learn(stream.z, stream.d, stream.kind)
+    predicted, target, baseline = LogDet(4).learn(stream.z, stream.d, stream.kind)
     tame = np.r_[64:2000, 2016:4096]
     loss, baseline_loss = (((p - target)[tame] ** 2).sum() for p in (predicted, baseline))
     assert learned(stream).view().loss_ratio == pytest.approx(loss / baseline_loss)

@@ -19,11 +19,11 @@ from numba import njit, types
 
 from oml.core.native.intrinsics import intrinsic
 from oml.core.native.jit import Deferred, kernel
-from oml.core.online import learner, priors, update
+from oml.core.online import logdet, priors, update
 from oml.core.online.auto import (
     averaging,
     drift,
-    flags,
+    inequalities,
     revival,
     scales,
     screening,
@@ -40,7 +40,7 @@ KERNELS: dict[str, tuple[Any, str, Callable[..., Any]]] = {
     "falling rate": (step, "doubt", lambda s: s.noise * step.FIRST_AGE),
     "trust region": (step, "trusted", lambda shrink: min(shrink, 1 - 1e-6)),
     "error clip": (step, "clipped", lambda s, error, usual: error),
-    "wild events": (step, "wildness", lambda e: 0.0),
+    "outliers": (step, "outlyingness", lambda e: 0.0),
     "averaging": (averaging, "pace", lambda s, lead, block: 1.0),
     "following a lead": (averaging, "lead_of", lambda s: 0.0),
     "hastening": (averaging, "hasten", lambda s, lead, block: None),
@@ -52,16 +52,16 @@ KERNELS: dict[str, tuple[Any, str, Callable[..., Any]]] = {
     "taming spikes": (spikes, "watch", lambda s, e, features, u, row: None),
     "late features": (scales, "note_unjoined", lambda s, features, z, t: None),
     "revival": (revival, "watch", lambda s, sums, average: None),
-    "moving bounds": (flags, "move_bound", lambda s, kind, factor: None),
-    "rationing flags": (flags, "surplus", lambda s: 0.0),
+    "moving bounds": (inequalities, "move_bound", lambda s, kind, factor: None),
+    "limiting inequalities": (inequalities, "surplus", lambda s: 0.0),
 }
 PLAIN: dict[str, tuple[Any, str, Any]] = {
     "forgetting": (drift, "forget", lambda space: None),
     "rebalancing": (revival, "rebalance", lambda space: None),
-    "rehearsals": (learner, "REHEARSALS", 0),
+    "rehearsals": (logdet, "REHEARSALS", 0),
     "gradual belief": (warm_up, "BELIEF", (1, 1, 1, 1)),
-    "wild first points": (screening, "WILD_POINT", np.inf),
-    "wild first targets": (screening, "WILD_TARGET", 1e200),
+    "outlying first points": (screening, "OUTLIER_POINT", np.inf),
+    "outlying first targets": (screening, "OUTLIER_TARGET", 1e200),
     "first spikes": (screening, "SPIKE", 1e200),
     "doubted scales": (priors, "MOST_DOUBT", 1.0),
     "heavy tails": (priors, "HEAVIEST", 1.0),
@@ -102,7 +102,7 @@ def loss_without(mechanism: str | None, stream: streams.Stream) -> float:
     _OFF[0] = list(KERNELS).index(mechanism) if mechanism in KERNELS else -1
     kind = np.zeros(len(stream.d), np.int8) if stream.kind is None else stream.kind
     with patch.object(*PLAIN[mechanism]) if mechanism in PLAIN else nullcontext():
-        predicted = learner.Learner(stream.z.shape[1]).learn(stream.z, stream.d, kind)[0]
+        predicted = logdet.LogDet(stream.z.shape[1]).learn(stream.z, stream.d, kind)[0]
     return float(losses(stream, predicted).sum())
 
 

@@ -9,7 +9,8 @@ from threadpoolctl import threadpool_limits
 
 from oml import OnlineMetric
 from oml.core.native.products import DEPTH
-from oml.core.online.learner import Learner, warm_up
+from oml.core.online.logdet import LogDet
+from oml.core.online.update import compiled_loop
 from oml.core.online.workspace import Workspace
 from tools.bench.quality_streams import planted
 
@@ -21,7 +22,7 @@ REPEATS = 5
 def measure() -> str:
     """A Markdown table: `auto` against Algorithm 2 as a NumPy loop, and against BLAS."""
     logging.getLogger("oml").setLevel(logging.ERROR)  # the paper rule may hold a few steps
-    warm_up()
+    compiled_loop()
     header = (
         "| Features | `auto`, µs an event | `paper` | `auto`, one event a call | NumPy loop "
         "| Speed-up | Share of matmul rate | Memory |"
@@ -45,7 +46,7 @@ def _row(dim: int, count: int) -> str:
     few = max(count // 50, DEPTH)
     loop = _micros(lambda: _numpy_loop(z[:few], d[:few])) / few
 
-    learner, kind = Learner(dim), np.zeros(count, np.int8)
+    learner, kind = LogDet(dim), np.zeros(count, np.int8)
     learner.learn(z, d, kind)
     events = [(z[t : t + 1], d[t : t + 1], kind[t : t + 1]) for t in range(few)]
     single = _micros(lambda: [learner.learn(*event) for event in events]) / few

@@ -198,6 +198,7 @@ def nearly_zero(rng: np.random.Generator, fading: bool) -> Stream:
     z[:, -1] *= np.exp(-(rng.exponential(3000, EVENTS) ** 0.5)) if fading else 1e-6
     z[600::300, -1] = 1
     stream = with_noise(rng, z, lengths(z, hidden_map(rng, 8)))
+    assert stream.clean is not None
     stream.clean[600] = np.nan  # nothing could have foretold the first
     return stream
 

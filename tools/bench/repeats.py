@@ -10,7 +10,7 @@ from unittest.mock import patch
 
 import numpy as np
 
-from oml.core.online.learner import Learner
+from oml.core.online.logdet import LogDet
 from oml.core.online.repeats import Repeats
 from tools.bench.quality_streams import Stream, generator, hidden_map, lengths, planted, with_noise
 
@@ -61,7 +61,7 @@ def error_after(pattern: Pattern, dim: int, seed: int, count: int = EVENTS) -> f
     rng = generator("repeats", seed)
     stream = planted(rng, dim, count + 2000)
     assert stream.clean is not None
-    sent, learner = pattern(rng, count), Learner(dim)
+    sent, learner = pattern(rng, count), LogDet(dim)
     learner.learn(stream.z[sent], stream.d[sent], np.zeros(len(sent), np.int8))
     predicted = learner.metric().squared_distance(stream.z[count:], np.zeros(dim))
     return float(np.sqrt(np.mean((predicted / stream.clean[count:] - 1) ** 2)))
@@ -84,7 +84,7 @@ def small_set(
 
 
 def loss_on(stream: Stream) -> float:
-    predicted = Learner(4).learn(stream.z, stream.d, np.zeros(len(stream.d), np.int8))[0]
+    predicted = LogDet(4).learn(stream.z, stream.d, np.zeros(len(stream.d), np.int8))[0]
     return float(np.square(predicted - stream.d)[500:].sum())
 
 

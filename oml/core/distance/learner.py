@@ -11,7 +11,7 @@ from oml.core.distance.past import Past
 from oml.core.feedback import Feedback
 from oml.core.kinds import EXACT, SIMILAR
 from oml.core.metric import Metric
-from oml.core.online.learner import Learner as LogDet
+from oml.core.online.logdet import LogDet
 from oml.core.online.scores import PREDICTED
 from oml.core.options import LearnerOptions
 from oml.core.ordering import REVERSED, Ordering

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from oml.core.history import History
-from oml.core.online.learner import Learner as LogDet
+from oml.core.online.logdet import LogDet
 from oml.core.options import LearnerOptions
 from oml.core.refit.distances import FEWEST_EVENTS, DistanceRefit, Winner, events_within
 from oml.core.regret.comparator import unknowns

@@ -7,7 +7,10 @@ code also holds the functions and constants that this file imports.
 
 import ast
 import hashlib
+import logging
+import time
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from threading import Lock
@@ -22,6 +25,9 @@ OPTIONS: dict[str, Any] = {
 }
 F = TypeVar("F", bound=Callable[..., Any])
 
+_PROGRESS_SECONDS = 5.0
+
+log = logging.getLogger(__name__)
 _lock = Lock()
 _unregistered: list[tuple[Any, dict[str, Any]]] = []
 
@@ -75,6 +81,26 @@ def cached_jit(signature: Any = None, **options: Any) -> Callable[[Any], Any]:
     """`njit` with a cache, and without the interpreter's lock."""
     options["nogil"] = True
     return lambda function: Deferred(lambda: _compiled(function, signature, options))
+
+
+@contextmanager
+def telling_progress() -> Iterator[None]:
+    """Log every few seconds how compiling is going. Loading from the cache logs nothing."""
+    from numba.core import event
+
+    class Progress(event.Listener):
+        compiled, due = 0, 0.0
+
+        def on_start(self, _: Any) -> None:
+            if time.monotonic() >= self.due:
+                self.due = time.monotonic() + _PROGRESS_SECONDS
+                log.info("Compiling for this machine, once: %d functions done.", self.compiled)
+
+        def on_end(self, _: Any) -> None:
+            self.compiled += 1
+
+    with event.install_listener("numba:compile", Progress()):
+        yield
 
 
 def _register() -> None:

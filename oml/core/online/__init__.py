@@ -1,9 +1,5 @@
 """The online LogDet update, under the paper's rule or the `auto` rule."""
 
-import oml
+from oml.migrations.pickles import names_that_left
 
-
-def __getattr__(name: str) -> type:
-    if name == "OnlineMetric":  # stored pickles look for it here
-        return oml.OnlineMetric
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+__getattr__ = names_that_left(__name__)

@@ -146,15 +146,10 @@ class Repeats:
         self._most, self._room = MOST_BUCKETS, 0
         self._fill(FIRST_BUCKETS, np.empty(0, np.int64))
 
-    @staticmethod
-    def max_bytes(budget: int) -> int:
-        """What the table grows to, in a model that has `budget` bytes for past events."""
-        buckets = min(max(budget // (_BUDGET_SHARE * 8 * WAYS), FEW_BUCKETS), MOST_BUCKETS)
-        return 8 * WAYS << buckets.bit_length() - 1
-
     def limit(self, budget: int) -> None:
-        """Grow no further than `max_bytes`."""
-        self._most = self.max_bytes(budget) // (8 * WAYS)
+        """Grow no further than suits a model that has `budget` bytes for past events."""
+        buckets = min(max(budget // (_BUDGET_SHARE * 8 * WAYS), FEW_BUCKETS), MOST_BUCKETS)
+        self._most = 1 << buckets.bit_length() - 1
         self._room = self._room if len(self._table) < self._most else _ENDLESS
 
     def mark(self, z: np.ndarray, d: np.ndarray, kind: np.ndarray, scores: np.ndarray) -> None:
@@ -171,7 +166,7 @@ class Repeats:
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
         repeats = cls()
-        repeats._tally[:] = [state["tallies"].get(name, 0) for name in _TALLIES]
+        repeats._tally[:] = [state["tallies"][name] for name in _TALLIES]
         repeats._fill(state["buckets"], state["table"])
         return repeats
 

@@ -61,9 +61,9 @@ def baseline_scale(s: Any) -> float:
 
 @kernel
 def baseline(s: Any, norm: float, target: float, kind: int) -> float:
-    """Predict c·‖z‖², then refit c by least squares over a window, with wild events clipped.
+    """Predict c·‖z‖², then refit c by least squares over a window, with outliers clipped.
 
-    A wild first event leaves nothing to clip against, so the fit starts again when it misses
+    An outlier at the start leaves nothing to clip against, so the fit starts again when it misses
     many events in a row by a large factor.
     """
     predicted = norm * baseline_scale(s)
@@ -84,7 +84,7 @@ def baseline(s: Any, norm: float, target: float, kind: int) -> float:
     if s.baseline_count >= BASELINE_PATIENCE:
         goal = min(goal, CLIP * max(predicted, CLIP * s.baseline_product / usual))
         if norm > CLIP * usual:
-            # Beyond the clip an event's weight falls, so that a wild point moves nothing.
+            # Beyond the clip an event's weight falls, so that an outlier moves nothing.
             shrink = (CLIP * usual / norm) ** 2
             norm, goal = norm * shrink, goal * shrink
     s.baseline_count += 1

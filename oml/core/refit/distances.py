@@ -21,7 +21,7 @@ FEWEST_EVENTS = 200
 SHARE = 2 / 3
 """The fitted matrix's share in a candidate. The rest is the live matrix."""
 _FIT, _CHOOSE = 0.65, 0.8  # where the first two parts of the events end
-_WILD = 100.0  # times the 95th percentile of the targets
+_OUTLIER = 100.0  # times the 95th percentile of the targets
 _HIGH, _SMALL = 0.95, 0.05  # errors are relative to p + d and this share of that percentile
 _ALLOWANCE, _DRIFTED = 0.03, 10  # a stretch is old once the sum of what it is worse by passes this
 _UNDER = 0.995  # a candidate's factor stays this far under the ceiling, which leaves room to learn
@@ -165,7 +165,7 @@ def _usable(events: Scored, now: np.ndarray) -> np.ndarray:
         return np.abs(events.errors(predicted)) / (predicted + events.target + _SMALL * high)
 
     worse = np.cumsum(miss(now) - miss(events.predicted) - _ALLOWANCE)
-    usable = np.maximum(now, events.target) < _WILD * high
+    usable = np.maximum(now, events.target) < _OUTLIER * high
     usable &= (np.abs(events.z) > MIN_DIFFERENCE).any(axis=1)
     if worse.max() > _DRIFTED:
         usable[: worse.argmax() + 1] = False

@@ -25,7 +25,7 @@ class Moments:
     """The coefficients of a fixed matrix's loss, which is a quadratic in its entries.
 
     They are sums of fourth powers, so they are kept in whitened coordinates w = z @ forward. The
-    coordinates are renewed before any events that outgrow them are added: a wild point, a late
+    coordinates are renewed before any events that outgrow them are added: an outlier, a late
     feature, or simply many more events.
     """
 

@@ -6,7 +6,7 @@ import pytest
 from oml.core.kinds import DISSIMILAR, SIMILAR
 from oml.core.online import ceiling, scalars
 from oml.core.online.auto import rule as auto
-from oml.core.online.learner import Learner
+from oml.core.online.logdet import LogDet
 from tests.online_oracle import (
     assert_positive_definite,
     b_error,
@@ -187,7 +187,7 @@ def test_a_feature_adds_nothing_until_it_has_differed():
 
 def test_b_matches_its_definition_after_ten_million_events():
     stream = planted(4, 500_000)
-    learner = Learner(4)
+    learner = LogDet(4)
     for _ in range(20):
         learner.learn(stream.z, stream.d, exact(500_000))
     assert (learner.stats().events, learner.stats().repairs) == (10_000_000, 0)
@@ -202,7 +202,7 @@ def test_damage_is_repaired_and_counted(rule, damaged):
     z, d = stream.z / 6, stream.d / 100
     state = taught(z[:200], d[:200], rule=rule)[0].state()
     state[damaged][0, 1] += 1e-4
-    learner = Learner.from_state(state)
+    learner = LogDet.from_state(state)
     learner.learn(z, d, exact(len(d)))
     assert learner.stats().repairs == 1
     assert b_error(learner) < 1e-10
@@ -220,7 +220,7 @@ def two_classes(count):
 @pytest.mark.parametrize("bounds", [None, (1e-4, 1e-2), (50.0, 400.0)])
 def test_similar_events_alone_separate_the_pairs(bounds):
     z, kind = two_classes(6000)
-    learner = Learner(5, bounds=bounds)
+    learner = LogDet(5, bounds=bounds)
     predicted, target, _ = learner.learn(z, np.full(6000, np.nan), kind)
     near, far = learner.stats().bounds
     assert bounds in (None, (near, far))
@@ -267,7 +267,7 @@ def test_the_baseline_is_least_squares_scaled_euclidean():
     stream = planted(count=3000)
     norms = np.square(stream.z).sum(axis=1)
     fitted = np.cumsum(norms * stream.d) / np.cumsum(norms**2)
-    baseline = Learner(6).learn(stream.z, stream.d, exact(3000))[2]
+    baseline = LogDet(6).learn(stream.z, stream.d, exact(3000))[2]
     np.testing.assert_allclose(baseline, norms * np.r_[0, fitted[:-1]])
 
 
@@ -275,8 +275,8 @@ def test_the_baseline_is_least_squares_scaled_euclidean():
 @pytest.mark.parametrize(("z_factor", "d_factor"), [(1e9, 1), (1, 1e20), (1e-9, 1), (1e9, 1e18)])
 def test_the_baseline_recovers_from_a_wild_event(place, z_factor, d_factor):
     stream = planted(count=4000)
-    clean = Learner(6).learn(stream.z, stream.d, exact(4000))[2]
+    clean = LogDet(6).learn(stream.z, stream.d, exact(4000))[2]
     stream.z[place] *= z_factor
     stream.d[place] *= d_factor
-    dirty = Learner(6).learn(stream.z, stream.d, exact(4000))[2]
+    dirty = LogDet(6).learn(stream.z, stream.d, exact(4000))[2]
     assert dirty[-1] == pytest.approx(clean[-1], rel=0.3)

@@ -5,7 +5,7 @@ import logging
 import numpy as np
 import pytest
 
-from oml.core.online.learner import Learner
+from oml.core.online.logdet import LogDet
 from tests.online_oracle import (
     algorithm_2,
     assert_positive_definite,
@@ -82,7 +82,7 @@ def test_long_differences_cannot_make_the_matrix_singular():
 
 
 def test_one_feature_starts_at_a_half_since_the_identity_has_no_b():
-    assert matrix_of(Learner(1, "paper")) == pytest.approx(0.5)
+    assert matrix_of(LogDet(1, "paper")) == pytest.approx(0.5)
     learner, _ = taught(np.ones((300, 1)), np.full(300, 0.8), rule="paper")
     assert matrix_of(learner) == pytest.approx(0.8)
 
@@ -97,7 +97,7 @@ def test_theorem_2_holds_with_the_starting_matrix_and_fails_with_the_identity():
 
 def test_a_given_prior_is_the_starting_matrix():
     prior = np.array([[4.0, 1.0], [1.0, 9.0]])
-    learner = Learner(2, "paper", prior)
+    learner = LogDet(2, "paper", prior)
     np.testing.assert_allclose(matrix_of(learner), prior)
     assert learner.metric().divergence_from_prior() == pytest.approx(0)
     assert not learner.stats().as_printed

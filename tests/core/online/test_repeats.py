@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from oml.core.kinds import DISSIMILAR, SIMILAR
-from oml.core.online.learner import Learner
+from oml.core.online.logdet import LogDet
 from oml.core.online.repeats import OPENING, Repeats
 from oml.core.online.scores import FRESH, LAPPED, REPEAT, SKIPPED
 from tests.online_oracle import assert_same_state, exact, matrix_of, taught
@@ -21,7 +21,7 @@ def stream_of(dim=5, count=1000):
 
 
 def marks(stream, sent, learner=None):
-    learner = learner or Learner(stream.z.shape[1])
+    learner = learner or LogDet(stream.z.shape[1])
     return learner.learn_scored(stream.z[sent], stream.d[sent], exact(len(sent)))[REPEAT]
 
 
@@ -37,7 +37,7 @@ def test_repeats_cost_less_than_twice_the_error(name, dim):
 
 @pytest.mark.parametrize("dim", [5, 50])
 def test_events_in_a_row_are_scored_and_counted_but_learned_once(dim):
-    stream, learner = stream_of(dim, 2000), Learner(dim)
+    stream, learner = stream_of(dim, 2000), LogDet(dim)
     sent = np.arange(2000).repeat(10)
     assert np.array_equal(marks(stream, sent, learner), np.tile([FRESH] + [SKIPPED] * 9, 2000))
     assert (learner.stats().events, learner.stats().drift_resets) == (20_000, 0)
@@ -48,7 +48,7 @@ def test_events_in_a_row_are_scored_and_counted_but_learned_once(dim):
 
 
 def test_repeats_do_not_end_the_warm_up():
-    learner = Learner(5)
+    learner = LogDet(5)
     marks(stream_of(), np.arange(63).repeat(50), learner)
     assert not learner.stats().ready
 
@@ -69,7 +69,7 @@ def test_a_retried_batch_is_known_from_its_second_event():
 
 def test_flags_are_known_by_their_kind_whatever_their_d():
     kind = np.array([SIMILAR, SIMILAR, DISSIMILAR, DISSIMILAR], np.int8)
-    found = Learner(2).learn_scored(np.ones((4, 2)), np.array([np.nan, 0, 0, 1]), kind)[REPEAT]
+    found = LogDet(2).learn_scored(np.ones((4, 2)), np.array([np.nan, 0, 0, 1]), kind)[REPEAT]
     assert found.tolist() == [FRESH, SKIPPED, FRESH, SKIPPED]
 
 
@@ -81,7 +81,7 @@ def test_passes_over_all_the_data_are_learned_but_are_no_evidence(count):
 
 def test_nothing_is_a_repeat_in_a_stream_without_any_or_under_the_papers_rule():
     assert not marks(stream_of(count=200_000), np.arange(200_000)).any()
-    assert not marks(stream_of(), np.zeros(50, int), Learner(5, "paper")).any()
+    assert not marks(stream_of(), np.zeros(50, int), LogDet(5, "paper")).any()
 
 
 @pytest.mark.parametrize("answers", ["fixed", "noisy", "two"])
@@ -97,16 +97,16 @@ def test_a_small_set_of_points_is_learned_as_well_as_ever(points, skew, answers)
 def test_batches_and_restarts_leave_no_trace(dim, cuts, hot):
     stream = stream_of(dim, 300)
     sent = (bench.hot(5, 10) if hot else bench.retried(20, 10))(np.random.default_rng(0), 300)
-    whole, learner, parts = Learner(dim), Learner(dim), []
+    whole, learner, parts = LogDet(dim), LogDet(dim), []
     for start, end in itertools.pairwise([0, *sorted(cuts), len(sent)]):
         parts.append(marks(stream, sent[start:end], learner))
-        learner = Learner.from_state(learner.state())
+        learner = LogDet.from_state(learner.state())
     assert np.array_equal(np.concatenate(parts), marks(stream, sent, whole))
     assert_same_state(learner, whole)
 
 
 def test_new_features_do_not_hide_a_repeat():
-    stream, learner = stream_of(), Learner(5)
+    stream, learner = stream_of(), LogDet(5)
     marks(stream, np.arange(100), learner)
     learner.grow(2)
     wider = np.pad(stream.z[99:100], ((0, 0), (0, 2)))
@@ -115,13 +115,13 @@ def test_new_features_do_not_hide_a_repeat():
 
 @pytest.mark.parametrize("budget", [0, 2**17, 2**30])
 def test_the_table_keeps_to_its_budget(budget):
-    learner = Learner(5)
+    learner = LogDet(5)
     learner.repeats.limit(budget)
     marks(stream_of(count=50_000), np.arange(50_000), learner)
     assert learner.state()["repeats"]["table"].nbytes == Repeats.max_bytes(budget) <= 2**16
 
 
 def test_it_can_be_switched_off_for_good():
-    learner = Learner(5)
+    learner = LogDet(5)
     learner.repeats = None
-    assert not marks(stream_of(), np.zeros(100, int), Learner.from_state(learner.state())).any()
+    assert not marks(stream_of(), np.zeros(100, int), LogDet.from_state(learner.state())).any()

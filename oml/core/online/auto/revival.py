@@ -13,7 +13,7 @@ from oml.core.online.workspace import Workspace
 SCORE = 5.0  # standard errors; many features are tested many times
 WORTHWHILE = 0.05  # a smaller rise in a weight is left to the steps
 PERIOD = 64  # events between two looks, rounded up past n, since a revival costs O(n³)
-WINDOW, FEWEST_LOOKS = 4096, 4  # then the sums start afresh, so a wild value masks nothing for long
+WINDOW, FEWEST_LOOKS = 4096, 4  # then the sums start afresh, so an outlier masks nothing for long
 MAX_WEIGHT = 1e3  # a feature that needs this many times its prior weight has the wrong scale
 MAX_RISE = 1e100  # keeps the matrix finite until that scale is set right
 

@@ -6,7 +6,16 @@ import numpy as np
 
 from oml.core.native.simd import kernel
 from oml.core.online import ceiling
-from oml.core.online.auto import averaging, drift, flags, revival, scales, spikes, step, units
+from oml.core.online.auto import (
+    averaging,
+    drift,
+    inequalities,
+    revival,
+    scales,
+    spikes,
+    step,
+    units,
+)
 from oml.core.online.scalars import CHECK, DRIFT, JOIN, RESCALE, REVIVE, SHRINK, SUSPICION, TAME
 from oml.core.online.targets import violation
 from oml.core.online.workspace import Workspace
@@ -23,7 +32,7 @@ def choose_step(
     if fresh:
         spikes.watch(s, e, features, u, row)
         held = scales.watch(s, e, features, u, row)
-        if not flags.admit(s, e) or held:
+        if not inequalities.admit(s, e) or held:
             return 0.0
     if not weight > 0:
         return 0.0

@@ -10,9 +10,12 @@ import numpy as np
 
 from oml.core.limits import MIN_DIFFERENCE, MIN_TARGET
 
-FEWEST = 8  # values from which a feature's tails are judged; an eighth of the events may be wild
-WILD_POINT, ABOVE_POINTS = e**3, e  # a wild point is this far above the median, and above the rest
-WILD_TARGET, ABOVE_TARGETS = e**5, e**2  # likewise; targets are squares, so they spread further
+FEWEST = 8  # values from which a feature's tails are judged; an eighth of events may be outliers
+OUTLIER_POINT, ABOVE_POINTS = (
+    e**3,
+    e,
+)  # an outlier is this far above the median, and the rest
+OUTLIER_TARGET, ABOVE_TARGETS = e**5, e**2  # likewise; targets are squares, so they spread further
 SPIKE, LIGHT = e**2, e**1.8  # a spike is this far above the next value, which is near the median
 
 
@@ -23,7 +26,7 @@ def sizes_of(z: np.ndarray) -> np.ndarray:
 
 
 def ordinary(sizes: np.ndarray, d: np.ndarray) -> np.ndarray:
-    """Which events have no wild point, wild target or spike."""
+    """Which events have no outlying point or target, and no spike."""
     medians = median_of_positive(sizes)
     keep = tame_points(sizes, medians) & tame_targets(np.where(d > MIN_TARGET, d, 0.0))
     if keep.sum() >= FEWEST:
@@ -33,11 +36,11 @@ def ordinary(sizes: np.ndarray, d: np.ndarray) -> np.ndarray:
 
 def tame_points(sizes: np.ndarray, medians: np.ndarray) -> np.ndarray:
     overall = median_of_positive((sizes / np.where(medians > 0, medians, 1.0)).T)
-    return overall <= max(WILD_POINT, ABOVE_POINTS * _high(overall))
+    return overall <= max(OUTLIER_POINT, ABOVE_POINTS * _high(overall))
 
 
 def tame_targets(d: np.ndarray) -> np.ndarray:
-    return d <= max(WILD_TARGET * median_of_positive(d[:, None])[0], ABOVE_TARGETS * _high(d))
+    return d <= max(OUTLIER_TARGET * median_of_positive(d[:, None])[0], ABOVE_TARGETS * _high(d))
 
 
 def no_spikes(sizes: np.ndarray, ordered: np.ndarray, medians: np.ndarray) -> np.ndarray:
@@ -53,5 +56,5 @@ def median_of_positive(values: np.ndarray) -> np.ndarray:
 
 
 def _high(values: np.ndarray) -> float:
-    """The value with an eighth of the others above it: more than that many are not wild."""
+    """The value with an eighth of the others above it: more than that many are no outliers."""
     return float(np.sort(values)[(len(values) - 1) * (FEWEST - 1) // FEWEST])

@@ -12,8 +12,8 @@ FIRST_AGE, MAX_AGE = 0.15, 200.0  # in horizons; the rate stops falling, so that
 LEAST_DOUBT = 0.005  # in mean p²: the gain stays defined where p and the noise vanish
 TRUST = 4.0  # one step changes p by at most this factor
 ERROR_CLIP, LEAST_CLIP = 25.0, 0.05  # in mean errors; and in usual p, for streams without noise
-WILD = 1000.0  # an event this many times the usual p has half its weight
-WILD_GROWTH = 4.0  # it counts as this many times mean p², so wild events in bulk become usual
+OUTLIER = 1000.0  # an event this many times the usual p has half its weight
+OUTLIER_GROWTH = 4.0  # it counts as this many times mean p², so outliers in bulk become usual
 LEAST_POWER, MOST_POWER = 1e-24, 1e24  # the range of mean p², in which its products stay finite
 TINY = 1e-60  # far below any such mean: it keeps a quotient defined
 
@@ -61,20 +61,22 @@ def clipped(s: Any, error: float, usual: float) -> float:
 
 
 @kernel
-def wildness(e: Event) -> float:
-    return min(max(e.p, e.target) / (WILD * e.usual), MOST_POWER)
+def outlyingness(e: Event) -> float:
+    return min(max(e.p, e.target) / (OUTLIER * e.usual), MOST_POWER)
 
 
 @kernel
 def weigh(s: Any, e: Event) -> float:
-    """1 for an ordinary event, and near 0 for a wild one. Either moves the usual size of p."""
-    size = wildness(e)
+    """1 for an ordinary event, and near 0 for an outlier. Either moves the usual size of p."""
+    size = outlyingness(e)
     weight = 1 / (1 + size * size)
     s.window += 1
-    seen = weight * min(e.served, sqrt(CLIP) * e.usual) ** 2 + (1 - weight) * WILD_GROWTH * s.power
+    seen = (
+        weight * min(e.served, sqrt(CLIP) * e.usual) ** 2 + (1 - weight) * OUTLIER_GROWTH * s.power
+    )
     power = s.power + (seen - s.power) / min(s.window, WINDOW)
     s.power = min(max(power, LEAST_POWER), MOST_POWER)
-    return weight if size < WILD**2 else 0.0
+    return weight if size < OUTLIER**2 else 0.0
 
 
 @kernel

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 
 from oml.core.limits import MAX_DIM, MAX_TARGET, MAX_VALUE
 from oml.core.online import workspace
-from oml.core.online.learner import Learner
+from oml.core.online.logdet import LogDet
 from tests.online_oracle import (
     assert_positive_definite,
     assert_same_state,
@@ -58,12 +58,12 @@ def eventful(seed, dim, count=1500):
 @given(seeds, dims, st.sampled_from(SETTINGS), st.lists(st.integers(0, 1500), max_size=12))
 def test_batches_and_restarts_leave_no_trace(seed, dim, options, cuts):
     z, d, kind = eventful(seed, dim)
-    whole = Learner(dim, **options)
+    whole = LogDet(dim, **options)
     expected = whole.learn(z, d, kind)
-    learner, parts = Learner(dim, **options), []
+    learner, parts = LogDet(dim, **options), []
     for start, end in itertools.pairwise([0, *sorted(cuts), len(d)]):
         parts.append(learner.learn(z[start:end], d[start:end], kind[start:end]))
-        learner = Learner.from_state(learner.state()) if end % 2 else learner
+        learner = LogDet.from_state(learner.state()) if end % 2 else learner
     assert np.array_equal(np.concatenate(parts, axis=1), expected)
     assert_same_state(learner, whole)
 
@@ -72,7 +72,7 @@ def test_batches_and_restarts_leave_no_trace(seed, dim, options, cuts):
 @pytest.mark.parametrize("dim", [3, 50])
 def test_each_prediction_comes_from_the_published_metric(dim, options):
     z, d, kind = eventful(1, dim, 700)
-    learner, origin = Learner(dim, **options), np.zeros(dim)
+    learner, origin = LogDet(dim, **options), np.zeros(dim)
     for t in range(len(d)):
         promised = learner.metric().squared_distance(z[t], origin)
         predicted = learner.learn(z[t : t + 1], d[t : t + 1], kind[t : t + 1])[0][0]
@@ -92,9 +92,9 @@ def test_predictions_do_not_depend_on_units(seed, dim, prior, exponent):
 @given(seeds, dims, st.sampled_from(SETTINGS), st.integers(0, 1499))
 def test_no_prediction_depends_on_its_own_target_or_a_later_event(seed, dim, options, t):
     (z, d, kind), other = eventful(seed, dim), eventful(seed + 1, dim)
-    expected = Learner(dim, **options).learn(z, d, kind)
+    expected = LogDet(dim, **options).learn(z, d, kind)
     z[t + 1 :], d[t:], kind[t:] = other[0][t + 1 :], other[1][t:], other[2][t:]
-    changed = Learner(dim, **options).learn(z, d, kind)
+    changed = LogDet(dim, **options).learn(z, d, kind)
     for column in (0, 2):
         assert np.array_equal(changed[column][: t + 1], expected[column][: t + 1])
 
@@ -110,7 +110,7 @@ phases = st.tuples(
 @settings(max_examples=300)
 @given(seeds, dims, st.sampled_from(SETTINGS), st.lists(phases, min_size=1, max_size=5))
 def test_everything_stays_finite_and_positive_definite(seed, dim, options, phases):
-    rng, learner = np.random.default_rng(seed), Learner(dim, **options)
+    rng, learner = np.random.default_rng(seed), LogDet(dim, **options)
     for count, z_exponent, d_exponent, shape in phases:
         z = rng.uniform(-2, 2, (count, dim)) * min(10.0**z_exponent, MAX_VALUE)
         d = rng.random(count) * min(10.0**d_exponent, MAX_TARGET) * (shape != "zero d")
@@ -163,18 +163,18 @@ def test_copies_are_independent_and_the_state_is_plain_data(dim, count):
     served, before = learner.metric(), matrix_of(learner)
     expected = learner.learn(z, d, kind)
     assert np.array_equal(served.get_mahalanobis_matrix(), before)
-    for other in (*copies, Learner.from_state(state)):
+    for other in (*copies, LogDet.from_state(state)):
         assert np.array_equal(other.learn(z, d, kind), expected)
 
 
 def test_a_state_that_does_not_fit_is_refused():
-    state = Learner(3).state()
+    state = LogDet(3).state()
     with pytest.raises(ValueError, match="version"):
-        Learner.from_state(state | {"version": state["version"] + 1})
+        LogDet.from_state(state | {"version": state["version"] + 1})
     with pytest.raises(ValueError, match="shape"):
-        Learner.from_state(state | {"b": np.eye(1)})
+        LogDet.from_state(state | {"b": np.eye(1)})
     with pytest.raises(ValueError, match="does not fit"):
-        Learner(3).learn(np.ones((2, 2)), np.ones(2), exact(2))
+        LogDet(3).learn(np.ones((2, 2)), np.ones(2), exact(2))
 
 
 @pytest.mark.parametrize("count", [10, 1003])
@@ -200,7 +200,7 @@ def test_an_adopted_matrix_is_served_and_learning_goes_on(dim, prior, count):
 
 
 def test_the_paper_rule_adopts_under_its_ceiling():
-    learner = Learner(2, "paper")
+    learner = LogDet(2, "paper")
     learner.adopt(np.diag([0.3, 7.0]))
     np.testing.assert_allclose(matrix_of(learner), np.diag([0.3, 1.0]), atol=1e-4)
     assert b_error(learner) < 1e-9

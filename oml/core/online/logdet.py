@@ -1,4 +1,4 @@
-"""The online learner behind the library, the river adapters and the service."""
+"""The online update of the distance learner, on bare differences."""
 
 import logging
 from math import sqrt
@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 _LEAST_GAP, _GAPS = 256, 4  # the mean takes the served matrix whenever the events grow by a quarter
 
 
-class Learner:
+class LogDet:
     """The LogDet update under one of two rules.
 
     It checks its settings but trusts its events: z is (k, dim), d and kind are (k,), and all
@@ -66,11 +66,6 @@ class Learner:
         if self._prior == "matrix":
             space.set_prior(priors.root_of(prior, dim) / sqrt(s["share"]))
         self._place_at_prior(0)
-
-    @staticmethod
-    def max_bytes(dim: int, budget: int = 8 * 2**20) -> int:
-        """About the most that it holds with its metric, after `repeats.limit(budget)`."""
-        return 8 * (7 * dim * dim + 128 * dim) + 8192 + Repeats.max_bytes(budget)
 
     @property
     def dim(self) -> int:
@@ -206,15 +201,7 @@ class Learner:
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
         """The learner that gave this state."""
-        learner = cls.__new__(cls)
-        learner.__setstate__(state)
-        return learner
-
-    def __getstate__(self) -> dict[str, Any]:
-        return self.state()
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        state = upgraded(state, "learner", STEPS)
+        state, self = upgraded(state, "learner", STEPS), cls.__new__(cls)
         self.rule, self._prior = state["rule"], state["prior"]
         self._as_printed = state["as_printed"]
         self._held = None if state["held"] is None else np.array(state["held"], dtype=np.float64)
@@ -222,6 +209,10 @@ class Learner:
         self.repeats = state["repeats"] and Repeats.from_state(state["repeats"])
         self._mean = None if state["mean"] is None else np.array(state["mean"])
         self._served = None
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self.from_state, (self.state(),)
 
     def _place_at_prior(self, first: int) -> None:
         """Give the features from `first` on the prior's entries of A, B and the average."""
@@ -299,16 +290,11 @@ class Learner:
         self._served = None
         if final:
             self._held = None
-            # Wild events become z = 0, so that the passes end with a block.
+            # Outliers become z = 0, so that the passes end with a block.
             z = z * keep[:, None]
             for _ in range(REHEARSALS):
                 self._run(*self._prepared(z, d, kind), 0, RELEARN)
             revival.restart(self._space)
-
-
-def warm_up() -> None:
-    """Load or compile the kernels now, so that the first event does not wait for them."""
-    Learner(1).learn(np.ones((1, 1)), np.ones(1), np.zeros(1, np.int8))
 
 
 def _check_dim(dim: int) -> None:

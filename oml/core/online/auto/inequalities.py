@@ -15,7 +15,7 @@ COMMON = 0.002  # from this share of events with a d, they lead entirely
 SHARE_MEMORY, TARGET_MEMORY = 4096, 64  # events behind that share, and behind the targets' noise
 YIELD = 0.05  # the most that one violation moves its bound, in logarithms
 REACH = 1e6  # no bound moves further than this from the typical target
-FLAGS_PER_TARGET = 4.0  # at most this many inequalities are learned for each d
+INEQUALITIES_PER_TARGET = 4.0  # at most this many inequalities are learned for each d
 NOISE_PER_TARGET = 0.25  # and their squared errors add up to at most this share of a d's
 
 
@@ -47,8 +47,8 @@ def admit(s: Any, e: step.Event) -> bool:
 def surplus(s: Any) -> float:
     """The share of inequalities that would outweigh the targets."""
     noise = s.flag_noise * (1 - s.exact_share) + step.TINY
-    allowed = s.exact_share * min(FLAGS_PER_TARGET, NOISE_PER_TARGET * s.exact_noise / noise)
-    return max(1 - allowed, 0.0)
+    allowed = min(INEQUALITIES_PER_TARGET, NOISE_PER_TARGET * s.exact_noise / noise)
+    return max(1 - s.exact_share * allowed, 0.0)
 
 
 @kernel
