@@ -20,7 +20,7 @@ from oml.config.declare import (
 )
 from oml.errors import SettingsError
 
-Topics = Annotated[str, Meta(pattern=r"^[A-Za-z0-9._-]{1,249}( *, *[A-Za-z0-9._-]{1,249})*$")]
+TopicNames = Annotated[str, Meta(pattern=r"^[A-Za-z0-9._-]{1,249}( *, *[A-Za-z0-9._-]{1,249})*$")]
 Url = Annotated[str, Meta(pattern=r"^https?://[^\s/]\S*$")]
 Pairs = tuple[Annotated[str, Meta(pattern=r"^[A-Za-z]+=[ -~]+$")], ...]
 
@@ -32,7 +32,7 @@ _IPV6 = r"\[[^\[\]]+\]:\d+"
 class KafkaSettings(Group):
     brokers: Text | None = setting(
         KAFKA, None, "Bootstrap brokers: HOST:PORT, with commas between several.")
-    topic: Topics | None = setting(
+    topic: TopicNames | None = setting(
         KAFKA, None, "The topic of events. `oml run` takes several, with commas between them.")
     kafka_options: Names = setting(
         KAFKA, (), "Further kafka-python settings, as NAME=VALUE.")

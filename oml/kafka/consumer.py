@@ -93,8 +93,11 @@ class Consumer:
         self._next_probe = time.monotonic() + self._backoff
         self._fetcher.close()  # it may be ahead of the cursors
 
-    def poll(self, timeout: float, most: int) -> list[Messages]:
-        """Up to `most` messages, with the cursors moved past them."""
+    def poll(self, timeout: float, most: int, *, confirm_ends: bool = False) -> list[Messages]:
+        """Up to `most` messages, with the cursors moved past them.
+
+        With `confirm_ends`, a partition is at its end only if it still was after they were read.
+        """
         if self.problem or not (starts := self.cursors.starts()):
             time.sleep(min(timeout, 0.05))
             return []
@@ -117,10 +120,10 @@ class Consumer:
             self._fetcher.close()
             self.probe_soon()
             return []
+        if polled and confirm_ends:
+            self._confirm_ends(starts | {each.partition: each.end for each in polled})
         for each in polled:
             self.cursors.advance(each.partition, each.end)
-        if polled and len(self.ends) > 1:
-            self._confirm_ends()
         return polled
 
     def pause(self, partitions: Collection[Partition]) -> None:
@@ -155,9 +158,10 @@ class Consumer:
         led = {at: leaders[at] for at in partitions if at in leaders}
         return self._cluster.end_offsets(led, committed=True)
 
-    def _confirm_ends(self) -> None:
-        """A partition that was idle may have a backlog by now, from the time of what was polled."""
-        read = [at for at, lag in self.lag().items() if not lag]
+    def _confirm_ends(self, reached: dict[Partition, Offset]) -> None:
+        read = [
+            at for at in reached.keys() & self.ends.keys() if reached[at].number >= self.ends[at]
+        ]
         for at in read:
             del self.ends[at]
         self.ends |= self._ends_of(read, self.topics)

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from oml.config.settings import Settings
 from oml.errors import SettingsError, StateError, TransientError
 from oml.kafka.cluster import Cluster, Leader, Leaders, Partition, leaders_in
-from oml.kafka.positions import Cursor, Rules, Topics, partitions_of
+from oml.kafka.positions import Cursor, GapRules, Topics, partitions_of
 from oml.kafka.reader import Offset
 
 log = logging.getLogger(__name__)
@@ -17,7 +17,7 @@ class Cursors:
     """A cursor is read from only once it has been checked against its partition's leader."""
 
     def __init__(self, settings: Settings, cluster: Cluster) -> None:
-        self._settings, self._cluster, self._rules = settings, cluster, Rules(settings)
+        self._settings, self._cluster, self._rules = settings, cluster, GapRules(settings)
         self.all: dict[Partition, Cursor] = {}
         self.checked: dict[Partition, Leader] = {}
         self.skipped = 0

@@ -162,7 +162,7 @@ class Fetcher:
 
 
 def _size(messages: Messages) -> int:
-    return sum(map(len, filter(None, chain(messages.values, messages.keys))))
+    return sum(sum(map(len, filter(None, each))) for each in (messages.values, messages.keys))
 
 
 def _part(whole: Messages, cut: slice) -> Messages:

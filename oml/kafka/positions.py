@@ -97,7 +97,7 @@ def lost_since(settings: Settings, cursors: list[Cursor]) -> str:
 
 
 @dataclass(frozen=True)
-class Rules:
+class GapRules:
     """What to do when Kafka and a saved position disagree: stop, unless the settings say go on."""
 
     settings: Settings

@@ -16,7 +16,7 @@ from oml.kafka.cluster import Cluster, Partition, leaders_in
 _PATIENCE_SECONDS = 10.0
 
 
-class Found(NamedTuple):
+class Scanned(NamedTuple):
     key: bytes | None
     value: bytes | None
     about: Any
@@ -35,7 +35,7 @@ class Scan:
         self._topic_id: str | None = None
         self._next: dict[Partition, int] = {}
 
-    def read(self) -> Iterator[Found]:
+    def read(self) -> Iterator[Scanned]:
         """Each record up to the present end."""
         topic = self._cluster.describe([self._topic])[self._topic]
         if self._next and topic.id != self._topic_id:
@@ -63,7 +63,7 @@ class Scan:
             with suppress(kafka_errors.KafkaError):
                 self._consumer.close(timeout_ms=1000)
 
-    def _read(self, partition: Partition, end: int) -> Iterator[Found]:
+    def _read(self, partition: Partition, end: int) -> Iterator[Scanned]:
         consumer = self._consumer = self._consumer or self._clients.open(
             KafkaConsumer, auto_offset_reset="earliest", max_poll_records=20, fetch_max_wait_ms=50
         )
@@ -77,5 +77,5 @@ class Scan:
                 if record.offset < end:
                     note = dict(record.headers).get(self._header)
                     about = json.loads(note) if note else None
-                    yield Found(record.key, record.value, about, partition, record.offset)
+                    yield Scanned(record.key, record.value, about, partition, record.offset)
                 deadline = time.monotonic() + _PATIENCE_SECONDS

@@ -68,7 +68,10 @@ class KafkaSource(Source):
         try:
             if self._consumer.probe_is_due and (moved := self._probe()):
                 return self._chunks(moved)
-            return self._chunks(self._consumer.poll(timeout, self.max_records))
+            several = len(self._cursors.all) > len(self._shards)  # streams that wait for each other
+            return self._chunks(
+                self._consumer.poll(timeout, self.max_records, confirm_ends=several)
+            )
         except TransientError as error:
             self._note_problem(error)
             return []

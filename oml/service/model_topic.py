@@ -33,7 +33,7 @@ _FIRST = shard_of(0, model_per_key=True)
 About = dict[str, Any]
 
 
-class Topic(Protocol):
+class Destination(Protocol):
     @property
     def max_bytes(self) -> int: ...
     def has_members(self, group: str) -> bool | None: ...
@@ -72,7 +72,7 @@ class _Rivals:
         self._running = {}
         return True
 
-    def keep(self, topic: Topic, found: About) -> bool:
+    def keep(self, topic: Destination, found: About) -> bool:
         """Whether this message is to stay. Those of a state that has stopped are replaced."""
         if (group := found.get("group", self._group)) == self._group:
             return False
@@ -101,7 +101,7 @@ class ModelTopic:
 
     def __init__(
         self,
-        connect: Callable[[], Topic],
+        connect: Callable[[], Destination],
         store: Store,
         counts: Counts,
         group: str,
@@ -111,7 +111,7 @@ class ModelTopic:
         self.has_replay = False
         self._connect, self._store, self._counts = connect, store, counts
         self._group, self._rivals = group, _Rivals(group, counts, clock)
-        self._topic: Topic | None = None
+        self._topic: Destination | None = None
         self._published: dict[str, About] = {}
         self._too_large: dict[str, About] = {}
         self._shards: dict[str, SavedShard] = {}
@@ -192,7 +192,7 @@ class ModelTopic:
     def _shard(self, name: str) -> SavedShard:
         return self._shards.setdefault(name, SavedShard(self._store, name))
 
-    def _send(self, topic: Topic, snapshot: Snapshot) -> bool:
+    def _send(self, topic: Destination, snapshot: Snapshot) -> bool:
         """Whether there was a difference."""
         wanted = {name: self._about(snapshot.shard, x) for name, x in snapshot.summaries.items()}
         existing: Collection[str] = wanted
@@ -224,7 +224,7 @@ class ModelTopic:
             self._counts.model_topic_failures += 1
         return bool(stale or gone)
 
-    def _is_stale(self, topic: Topic, name: str, about: About) -> bool:
+    def _is_stale(self, topic: Destination, name: str, about: About) -> bool:
         found = self._published.get(name, {})
         if about in (found, self._too_large.get(name)):
             return False

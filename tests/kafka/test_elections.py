@@ -8,7 +8,7 @@ import pytest
 
 from oml.config.settings import Settings
 from oml.errors import StateError
-from oml.kafka.positions import Cursor, Rules
+from oml.kafka.positions import Cursor, GapRules
 from tests.broker import Broker
 from tests.kafka.reading import READERS, numbered, poll_until, positions_of, read, values_of
 from tools.harness import wait_for
@@ -95,5 +95,5 @@ def test_a_lost_leader_stops_only_its_partition_and_an_unclean_election_is_notic
 )
 def test_where_a_cursor_goes_on_after_an_election(epoch, end, goes_on_at, truncated, caplog):
     cursor = Cursor("t", None, 1, 0, offset=200, leader_epoch=5)
-    Rules(Settings(skip_gaps=True)).follow_election(cursor, epoch, end)
+    GapRules(Settings(skip_gaps=True)).follow_election(cursor, epoch, end)
     assert (cursor.offset, "truncated" in caplog.text) == (goes_on_at, truncated)
