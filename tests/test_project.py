@@ -22,22 +22,35 @@ GUIDES = [ROOT / "docs/tutorial.md", ROOT / "docs/search.md"]
 WITH_EXAMPLES = [page for page in PAGES if ">>>" in page.read_text() and page not in GUIDES]
 
 
-@pytest.mark.parametrize("page", GUIDES, ids=lambda page: page.name)
-def test_a_guide_runs_from_top_to_bottom(page, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def follow(guide, oml, broker=None):
+    """Run its blocks in order, and return the verdicts. A line that ends in & runs on."""
     env = clean_environment({"PATH": f"{sysconfig.get_path('scripts')}:{os.environ['PATH']}"})
-    names, verdicts = {}, []
-    for kind, code in re.findall(r"^```(sh|python)\n(.*?)^```", page.read_text(), re.M | re.S):
+    names, verdicts, url = {}, [], "http://127.0.0.1:9464"
+    text = guide.read_text().replace("localhost:9092", broker.address if broker else "")
+    for kind, code in re.findall(r"^```(sh|python)\n(.*?)^```", text, re.M | re.S):
         if kind == "python":
-            examples = doctest.DocTestParser().get_doctest(code, names, page.name, str(page), 0)
+            code = code.replace("http://127.0.0.1:9464", url)
+            examples = doctest.DocTestParser().get_doctest(code, names, guide.name, str(guide), 0)
             assert doctest.DocTestRunner().run(examples, clear_globs=False).failed == 0
             names = examples.globs
             continue
+        code, *service = re.split(r"^oml (.*) &\n", code, flags=re.M)
         done = subprocess.run(["bash", "-euc", code], env=env, capture_output=True, text=True)
         assert done.returncode == 0, done.stdout + done.stderr
         verdicts += re.findall(r"(Better|No better|Worse) than", done.stdout)
-    assert len(verdicts) >= 2
-    assert set(verdicts) == {"Better"}
+        if service:
+            url = oml.start(*service[0].split()).until_ready().until_events(5300).url
+    return verdicts
+
+
+def test_the_tutorial_runs_from_top_to_bottom(oml, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert follow(ROOT / "docs/tutorial.md", oml) == ["Better"] * 2
+
+
+def test_the_search_guide_runs_from_top_to_bottom(oml, broker, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert follow(ROOT / "docs/search.md", oml, broker) == ["Better"] * 2
 
 
 @pytest.mark.parametrize("page", WITH_EXAMPLES, ids=lambda p: p.name)

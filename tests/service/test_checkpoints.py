@@ -107,7 +107,7 @@ def test_a_freeze_during_publishing_leaves_the_view_stale_for_no_longer(site, mo
 def paused(site, monkeypatch):
     """An instance that has read 7 events from each of two partitions, and cannot decode them."""
 
-    def away(_):
+    def away(*_):
         raise TransientError("The schema registry does not answer.")
 
     instance = site.start(model_per_key=True, snapshot_every_seconds=1)
