@@ -11,7 +11,7 @@ from oml.records.misfit import Misfit
 from oml.records.tally import LONGEST
 from oml.records.values import (
     Category,
-    Digits,
+    Code,
     category_of,
     is_gap,
     is_time,
@@ -45,7 +45,7 @@ def with_column(
     encoding = replace(encoding, empty=_without(encoding.empty, name))
     if not chosen and all(is_time(cell, name) for cell in values):
         return replace(encoding, left_out=(*encoding.left_out, name), times=(*encoding.times, name))
-    uncoded = (cell for cell in values if not isinstance(cell, Digits))
+    uncoded = (cell for cell in values if not isinstance(cell, Code))
     numbers = [number for cell in uncoded if (number := real_number(cell)) is not None]
     if len(numbers) < len(values):
         encoding = replace(encoding, categories={**encoding.categories, name: {}})

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from oml.records.values import Category, Digits, category_of
+from oml.records.values import Category, Code, category_of, real_number
 
 Names = tuple[Hashable, ...]
 
@@ -60,7 +60,7 @@ class Records(ABC):
                 columns[name] = column.to_numpy()
             elif kind in (narwhals.Categorical, narwhals.Enum):
                 cells = column.to_list()
-                declared = {cell: Category(category_of(cell) or "") for cell in set(cells)}
+                declared = {cell: _declared(cell) for cell in set(cells)}
                 columns[name] = [declared[cell] for cell in cells]
             else:
                 gap = Category("") if kind == narwhals.String or kind.is_temporal() else None
@@ -113,10 +113,14 @@ class Records(ABC):
         """Such columns side by side, if every cell is a number as it stands. Read-only."""
 
 
+def _declared(cell: Any) -> str:
+    return (Category if real_number(cell) is None else Code)(category_of(cell) or "")
+
+
 def _marked(cells: list[Any]) -> list[Any]:
     """Whole numbers that a frame holds as text were made so on purpose."""
     if all(isinstance(cell, str) and (not cell or cell.isdecimal()) for cell in cells):
-        return [cell and Digits(cell) for cell in cells]
+        return [cell and Code(cell) for cell in cells]
     return cells
 
 

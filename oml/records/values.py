@@ -36,8 +36,8 @@ class Category(str):
     """
 
 
-class Digits(str):
-    """From a frame's column of text that holds whole numbers alone: codes, if it begins so."""
+class Code(str):
+    """A number that its table types as a category. A model that has it as a number still can."""
 
 
 def number_of(cell: Any) -> float | None:

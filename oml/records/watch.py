@@ -7,7 +7,7 @@ from oml.records import changes
 from oml.records.encoding import Encoding
 from oml.records.misfit import Misfit
 from oml.records.tally import Seen, Tally
-from oml.records.values import Digits, is_unicode, real_number
+from oml.records.values import Code, is_unicode, real_number
 
 MOST_CATEGORIES = 64
 """In one column. Further ones count as unseen."""
@@ -48,7 +48,7 @@ class Watch:
                 continue
             is_first = name not in self.tallies and not encoding.categories.get(name)
             tally = self._tally(encoding, name, event)
-            tally.declared |= is_first and all(isinstance(cell, Digits) for cell in some)
+            tally.declared |= is_first and all(isinstance(cell, Code) for cell in some)
             seen[name] = Seen.of(some, name, name in self.chosen)
             tally.add(event, seen[name], _GLANCE if is_glance else 1)
         return seen

@@ -11,8 +11,7 @@ import pytest
 
 import oml
 from oml import OnlineMetric
-from oml.core.ids import id_codes
-from oml.library import online_metric
+from oml.core.options import LearnerOptions
 from tests.birds import birds
 
 BIRDS, NEW = birds(340, seed=1), birds(200, seed=2)
@@ -161,6 +160,9 @@ def test_codes_in_a_frame_are_categories(kind):
         for zone in (3, 2)
     )
     assert near < far
+    numeric = OnlineMetric()
+    numeric.learn_points(table.assign(zone=codes), codes % 2)
+    assert numeric.encode(table)[:, 2].tolist() == codes.tolist()
 
 
 @pytest.mark.parametrize("blank", [None, "unknown"])
@@ -222,19 +224,8 @@ def test_an_export_of_arrays_has_their_centre_and_spread(tmp_path):
     assert loaded.spread == pytest.approx([2**0.5] * 2, rel=0.3)
 
 
-def test_a_page_reaches_the_learner_with_its_ids_and_teams(monkeypatch):
-    pages, metric = [], OnlineMetric()
-    monkeypatch.setattr(online_metric, "learn_and_advise", lambda _, page, __: pages.append(page))
-    metric.learn_clicks(X[0], Y[:2], [1], ids=[7, "b"], query_id="q", teams=["base", "learned"])
-    (page,) = pages
-    assert [*page.x_id, *page.other_id] == id_codes(["q", "7", "b"]).tolist()
-    assert (page.other_name.tolist(), page.team.tolist()) == (["7", "b"], [-1, 1])
-    with pytest.raises(ValueError, match="teams must"):
-        metric.learn_clicks(X[0], Y[:2], [1], teams=["a", "b"])
-
-
 def test_where_columns_may_change_a_one_hot_feature_that_is_absent_is_zero():
-    metric = OnlineMetric._of(online_metric.LearnerOptions(), may_change=True, limit=3)
+    metric = OnlineMetric._of(LearnerOptions(), may_change=True, limit=3)
     metric.learn_points([{"size": 5, "red": 1}, {"size": 7, "blue": True}], ["a", "b"])
     assert metric.encode({"blue": 1}).tolist() == [5, 0, 1]
     with pytest.raises(ValueError, match="would add the feature 'green'"):

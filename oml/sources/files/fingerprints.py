@@ -18,6 +18,7 @@ from oml.events import values
 from oml.events.layout import Path
 from oml.events.table import Column, Table, as_list, at_path
 from oml.events.wire import ERRORS, JSON
+from oml.records.values import Code
 from oml.sources.files.cells import NO_TEXT
 from oml.sources.files.reading import RECORD
 from oml.sources.files.rows import JsonOfRows, Rows, as_json
@@ -99,8 +100,8 @@ def _cell(cell: Any) -> bytes:
         return b"null"
     if isinstance(cell, list) and all(isinstance(each, float | int) for each in cell):
         return (np.array(cell, "<f8") + 0.0).tobytes()
-    if isinstance(cell, float | bool):
-        return _number(cell + 0.0)
+    if isinstance(cell, float | bool | Code):
+        return _number(float(cell) + 0.0)
     if isinstance(cell, str | int):
         return str(cell).encode(errors="replace") + b"\0"
     return as_json(cell)
@@ -131,8 +132,9 @@ def _flag(cell: Any) -> bytes:
 
 
 def _label(cell: Any) -> bytes:
-    """`NA` is no class, but version 1 counted its rows."""
-    label = cell if isinstance(cell, str) and cell.lower() == "na" else values.label(cell)
+    """These gaps are no classes, but saved fingerprints count their rows."""
+    is_counted = isinstance(cell, str) and cell.lower() in ("na", "<na>", "?", "\\n")
+    label = cell if is_counted else values.label(cell)
     return b"" if label is None else _number(0) + b"label:" + label.encode()
 
 

@@ -12,7 +12,7 @@ from oml.config.events import POINTS
 from oml.errors import InputError
 from oml.events.layout import Layout
 from oml.events.table import Column, Table
-from oml.records.values import Category
+from oml.records.values import Category, Code, category_of
 from oml.sources.files.cells import NO_TEXT, holds_objects, holds_vectors, kind_of
 from oml.sources.files.fingerprints import with_table
 from oml.sources.files.reading import Reading
@@ -61,6 +61,9 @@ def _all_rows(file: Any, stored: StoredFile, reading: Reading) -> Iterator[Rows]
     whole = [each.name for each in file.schema_arrow if _is_point(each, texts, reading)]
     layout = reading.settled_layout(file.schema_arrow.names, whole)
     quoted = _quoted_numbers(file, texts)
+    # Parquet itself has categories only of text.
+    described = (file.schema_arrow.pandas_metadata or {}).get("columns", ())
+    coded = {each.get("name") for each in described if each.get("pandas_type") == "categorical"}
     limit, number = reading.settings.max_message_bytes, 1
     for group in range(file.num_row_groups):
         row_bytes = _row_bytes(file.metadata.row_group(group), layout.used)
@@ -72,7 +75,7 @@ def _all_rows(file: Any, stored: StoredFile, reading: Reading) -> Iterator[Rows]
         size = min(_BATCH_BYTES // row_bytes + 1, _BATCH_ROWS)
         for part in file.iter_batches(size, [group], layout.used, use_threads=False):
             part.validate(full=True)
-            yield _rows(part, layout, quoted, number, limit)
+            yield _rows(part, layout, quoted, coded, number, limit)
             number += len(part)
             stored.done = (stored.size or 0) * (number - 1) // file.metadata.num_rows
     if number == 1 and not reading.points:  # Spark writes empty parts
@@ -121,7 +124,9 @@ def _row_bytes(group: Any, names: list[str]) -> int:
     return size // max(group.num_rows, 1) + 1
 
 
-def _rows(part: Any, layout: Layout, quoted: set[str], number: int, limit: int) -> Rows:
+def _rows(
+    part: Any, layout: Layout, quoted: set[str], coded: set[str], number: int, limit: int
+) -> Rows:
     def named(*roles: str) -> set[str]:
         return {path[0] for role in roles for path in layout.roles.get(role, ())}
 
@@ -134,8 +139,12 @@ def _rows(part: Any, layout: Layout, quoted: set[str], number: int, limit: int) 
         if (sizes := _sizes(array)) is not None and sizes.max() > limit:
             long |= sizes > limit
             array = array.take(np.ma.array(np.arange(len(part)), mask=sizes > limit))
-        if name in numeric and name not in quoted:
-            columns[name] = _scalars(array, is_feature=name in points and bool(layout.features))
+        is_feature = name in points and bool(layout.features)
+        if is_feature and name in coded and _is_number(array.type):
+            texts = map(category_of, array.to_pylist())
+            columns[name] = [Code(text) if text else NO_TEXT for text in texts]
+        elif name in numeric and name not in quoted:
+            columns[name] = _scalars(array, is_feature=is_feature)
         else:
             matrix = _matrix(array) if name in points and _is_vector(array.type) else None
             columns[name] = _cells(array) if matrix is None else matrix

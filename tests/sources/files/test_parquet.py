@@ -3,12 +3,13 @@ import decimal
 import json
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
 from oml.config.settings import Settings
-from oml.records.values import Category
+from oml.records.values import Category, Code
 from oml.sources.chunk import WHOLE
 from oml.sources.files import FileSource, parquet
 from tests.sources.files.reader import as_table, chunks, events, read
@@ -96,6 +97,15 @@ def test_numbers_may_be_stored_as_text(save):
     whole, decimals = ["10", "20", None], ["1.5", "NA", "2"]
     assert categories(mass=whole, height=decimals) == set()
     assert categories(zip=whole, height=decimals, age=[1, 2, 3]) == {"zip"}
+
+
+def test_a_categorical_column_of_pandas_holds_codes_and_is_known_as_the_same_rows(save):
+    frame = pd.DataFrame({"zone": [10, 20, 10], "age": [1, 2, 3], "label": ["a", "a", "b"]})
+    positions = read(save(frame)).positions
+    path = save(frame.astype({"zone": "category"}))
+    cells = chunks(path)[0].table.record(0)
+    assert (type(cells["zone"]), cells["zone"], cells["age"]) == (Code, "10", 1)
+    assert read(path, positions).already_read == 3
 
 
 def test_a_struct_holds_named_features(save):
