@@ -17,10 +17,13 @@ def id_texts(ids: Iterable[Any]) -> list[str]:
     """
     texts = ids.tolist() if isinstance(ids, np.ndarray) else list(ids)
     try:
-        if ".0" not in "".join(texts):
-            return texts
+        joined = "".join(texts)
     except TypeError:  # not all are text
-        texts = [each.decode() if isinstance(each, bytes) else str(each) for each in texts]
+        if any(issubclass(kind, bytes) for kind in set(map(type, texts))):
+            texts = [each.decode() if isinstance(each, bytes) else each for each in texts]
+        joined = "".join(texts := list(map(str, texts)))
+    if ".0" not in joined:
+        return texts
     return [text[:-2] if text.endswith(".0") and text[:-2].isdecimal() else text for text in texts]
 
 

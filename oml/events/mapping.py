@@ -28,6 +28,8 @@ log = logging.getLogger(__name__)
 
 _MOST_KEPT = 500_000
 """Characters of the names whose layouts are remembered."""
+_LISTS = ("shown", "clicked", "teams")
+"""Their fields have these roles whatever they hold."""
 
 Record = dict[Any, Any]
 
@@ -96,7 +98,10 @@ class Mapping:
     ) -> Iterator[tuple[np.ndarray, Batch]]:
         """Records with the same names have one layout, or one for each set that holds vectors."""
         cells: dict[str, Any] = {name: list(map(itemgetter(name), records)) for name in names}
-        differing = [flags for name in names if (flags := _hold_points(name, cells[name]))]
+        first = self.layout(records[0])
+        lists = () if isinstance(first, Fault) else [first.roles.get(role) for role in _LISTS]
+        asked = [name for name in names if ((name,),) not in lists]
+        differing = [flags for name in asked if (flags := _hold_points(name, cells[name]))]
         groups = (
             groups_of(zip(*differing, strict=True))
             if differing

@@ -9,7 +9,6 @@ import msgspec
 import numpy as np
 
 from oml.clock import Clock
-from oml.config.declare import MEGABYTE
 from oml.config.settings import Settings
 from oml.core.kinds import CLICKS
 from oml.events.batch import SKIPPED, Batch
@@ -18,10 +17,11 @@ from oml.events.decode import Decoder, own_bytes, warm_up
 from oml.events.faults import Fault
 from oml.events.keys import DEFAULT_MODEL, model_name
 from oml.events.serialize import records_of
-from oml.events.widths import misread, raw_bytes
+from oml.events.widths import raw_bytes
 from oml.features.assemble import Assembler
 from oml.features.vectors import Vectors
 from oml.kafka.positions import topic_of
+from oml.service.admission import Admission
 from oml.service.factory import ModelFactory
 from oml.service.jobs import Jobs
 from oml.service.joining import Joining
@@ -53,8 +53,15 @@ class Ingest:
         self._decoder = Decoder.from_settings(settings, file=file, clock=self.clock)
         self._assembler = Assembler(settings, self.factory.start, self.vectors)
         self._key_format = "text" if "key" in self._decoder.mapping.fields else settings.key_format
-        self._use: tuple[object, int, int] = None, 0, 0
-        self._said_width = False
+        self._admission = Admission(
+            settings,
+            self.factory,
+            self._assembler,
+            self.ownership,
+            self.publisher,
+            self.vectors,
+            self.clock,
+        )
         warm_up()
 
     def decode(self, chunk: Chunk) -> Batch:
@@ -120,7 +127,7 @@ class Ingest:
         if (events.kind == SKIPPED).all():
             return {}
         if name not in shard.state.models:
-            events = events.rejected(self._begin(shard, name, events))
+            events = events.rejected(self._admission.admit(shard, name, events))
         faults, now = events.faults(), None if self.jobs.repeatable else self.clock.time()
         if (model := shard.state.models.get(name)) is None:
             shard.state.rejected_keys.note(name, [fault.reason for fault in faults.values()], now)
@@ -138,62 +145,6 @@ class Ingest:
             self.publisher.changed(shard.name, name, model)
         return faults
 
-    def _begin(self, shard: Shard, name: str, events: Batch) -> Faults:
-        """Make the model at the first event that may be its first. Returns why no earlier did."""
-        faults = {}
-        for at in np.flatnonzero(events.is_feedback).tolist():
-            if (fault := self._create(shard, name, events[at : at + 1])) is None:
-                break
-            faults[at] = fault
-        return faults
-
-    def _create(self, shard: Shard, name: str, event: Batch) -> Fault | None:
-        guesses_width = self.settings.vector_type is None and raw_bytes(event)
-        if guesses_width and not self.settings.dim and (fault := misread(guesses_width)):
-            return fault
-        if isinstance(encoder := self._assembler.first(event), Fault):
-            return encoder
-        if fault := self._reserve(self.factory.create(encoder).nbytes):
-            return fault
-        if guesses_width and not self._said_width:
-            self._said_width = True
-            log.warning(
-                "Reading raw vectors as %d numbers of float32. --vector-type says what they are.",
-                encoder.dim,
-            )
-        if twins := [s.name for s in self.ownership.shards.values() if name in s.state.models]:
-            log.warning(
-                "The key %r is in both %s and %s. Each learns a model of its own, and the one "
-                "with more events is served. Give all producers the same partitioner.",
-                *(name, twins[0], shard.name),
-            )
-        model = self.ownership.warm_start(shard, name) or self.factory.create(encoder)
-        shard.state.models[name] = model
-        if earlier := shard.state.rejected_keys.pop(name):
-            model.health.rejections = earlier
-        self.publisher.add(shard.name, name, model)
-        return None
-
-    def _reserve(self, size: int) -> Fault | None:
-        settings, shards = self.settings, list(self.ownership.shards.values())
-        owned = [(shard.name, shard.epoch.number, shard.removed) for shard in shards]
-        counted, count, used = self._use
-        if counted != owned:
-            models = [model for shard in shards for model in shard.state.models.values()]
-            count = len(models)
-            used = sum(each.nbytes for each in models)
-            self._use = owned, count, used
-        if count >= settings.max_models:
-            return Fault("too_many_models", f"--max-models is {settings.max_models}")
-        if used + size > settings.max_memory_mb * MEGABYTE:
-            return Fault(
-                "too_many_models",
-                f"its model could take {size / MEGABYTE:.1f} MB beside {used / MEGABYTE:.0f} MB; "
-                f"--max-memory-mb is {settings.max_memory_mb:g}",
-            )
-        self._use = owned, count + 1, used + size
-        return None
-
     def _letters(self, batch: Batch, faults: Faults, chunk: Chunk | None) -> list[DeadLetter]:
         letters, now, parts = [], self.clock.time(), lru_cache(1)(own_bytes)
         records, elements, keys = batch.record, batch.column("element"), batch.column("key")
@@ -202,10 +153,8 @@ class Ingest:
             if fault.reason == "wrong_length" and raw_bytes(batch[at : at + 1]):
                 detail += "; see --vector-type"
             if chunk is None or record < 0:
-                where, value = (
-                    ("joined page", 0),
-                    msgspec.json.encode(records_of(batch[at : at + 1])[0], enc_hook=str),
-                )
+                (joined,) = records_of(batch[at : at + 1])
+                where, value = ("joined page", 0), msgspec.json.encode(joined, enc_hook=str)
             else:
                 where, value = (chunk.origin, chunk.offsets[record]), chunk.values[record] or b""
                 key = key or (chunk.keys[record] if chunk.keys else None)
