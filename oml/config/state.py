@@ -27,7 +27,7 @@ class StateSettings(Group):
     max_models: Count = setting(
         STATE, 2000, "Reject events with a new key once an instance has this many models.")
     max_memory_mb: Amount = setting(
-        STATE, 4096.0, "Reject events with a new key once the models could outgrow this.")
+        STATE, 4096.0, "Reject events with a new key while the models hold this much.")
     forget_idle_hours: Amount | None = setting(
         CONSUMER, None, "With a model per key, remove a model that has had no event for this long.")
     model_topic: Topic | None = setting(

@@ -113,7 +113,7 @@ class Admission:
 
 
 class _Memory:
-    """What the models really hold. Counting that is slow, so those that have grown most go first."""
+    """What the models really hold. Counting is slow, so those that have grown most go first."""
 
     def __init__(self, ownership: Ownership, clock: Clock) -> None:
         self._ownership, self._clock = ownership, clock

@@ -46,7 +46,7 @@ def test_a_compact_batch_holds_only_its_own_numbers():
     [
         lambda n: {"x": [n, 2], "y": [3, 4], "similar": n % 2 == 0},
         lambda n: {"x": [n, 2], "label": "ab"[n % 2]},
-        lambda n: {"a": n, "b": f"c{n}", "label": n % 2},
+        lambda n: {"a": n, "b": f"c{n}", "c": True, "label": n % 2},
         lambda n: {"x": f"q{n}", "shown": [f"i{n}", f"j{n}"], "clicked": [1][: n % 2]},
         lambda n: {"x": f"q{n}", "shown": [f"i{n}", f"j{n}"], "clicked": [f"j{n}"]},
         lambda n: {"x": n, "shown": [{"id": n}], "page": f"p{n}", "time": "2030-01-31T14:00:00Z"},

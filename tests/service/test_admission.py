@@ -1,4 +1,4 @@
-"""New keys get models while the memory that is really held allows, and a base from the catalogue."""
+"""New keys get models while the memory that is held allows, and a base from the catalogue."""
 
 import numpy as np
 
@@ -15,22 +15,22 @@ def held(instance):
 
 def test_keys_with_text_columns_are_refused_only_once_the_limit_is_really_held(site):
     record = {"x": {"size": 1, "soil": "clay", "town": "Oslo", "sky": "blue"}, "label": "oak"}
-    instance = site.start(model_per_key=True, max_memory_mb=2)
-    for key in range(300):
+    instance = site.start(model_per_key=True, max_memory_mb=1)
+    for key in range(100):
         site.topic.send([text(record)] * 2, b"%d" % key)
     instance.run_for(1)
-    assert 10 < len(instance.view.models) < 300
-    assert instance.view.counts.rejected["too_many_models"] == 2 * (300 - len(instance.view.models))
-    assert 1.8 < held(instance) < 4
+    assert 10 < len(instance.view.models) < 100
+    assert instance.view.counts.rejected["too_many_models"] == 2 * (100 - len(instance.view.models))
+    assert 0.9 < held(instance) < 2
 
 
 def test_models_that_have_grown_leave_less_room(site):
-    instance = site.start(model_per_key=True, max_memory_mb=0.5, buffer_mb=1, refit=False)
+    instance = site.start(model_per_key=True, max_memory_mb=0.15, buffer_mb=1, refit=False)
     for key, count, models in ((b"a", 1, 1), (b"b", 1, 2), (b"a", 20_000, 2), (b"c", 1, 2)):
         site.topic.send(encoded(events(count)), key)
         instance.run_for(2)
         assert len(instance.view.models) == models
-    assert held(instance) > 0.5
+    assert held(instance) > 0.15
     assert "the models hold" in instance.view.counts.recent_rejects[0].detail
 
 
