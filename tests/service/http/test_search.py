@@ -79,7 +79,7 @@ def test_unknown_ids_keep_their_positions_and_are_counted(shop):
     assert (answer["ids"], answer["unknown"]) == (["new", "i0", None], ["new"])
     answer = ask(site, "nearest", query="nobody")
     assert (answer["ids"], answer["unknown"]) == ([], ["nobody"])
-    assert "oml_unknown_ids_total 7.0" in site.get("/metrics").text
+    assert 'oml_unknown_ids_total{where="queries"} 7.0' in site.get("/metrics").text
 
 
 def test_queries_that_are_numbered_apart_have_their_own_vectors(serve):
