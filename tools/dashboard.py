@@ -151,7 +151,7 @@ def learning() -> Iterator[timeseries.Panel]:
         {"{{model}}": per_model("recent_loss"),
          "{{model}} baseline": per_model("recent_baseline_loss")}, "sci", log=True)
     yield graph(
-        "Recent loss / baseline", "Wild events aside. Below 1 it beats scaled Euclidean distance.",
+        "Recent loss / baseline", "Outliers aside. Below 1 it beats scaled Euclidean distance.",
         {"{{model}}": per_model("recent_loss_ratio")}, "none", log=True)
     yield graph(
         "Relative error", "|p - d| / (p + d) over the selected models. It is at most 1.",
@@ -164,7 +164,7 @@ def learning() -> Iterator[timeseries.Panel]:
         "Lifetime regret", "Against the best fixed matrix. For wide models, read the lower line.",
         {"{{model}} {{bound}}": f"max by (model, bound) (oml_regret{{{MODEL}}})"}, "sci")
     yield graph(
-        "Lifetime loss", "A wild target stays in these. The bound exists under --rule paper only.",
+        "Lifetime loss", "An outlier stays in these. The bound exists under --rule paper only.",
         {"{{model}}": per_model("lifetime_loss"),
          "{{model}} baseline": per_model("lifetime_baseline_loss"),
          "{{model}} best fixed matrix": per_model("comparator_loss"),

@@ -11,7 +11,9 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-EVENTS = 600
+import numpy as np
+
+EVENTS, ITEMS = 600, 100
 DIMENSIONS = (4, 96)  # wide models are refitted by other kernels
 
 
@@ -24,18 +26,35 @@ def events() -> Iterator[dict[str, object]]:
             target = {"d": d} if number % 10 else {"similar": number % 20 == 0}
             yield {"key": f"dim-{dim}", "x": x, "y": y, **target}
             if dim == DIMENSIONS[0]:
-                yield {"key": "ranked", "x": x, "near": y, "far": [-3 * each for each in x]}
+                far = [-3 * each for each in x]
+                yield {"key": "triplets", "x": x, "near": y, "far": far}
+                yield {"key": "labels", "x": x, "label": "ab"[x[0] > 0]}
+                yield {"key": "scores", "x": x, "y": y, "score": -d}
+                yield {"key": "similar", "x": x, "y": y, "similar": d < 0.01}
+                yield {"key": "pages", "x": x, "shown": [y, far], "clicked": [number % 2]}
+
+
+def pages() -> Iterator[dict[str, object]]:
+    rng = random.Random(0)
+    for _ in range(EVENTS):
+        query, *shown = (f"i{row}" for row in rng.sample(range(ITEMS), 6))
+        yield {"x": query, "shown": shown, "clicked": [rng.randrange(5)]}
 
 
 def main(command: str) -> None:
     with tempfile.TemporaryDirectory() as scratch:
-        path = Path(scratch, "events.jsonl")
-        path.write_text("".join(json.dumps(event) + "\n" for event in events()))
+
+        def replay(name: str, records: Iterator[dict[str, object]], *flags: str) -> None:
+            path, state = Path(scratch, f"{name}.jsonl"), Path(scratch, name)
+            path.write_text("".join(json.dumps(record) + "\n" for record in records))
+            flags += "--buffer-mb", "1", "--refit-every-events", str(EVENTS // 2)
+            subprocess.run([command, "replay", path, "--state", state, *flags], check=True)
+
         for rule in ("auto", "paper"):
-            flags = f"--rule {rule} --model-per-key --key-field key --buffer-mb 1".split()
-            flags += ["--refit-every-events", str(EVENTS // 2)]
-            state = str(Path(scratch, rule))
-            subprocess.run([command, "replay", str(path), "--state", state, *flags], check=True)
+            replay(rule, events(), "--rule", rule, "--model-per-key", "--key-field", "key")
+        vectors = np.random.default_rng(0).normal(size=(ITEMS, 32)).astype(np.float32)
+        np.savez(path := f"{scratch}/v.npz", ids=[f"i{i}" for i in range(ITEMS)], vectors=vectors)
+        replay("ids", pages(), "--vectors", path)
 
 
 if __name__ == "__main__":

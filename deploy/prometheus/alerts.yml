@@ -223,7 +223,7 @@ groups:
 
   - name: oml-learning
     rules:
-      # Not rate(oml_loss_total): one wild target can make that total too large to move again.
+      # Not rate(oml_loss_total): one outlier can make that total too large to move again.
       - alert: OmlWorseThanBaseline
         expr: |
           oml_recent_loss_ratio > 1.25

@@ -283,7 +283,7 @@ tests:
         exp_samples: [{labels: '{alertname="OmlWorseThanBaseline"}', value: 1}]
       - {eval_time: 65m, expr: *firing, exp_samples: []}
 
-  - name: "OmlWorseThanBaseline: not for a young model, nor for the totals after a wild target"
+  - name: "OmlWorseThanBaseline: not for a young model, nor for the totals after an outlier"
     interval: 1m
     input_series:
       - {series: 'up{job="oml",instance="a"}', values: 1x60}

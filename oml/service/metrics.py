@@ -197,13 +197,13 @@ def _search(view: ServiceView, unknown_ids: int) -> Iterator[Metric]:
     )
     early = join["closed_early"]
     yield _gauge("lifetime_pages_closed_early", "Pages closed for want of room to wait.", early)
-    vectors = view.vectors or VectorsView(0, 0, 0)
+    vectors = view.vectors or VectorsView(0, 0, 0, 0)
     yield _gauge("vectors", "Items whose vectors this instance holds.", vectors.items)
     yield _gauge("zero_vectors", "Vectors that are all zero.", vectors.zero)
     yield _counter(
         "vector_failures", "Unread files and rejected records of them.", vectors.failures
     )
-    unknown = {"events": view.counts.unknown_items, "queries": unknown_ids}
+    unknown = {"events": vectors.unknown, "queries": unknown_ids}
     yield _counter("unknown_ids", "Ids that had no vector, and were passed over.", unknown, "where")
 
 

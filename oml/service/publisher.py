@@ -20,13 +20,13 @@ from oml.service.view import (
     Histogram,
     ServiceView,
     ShardView,
-    Tally,
+    ModelCounts,
     VectorsView,
 )
 from oml.sources.base import STALL_SECONDS, SourceStatus
 from oml.storage.saved import served
 
-_NO_TALLY = Tally(Histogram((0,) * len(ERROR_BUCKETS)))
+_NO_TALLY = ModelCounts(Histogram((0,) * len(ERROR_BUCKETS)))
 _LISTEN_SECONDS = 2.0
 
 
@@ -74,7 +74,7 @@ class Publisher(Published):
         self._served: dict[str, ModelView] = {}
         self._split: set[str] = set()
         self._changed: set[tuple[str, str]] = set()
-        self._tallies: dict[str, Tally] = {}
+        self._tallies: dict[str, ModelCounts] = {}
         self._departed: set[str] = set()
         self._turned = self._listened = clock.monotonic()
         self._attention, self._log = Attention(clock.time()), ProblemLog(clock)
@@ -149,7 +149,7 @@ class Publisher(Published):
         if not (vectors := self._vectors):
             return None
         zero = sum(catalogue.zeros for catalogue in {vectors.items, vectors.queries})
-        return VectorsView(len(vectors.items), zero, vectors.failures)
+        return VectorsView(len(vectors.items), zero, self.counts.unknown_items, vectors.failures)
 
     def _refresh(self) -> None:
         for shard, name in self._changed:
@@ -193,12 +193,12 @@ class Publisher(Published):
 
 
 def _advanced(
-    tally: Tally, old: ModelView, new: ModelView, totals: tuple[int, float, float]
-) -> Tally:
+    tally: ModelCounts, old: ModelView, new: ModelView, totals: tuple[int, float, float]
+) -> ModelCounts:
     events, loss, baseline_loss = totals
     errors = tally.relative_error
     buckets = zip(errors.counts, new.relative_error_counts, old.relative_error_counts, strict=True)
-    return Tally(
+    return ModelCounts(
         Histogram(
             tuple(count + now - before for count, now, before in buckets),
             errors.sum + (new.relative_error_sum - old.relative_error_sum),

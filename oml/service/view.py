@@ -32,7 +32,7 @@ NO_DURATIONS = Histogram((0,) * (len(DURATION_BUCKETS) + 1))
 
 
 @dataclass(frozen=True, slots=True)
-class Tally:
+class ModelCounts:
     """What this process has seen of the models under one label."""
 
     relative_error: Histogram
@@ -69,9 +69,13 @@ class ShardView:
 
 @dataclass(frozen=True, slots=True)
 class VectorsView:
+    """The vectors that ids stand for."""
+
     items: int
     zero: int
     """How many of them, and of the queries' own, are all zero."""
+    unknown: int
+    """Results that this process has left out of their pages, since their ids have no vector."""
     failures: int
     """Files that could not be read, and records of the topic that were rejected."""
 
@@ -138,7 +142,7 @@ class ServiceView:
     shards: Mapping[str, ShardView] = field(default_factory=dict)
     """Those that this process owns. A standby has none."""
     models: Mapping[str, ModelView] = field(default_factory=dict)
-    tallies: Mapping[str, Tally] = field(default_factory=dict)
+    tallies: Mapping[str, ModelCounts] = field(default_factory=dict)
     rejected_keys: Mapping[str, Rejections] = field(default_factory=dict)
     """Keys that have had nothing but rejects."""
     split_keys: int = 0

@@ -30,11 +30,13 @@ from tests.streams import encoded, events
 
 # Imports all that the service and its worker do, and names the kernels among it.
 KERNELS = """
-import sys, numba, oml.cli.serve, oml.cli.wiring, oml.core.itml.projections
+import inspect, sys, oml.cli.serve, oml.cli.wiring, oml.core.itml.projections
+from oml.core.native.jit import Deferred
 for name, module in list(sys.modules.items()):
     for kernel in vars(module).values() if name.startswith("oml.") else ():
-        if isinstance(kernel, numba.core.registry.CPUDispatcher):
-            print(kernel.__module__.rpartition(".")[2], kernel.__name__, sep=".")
+        if isinstance(kernel, Deferred) and kernel._make.__qualname__.startswith("cached_jit"):
+            function = inspect.getclosurevars(kernel._make).nonlocals["function"]
+            print(function.__module__.rpartition(".")[2], function.__name__, sep=".")
 """
 
 

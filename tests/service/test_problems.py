@@ -9,6 +9,7 @@ from oml.service import metrics
 from oml.service.problems import Attention
 from oml.storage.report import describe
 from tests.service.inline import Site
+from tests.service.searches import Searches, messages
 from tests.streams import encoded, events
 
 GOOD = encoded(events(3000, dim=2))
@@ -37,6 +38,28 @@ def problems(instance):
     return {
         key: [p.name for p in view.health.problems] for key, view in views if view.health.problems
     }
+
+
+def test_clicks_that_find_no_page_are_a_problem_until_most_do(site, tmp_path, caplog):
+    searches = Searches(1200)
+    instance = site.start(vectors=searches.save_vectors(tmp_path), refit=False)
+    value = metrics.registry_for(instance.publisher).get_sample_value
+    early = [each for each in searches.log if each["time"] < searches.pages[400]["time"]]
+    site.topic.send(messages(x | {"page": "other"} if "click" in x else x for x in early))
+    instance.run_for(1)
+    assert value("oml_problem", {"problem": "unmatched_clicks"}) == 1
+    assert value("oml_lifetime_clicks", {"result": "unmatched"}) > 100
+    assert value("oml_join_waiting_pages") > 100
+    assert caplog.text.count("Most clicks find no page") == 1
+    instance.stop()
+    assert list(describe(site.state)["problems"]) == ["unmatched_clicks"]
+
+    instance = site.start(vectors=searches.save_vectors(tmp_path), refit=False)
+    instance.run_for(1)
+    assert list(instance.view.problems) == ["unmatched_clicks"]
+    site.topic.send(messages(searches.log[len(early) :]))
+    instance.run_for(1)
+    assert instance.view.problems == {}
 
 
 def test_the_rate_is_true_from_the_first_seconds(site):

@@ -23,7 +23,7 @@ AGE, CENTRE, SCALE, CENTRE_WOBBLE, SCALE_WOBBLE, STREAK, USUAL_AT, SHIFTED = ran
 _PERSISTENCE = 8  # blocks: the least that a past needs, and that a fault must last
 _MEMORY = 32  # blocks
 _SURPRISE = 25.0  # −log of the chance of so long a still run, were blocks independent
-_SETTLING = 3  # blocks that each replace the range, so that a wild first value leaves no trace
+_SETTLING = 3  # blocks that each replace the range, so that an outlier at the start leaves no trace
 _REACH = 8.0  # values are clipped at this many standard deviations
 _MOVED, _STRETCHED, _WOBBLES = 1.5, 2.5, 5.0
 # By the share of events in which it changes, a feature may be too rare to have a range.

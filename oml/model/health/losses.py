@@ -1,6 +1,6 @@
 """A model's loss over its life, and whether its error has risen above its usual level.
 
-Errors lie between 0 and 1, so no wild event can decide anything. All is kept in one array.
+Errors lie between 0 and 1, so no outlier can decide anything. All is kept in one array.
 """
 
 from math import sqrt

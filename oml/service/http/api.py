@@ -17,13 +17,13 @@ from oml.service.http.models import Models
 from oml.service.http.outbox import Outbox
 from oml.service.http.reading import BearerToken
 from oml.service.http.replies import Reply, json_reply
-from oml.service.http.saved_models import Found
+from oml.service.http.saved_models import Served
 from oml.service.http.search import Search
 from oml.service.http.workers import RequestLimit, Workers
 
 MAX_QUERIES = 32
 MAX_DOWNLOADS = 4
-"""That are being prepared. Sending takes no place."""
+"""That are being prepared. Those being sent do not count."""
 _SMALL_BYTES, _SMALL_WORK = 32 << 10, 20_000_000
 """Up to this size and so many multiplications, going to a thread would cost more than it saves."""
 
@@ -38,7 +38,7 @@ def api_routes(models: Models, search: Search, token: BearerToken, workers: Work
         return await workers.run(queries.metric, found, form, held)
 
     def answered_by(
-        query: Callable[[Found, bytes], Reply], *, slow: bool = False, or_base: bool = False
+        query: Callable[[Served, bytes], Reply], *, slow: bool = False, or_base: bool = False
     ) -> Handler:
         async def handler(parameters: dict[str, str], headers: Headers, body: bytes) -> Reply:
             found = await models.find(parameters.get("model", DEFAULT_MODEL), or_base=or_base)

@@ -12,7 +12,7 @@ from oml.model.options import ModelOptions
 from oml.model.view import ModelView
 from oml.service.http import saved_models
 from oml.service.http.replies import Refusal
-from oml.service.http.saved_models import Found, Listing, SavedModels
+from oml.service.http.saved_models import Served, Listing, SavedModels
 from oml.service.http.schemas import ModelEntry, ModelsAnswer
 from oml.service.http.workers import Workers
 from oml.service.publisher import Published
@@ -34,11 +34,11 @@ class Models:
         self._base: tuple[object, ModelView] | None = None
         self._entries: dict[str, tuple[ModelView, ModelEntry]] = {}
 
-    async def find(self, name: str, *, or_base: bool = False) -> Found:
+    async def find(self, name: str, *, or_base: bool = False) -> Served:
         """A search gives the feedback that makes a model, so it may ask for the base until then."""
         view = self._published.view
         if name in view.models:
-            return Found(name, view.models[name])
+            return Served(name, view.models[name])
         recheck = saved_models.RECHECK_SECONDS
         found, age = self._snapshots.lately(name)
         if not found or not (age < _FRESH * recheck or name in self._renewing):
@@ -52,7 +52,7 @@ class Models:
 
     async def answer(self) -> ModelsAnswer:
         listing = await self.listing()
-        return await self._computing.run(listing.answer, self._published.view.problems)
+        return await self._computing.run(listing.answer, self._published.view)
 
     async def listing(self) -> Listing:
         saved = await self._reading.run(self._snapshots.listing, self._published.view.shards)
@@ -63,7 +63,7 @@ class Models:
         view, before, entries = self._published.view, self._entries, {}
         for name, model in view.models.items():
             known = name in before and before[name][0] is model
-            entries[name] = before[name] if known else (model, Found(name, model).entry())
+            entries[name] = before[name] if known else (model, Served(name, model).entry())
         self._entries = entries
         models = {**saved.models, **{name: entry for name, (_, entry) in entries.items()}}
         keys = {**saved.rejected_keys, **view.rejected_keys}
@@ -71,7 +71,7 @@ class Models:
 
     def _find_saved(
         self, name: str, owned: Collection[str], live: Collection[str], or_base: bool
-    ) -> Found:
+    ) -> Served:
         if found := self._snapshots.find(name, owned):
             return found
         saved = self._snapshots.listing(owned)
@@ -81,7 +81,7 @@ class Models:
             raise Refusal(503, "model", text, {"retry-after": "5"})
         may_come = self._settings.model_per_key or name == DEFAULT_MODEL or names - {DEFAULT_MODEL}
         if or_base and may_come and (catalogues := self._published.catalogues):
-            return Found(name, self._unlearned(catalogues[0]))
+            return Served(name, self._unlearned(catalogues[0]))
         raise Refusal(404, "model", f"There is no model {name!r:.300}. {available(names)}")
 
     def _unlearned(self, items: Catalogue) -> ModelView:

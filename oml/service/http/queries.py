@@ -13,10 +13,10 @@ from oml.model.view import ModelView
 from oml.service.http import schemas
 from oml.service.http.reading import decode, read_points
 from oml.service.http.replies import Refusal, Reply, json_reply
-from oml.service.http.saved_models import Found
+from oml.service.http.saved_models import Served
 
 
-def metric(found: Found, form: str, held: str) -> Reply:
+def metric(found: Served, form: str, held: str) -> Reply:
     """`held` lists the tags of the copies that the client has."""
     if form not in ("json", "npz"):
         raise Refusal(422, "format", f"format is json or npz, not {form!r:.80}.")
@@ -50,7 +50,7 @@ def _tag(view: ModelView, form: str) -> str:
     return f'"{digest.hexdigest()[:32]}"'
 
 
-def example(found: Found, body: bytes) -> Reply:
+def example(found: Served, body: bytes) -> Reply:
     """For /docs: three points that this model takes, and whether it is too wide for JSON."""
     view, encoding = found.view, found.view.encoding
     waves = np.cos(np.outer([1, 2, 3], np.arange(view.dim) + 2))
@@ -65,7 +65,7 @@ def example(found: Found, body: bytes) -> Reply:
     return json_reply({"points": points, "binary": view.dim > schemas.MAX_JSON_DIM})
 
 
-def distances(found: Found, body: bytes) -> Reply:
+def distances(found: Served, body: bytes) -> Reply:
     pairs = decode(body, schemas.DistancesRequest).pairs
     x = read_points([pair.x for pair in pairs], found.view, "pairs[{}].x")
     y = read_points([pair.y for pair in pairs], found.view, "pairs[{}].y")
@@ -73,7 +73,7 @@ def distances(found: Found, body: bytes) -> Reply:
     return json_reply(schemas.DistancesAnswer(**found.about(), **both_distances(squares)))
 
 
-def transform(found: Found, body: bytes) -> Reply:
+def transform(found: Served, body: bytes) -> Reply:
     points = read_points(decode(body, schemas.TransformRequest).points, found.view, "points[{}]")
     mapped = found.view.metric.transform(points)
     return json_reply(schemas.TransformAnswer(**found.about(), points=mapped.tolist()))

@@ -16,6 +16,7 @@ from oml.model.health.rejects import Rejections
 from oml.model.health.report import Status, status_of, status_without_model
 from oml.model.view import ModelView
 from oml.service.http.schemas import ModelEntry, ModelsAnswer, RejectedKey
+from oml.service.view import ServiceView
 from oml.storage.saved import SavedShard, copies_in, served, shards_in
 from oml.storage.shard import Snapshot, Summary
 from oml.storage.store import Location, open_store
@@ -29,7 +30,7 @@ _READING_SHARE = 0.1
 
 
 @dataclass(frozen=True, slots=True)
-class Found:
+class Served:
     name: str
     view: ModelView
     saved_at: float | None = None
@@ -67,9 +68,9 @@ class Listing:
             for name in sorted(self.rejected_keys.keys() - self.models.keys())
         ]
 
-    def answer(self, problems: Mapping[str, str]) -> ModelsAnswer:
+    def answer(self, view: ServiceView) -> ModelsAnswer:
         models = [self.models[name] for name in sorted(self.models)]
-        return ModelsAnswer(models, self.complete, self.keys_without_model(), dict(problems))
+        return ModelsAnswer(models, self.complete, self.keys_without_model(), dict(view.problems), view.vectors)
 
 
 @dataclass
@@ -91,19 +92,19 @@ class SavedModels:
         self._copies: dict[str, dict[str, Summary]] = {}
         self._copies_of: list[Snapshot] = []
         self._listing: Listing | None = None
-        self._cache: OrderedDict[str, tuple[Snapshot, Found]] = OrderedDict()  # least used first
+        self._cache: OrderedDict[str, tuple[Snapshot, Served]] = OrderedDict()  # least used first
         self._found_at: dict[str, float] = {}
         self._bytes = 0
         self._rest_until = 0.0
 
-    def lately(self, name: str) -> tuple[Found | None, float]:
+    def lately(self, name: str) -> tuple[Served | None, float]:
         """For any thread: what `find` last gave, and how many seconds ago."""
         cached, found_at = self._cache.get(name), self._found_at.get(name)
         if not cached or found_at is None:
             return None, float("inf")
         return cached[1], time.monotonic() - found_at
 
-    def find(self, name: str, owned: Collection[str]) -> Found | None:
+    def find(self, name: str, owned: Collection[str]) -> Served | None:
         shards = self._foreign(owned)
         self._refresh([shards[n] for n in self._copies.get(name, ()) if n in shards], shards)
         if name not in self._copies:
@@ -178,7 +179,7 @@ class SavedModels:
             snapshot, model = shard.saved.model(name)
             stale = self._cache.get(name)
             if model and shard.newest:
-                found = Found(name, model.view(), snapshot.header.saved_at)
+                found = Served(name, model.view(), snapshot.header.saved_at)
                 self._cache[name] = shard.newest, found
                 self._bytes += _size(found)
             else:
@@ -197,7 +198,7 @@ def _complaining(shard: _Foreign) -> Iterator[None]:
         shard.complaint = str(error)
 
 
-def _size(found: Found) -> int:
+def _size(found: Served) -> int:
     """The metric, the matrices that queries work out from it, and the recent sums."""
     dim, parts = found.view.dim, found.view.metric.state().values()
     return sum(getattr(part, "nbytes", 0) for part in parts) + 8 * dim * (3 * dim + 128) + 4096

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from msgspec import UNSET, Meta, Struct, UnsetType
 
 from oml.model.health.report import Status
+from oml.service.view import VectorsView
 
 MAX_BODY_BYTES = 4 << 20
 MAX_POINTS = 10_000
@@ -106,6 +107,10 @@ class ModelsAnswer(Struct):
     problems: Annotated[
         dict[str, str],
         Meta(description="This instance's own, such as unmatched_clicks, each with its meaning."),
+    ]
+    vectors: Annotated[
+        VectorsView | None,
+        Meta(description="Counts of items, zero vectors, unknown ids in events, and failures."),
     ]
 
 

@@ -12,7 +12,7 @@ from oml.service.http.items import Items
 from oml.service.http.queries import both_distances
 from oml.service.http.reading import decode, read_points
 from oml.service.http.replies import Refusal, Reply, json_reply
-from oml.service.http.saved_models import Found
+from oml.service.http.saved_models import Served
 
 _ID_TYPES = frozenset([str, int, float])
 
@@ -39,7 +39,7 @@ class Search:
         self.unknown_ids = 0
         """How many of the ids in requests had no vector."""
 
-    def rank(self, found: Found, body: bytes) -> Reply:
+    def rank(self, found: Served, body: bytes) -> Reply:
         request, metric = decode(body, schemas.RankRequest), found.view.metric
         (query, code, unknown), (ids, known, points, codes, prepared) = self._read(found, request)
         if request.query_id is not None:
@@ -69,7 +69,7 @@ class Search:
         )
         return json_reply(answer)
 
-    def nearest(self, found: Found, body: bytes) -> Reply:
+    def nearest(self, found: Served, body: bytes) -> Reply:
         request, items = decode(body, schemas.NearestRequest), self._items_for(found, "query")
         query, _, unknown = self._query(found, request.query)
         rows, squares = np.zeros(0, np.intp), np.zeros(0)
@@ -83,7 +83,7 @@ class Search:
             )
         )
 
-    def _read(self, found: Found, request: schemas.RankRequest) -> tuple[_Query, _Candidates]:
+    def _read(self, found: Served, request: schemas.RankRequest) -> tuple[_Query, _Candidates]:
         given: list[Any] = request.candidates
         if request.ids is not None and len(request.ids) != len(given):
             text = f"ids has {len(request.ids):,} items, but candidates has {len(given):,}."
@@ -100,7 +100,7 @@ class Search:
         points = points.astype(np.float64)  # so that near ties fall as they do in Python
         return query, _Candidates(given, known, points, codes[1:][known], prepared)
 
-    def _query(self, found: Found, given: Any, *looked_up: np.ndarray) -> _Query:
+    def _query(self, found: Served, given: Any, *looked_up: np.ndarray) -> _Query:
         if type(given) in _ID_TYPES:
             items = self._items_for(found, "query")
             codes, rows = looked_up or items.look_up(given, [])
@@ -111,7 +111,7 @@ class Search:
             point, code = read_points([given], found.view, "query")[0], NO_ID
         return _Query(None if found.view.metric.normalises and not point.any() else point, code, [])
 
-    def _points(self, found: Found, given: list[Any], names: list[Any] | None) -> _Candidates:
+    def _points(self, found: Served, given: list[Any], names: list[Any] | None) -> _Candidates:
         """Candidates that are points, which may have `names`, and perhaps some ids among them."""
         by_id = {at: each for at, each in enumerate(given) if type(each) in _ID_TYPES}
         known, blank = np.ones(len(given), bool), [0.0] * found.view.dim
@@ -127,7 +127,7 @@ class Search:
             vectors[where[is_held]] = catalogue.take(rows[is_held])
         return _Candidates(ids, known, vectors[known], codes[known])
 
-    def _items_for(self, found: Found, field: str) -> Items:
+    def _items_for(self, found: Served, field: str) -> Items:
         if self._items is None:
             text = (
                 "This instance holds no vectors, so it knows no ids. Start it with --vectors or "

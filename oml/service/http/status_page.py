@@ -16,7 +16,7 @@ from oml.model.view import ModelView
 from oml.service.http.fleet import fleet
 from oml.service.http.models import Models
 from oml.service.http.replies import Reply, json_reply
-from oml.service.http.saved_models import Found, Listing
+from oml.service.http.saved_models import Served, Listing
 from oml.service.http.timeline import Moment, Timeline
 from oml.service.http.workers import Workers
 from oml.service.publisher import Published
@@ -61,7 +61,7 @@ class StatusPage:
         self,
         parameters: dict[str, str],
         listing: Listing,
-        found: Found | None,
+        found: Served | None,
         samples: Sequence[Moment],
     ) -> Reply:
         view, now = self._published.view, time.time()
@@ -121,7 +121,7 @@ def weights(view: ModelView) -> dict[str, Any]:
     }
 
 
-def _model(found: Found) -> dict[str, Any]:
+def _model(found: Served) -> dict[str, Any]:
     view, report = found.view, report_of(found.view)
     is_embedding = view.metric.normalises and not view.features  # its columns mean nothing
     return (
@@ -143,7 +143,6 @@ def _service(view: ServiceView, listing: Listing) -> dict[str, Any]:
         "rejected": sum((Counter(shard.rejected) for shard in shards), listing.rejected),
         "join": sum(map(Counter, joins), Counter[str]()) if joins else None,
         "vectors": view.vectors,
-        "unknown_items": counts.unknown_items,
         "problems": view.problems,
         "lag": sum(view.source.lag.values()) if view.source.lag else None,
         "saved_at": max((shard.saved_at for shard in shards), default=None),

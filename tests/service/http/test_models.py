@@ -89,7 +89,7 @@ def test_damage_falls_back_then_keeps_what_was_read_and_is_never_a_404(serve, tm
         "models": [],
         "complete": True,
         "rejected_keys": [],
-        "problems": {},
+        "problems": {}, "vectors": None,
     }
 
 
@@ -97,7 +97,7 @@ def test_the_cache_is_bounded_and_keeps_what_is_used(tmp_path, unhurried, loads)
     models = {f"k{i}": model(10 + i, seed=i) for i in range(6)}
     save(tmp_path, models)
     snapshots = SavedModels(
-        tmp_path, max_bytes=2 * saved_models._size(saved_models.Found("", models["k0"].view()))
+        tmp_path, max_bytes=2 * saved_models._size(saved_models.Served("", models["k0"].view()))
     )
     for name in ("k4", "k5", "k4", "k5"):
         found = snapshots.find(name, ())

@@ -16,7 +16,7 @@ from oml.service.http.items import Items
 from tests.core.test_metric import with_terms
 from tests.export.metrics import model
 from tests.service.http.items import held
-from tests.streams import write_lines
+from tests.streams import encoded, write_lines
 
 DIM = 16
 POINTS = np.random.default_rng(0).normal(size=(300, DIM)).astype("f4")
@@ -150,10 +150,22 @@ def test_a_real_instance_ranks_by_id_and_follows_its_file(oml, tmp_path, command
         instance = oml.start("serve", "s", "--vectors", "v.npz")
     else:
         broker, topic = map(request.getfixturevalue, ["broker", "topic"])
-        instance = oml.run(broker, topic(), "--vectors", "v.npz", state="s")
+        instance = oml.run(broker, name := topic(), "--vectors", "v.npz", state="s")
     with httpx.Client(base_url=instance.until_ready().url, trust_env=False) as site:
         assert ask(site, "rank", query="i0", candidates=IDS)["ids"] == index.rank("i0", IDS)
         assert ask(site, "nearest", query="i1")["ids"] == index.nearest("i1").ids
-        np.savez(tmp_path / "w.npz", ids=[*IDS, "new"], vectors=[*POINTS, POINTS[0] + 1])
+        np.savez(tmp_path / "w.npz", ids=[*IDS, "new", 0], vectors=[*POINTS, POINTS[0] + 1, [0] * DIM])
         (tmp_path / "w.npz").rename(tmp_path / "v.npz")
         instance.until(lambda: ask(site, "nearest", query="new", k=1)["ids"] == ["new"])
+
+        (tmp_path / "v.npz").write_bytes(b"torn")
+        instance.until(lambda: instance.metric("oml_problem", problem="stale_vectors"))
+        assert instance.metric("oml_vector_failures_total") and instance.metric("oml_zero_vectors")
+        listed = site.get("/v1/models").json()
+        assert "v.npz" in listed["problems"]["stale_vectors"]
+        assert (listed["vectors"]["items"], listed["vectors"]["zero"]) == (302, 1)
+        assert ask(site, "nearest", query="new", k=1)["ids"] == ["new"]
+        if command == "run":
+            page = {"x": "i0", "shown": ["i1", "gone", "i2"], "clicked": [2]}
+            broker.send(name, encoded([page]))
+            instance.until(lambda: instance.metric("oml_unknown_ids_total", where="events") == 1)

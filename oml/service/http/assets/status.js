@@ -68,11 +68,11 @@ function rejectsOf({ model, key, keys, service }) {
   return Object.entries(own ? own.rejected_by_reason : service.rejected).sort((a, b) => b[1] - a[1]);
 }
 
-function searchFigures({ vectors, join, unknown_items: unknown, problems }) {
+function searchFigures({ vectors, join, problems }) {
   const notes = (...pairs) => pairs.filter(([each]) => each).map(([each, what]) => `${count(each)}\u00a0${what}`).join(" · ");
   const tone = (name) => (name in problems ? "bad" : "");
   const figures = [];
-  if (vectors) figures.push(["Items", count(vectors.items), notes([vectors.zero, "all zero"], [unknown, "unknown in events"]), tone("stale_vectors")]);
+  if (vectors) figures.push(["Items", count(vectors.items), notes([vectors.zero, "all zero"], [vectors.unknown, "unknown in events"]), tone("stale_vectors")]);
   if (join) {
     const rest = notes([join.unmatched, "unmatched"], [join.waiting, "pages wait"], [join.closed_early, "closed early"]);
     figures.push(["Clicks matched", count(join.matched ?? 0), rest, tone("unmatched_clicks")]);
