@@ -50,9 +50,8 @@ class ServiceProblems:
         for name, shard in now.items():
             if new := shard.join:
                 old = (name in before and before[name].join) or {}
-                self._clicks.add(
-                    *(max(new[x] - old.get(x, 0), 0) for x in ("matched", "unmatched"))
-                )
+                added = (max(new[x] - old.get(x, 0), 0) for x in ("matched", "unmatched"))
+                self._clicks.add(*added)
         if not now:
             self._clicks = RecentClicks()
         was, self._unmatched = self._unmatched, self._clicks.mostly_unmatched

@@ -18,9 +18,9 @@ from oml.service.view import (
     OTHER_MODELS,
     Counts,
     Histogram,
+    ModelCounts,
     ServiceView,
     ShardView,
-    ModelCounts,
     VectorsView,
 )
 from oml.sources.base import STALL_SECONDS, SourceStatus

@@ -42,23 +42,24 @@ def problems(instance):
 
 def test_clicks_that_find_no_page_are_a_problem_until_most_do(site, tmp_path, caplog):
     searches = Searches(1200)
-    instance = site.start(vectors=searches.save_vectors(tmp_path), refit=False)
+    instance = site.start(vectors=searches.save_vectors(tmp_path), refit=False, join_seconds=120)
     value = metrics.registry_for(instance.publisher).get_sample_value
     early = [each for each in searches.log if each["time"] < searches.pages[400]["time"]]
-    site.topic.send(messages(x | {"page": "other"} if "click" in x else x for x in early))
+    site.topic.send(messages(x | {"page": "no" + x["page"]} if "click" in x else x for x in early))
     instance.run_for(1)
+    assert value("oml_join_waiting_pages") > 100
+    instance.run_for(140)
     assert value("oml_problem", {"problem": "unmatched_clicks"}) == 1
     assert value("oml_lifetime_clicks", {"result": "unmatched"}) > 100
-    assert value("oml_join_waiting_pages") > 100
     assert caplog.text.count("Most clicks find no page") == 1
     instance.stop()
     assert list(describe(site.state)["problems"]) == ["unmatched_clicks"]
 
-    instance = site.start(vectors=searches.save_vectors(tmp_path), refit=False)
+    instance = site.start(vectors=searches.save_vectors(tmp_path), refit=False, join_seconds=120)
     instance.run_for(1)
     assert list(instance.view.problems) == ["unmatched_clicks"]
     site.topic.send(messages(searches.log[len(early) :]))
-    instance.run_for(1)
+    instance.run_for(140)
     assert instance.view.problems == {}
 
 

@@ -12,7 +12,7 @@ from oml.model.options import ModelOptions
 from oml.model.view import ModelView
 from oml.service.http import saved_models
 from oml.service.http.replies import Refusal
-from oml.service.http.saved_models import Served, Listing, SavedModels
+from oml.service.http.saved_models import Listing, SavedModels, Served
 from oml.service.http.schemas import ModelEntry, ModelsAnswer
 from oml.service.http.workers import Workers
 from oml.service.publisher import Published

@@ -70,7 +70,9 @@ class Listing:
 
     def answer(self, view: ServiceView) -> ModelsAnswer:
         models = [self.models[name] for name in sorted(self.models)]
-        return ModelsAnswer(models, self.complete, self.keys_without_model(), dict(view.problems), view.vectors)
+        return ModelsAnswer(
+            models, self.complete, self.keys_without_model(), dict(view.problems), view.vectors
+        )
 
 
 @dataclass

@@ -16,7 +16,7 @@ from oml.model.view import ModelView
 from oml.service.http.fleet import fleet
 from oml.service.http.models import Models
 from oml.service.http.replies import Reply, json_reply
-from oml.service.http.saved_models import Served, Listing
+from oml.service.http.saved_models import Listing, Served
 from oml.service.http.timeline import Moment, Timeline
 from oml.service.http.workers import Workers
 from oml.service.publisher import Published

@@ -89,7 +89,8 @@ def test_damage_falls_back_then_keeps_what_was_read_and_is_never_a_404(serve, tm
         "models": [],
         "complete": True,
         "rejected_keys": [],
-        "problems": {}, "vectors": None,
+        "problems": {},
+        "vectors": None,
     }
 
 

@@ -43,7 +43,9 @@ def test_it_says_what_is_better_than_what_and_what_was_learned(serve, visit):
     view = replace(model().view(), verdict=replace(WINS, breakdown=breakdown))
     join = {"waiting": 12, "matched": 3456, "unmatched": 7, "closed_early": 0}
     shards = {"all": ShardView(1, 0, time.time(), None, join=join)}
-    site = show(serve(), models={"default": view}, shards=shards, vectors=VectorsView(9000, 4, 0, 0))
+    site = show(
+        serve(), models={"default": view}, shards=shards, vectors=VectorsView(9000, 4, 0, 0)
+    )
     page = visit(site, width=360)
     figures = page.locator("#figures")
     expect(figures).to_contain_text("Against cosineBetterfrom 42.0% to 58.0%")

@@ -154,7 +154,9 @@ def test_a_real_instance_ranks_by_id_and_follows_its_file(oml, tmp_path, command
     with httpx.Client(base_url=instance.until_ready().url, trust_env=False) as site:
         assert ask(site, "rank", query="i0", candidates=IDS)["ids"] == index.rank("i0", IDS)
         assert ask(site, "nearest", query="i1")["ids"] == index.nearest("i1").ids
-        np.savez(tmp_path / "w.npz", ids=[*IDS, "new", 0], vectors=[*POINTS, POINTS[0] + 1, [0] * DIM])
+        np.savez(
+            tmp_path / "w.npz", ids=[*IDS, "new", 0], vectors=[*POINTS, POINTS[0] + 1, [0] * DIM]
+        )
         (tmp_path / "w.npz").rename(tmp_path / "v.npz")
         instance.until(lambda: ask(site, "nearest", query="new", k=1)["ids"] == ["new"])
 
