@@ -71,3 +71,9 @@ def test_models_stay_exact_through_a_short_run_of_chaos(broker, tmp_path, reques
     outcome = run_chaos(broker, server, tmp_path, len(plan), plan)
     assert outcome.problems == []
     assert outcome.models == 49
+
+
+def test_every_page_and_click_counts_once_through_a_short_run_of_chaos(broker, tmp_path):
+    plan = ["kill in mid-save", "freeze in mid-save", "rollback", "sigkill all"]
+    outcome = run_chaos(broker, None, tmp_path, 0, plan, "search")
+    assert (outcome.problems, outcome.faults) == ([], plan)

@@ -9,6 +9,7 @@ from oml.cli.rollback import roll_back
 from oml.config.settings import Settings
 from oml.errors import TransientError
 from tests.service.inline import Site
+from tests.service.searches import Searches, messages
 from tests.streams import encoded, events
 
 KEYED = {"model_per_key": True, "refit": False, "snapshot_every_seconds": 1}
@@ -192,6 +193,26 @@ def test_two_states_on_one_topic_do_not_overwrite_each_other_and_say_so(
             settle(new)
         assert log.versions(tmp_path) == {"a": 30}
         assert "Replacing the models of another state's group 'old'" in caplog.text
+
+
+def test_a_metric_goes_with_its_terms_or_with_as_many_as_fit(site, log, tmp_path):
+    searches = Searches(3000)
+    for page in searches.whole:  # some items are loved for what their vectors do not show
+        page["clicked"] = [at for at, item in enumerate(page["shown"]) if item.endswith("7")]
+    flags = KEYED | {"vectors": searches.save_vectors(tmp_path)}
+    site.topic.send(messages(searches.whole), b"shop")
+    with site.start(models=log, **flags) as instance:
+        settle(instance)
+    saved, whole = load(site.state, "shop"), log.records[-1][1]
+    assert len(saved.terms.item_keys) > 20
+    np.testing.assert_equal(load(whole).state(), saved.state())
+
+    log.records, log.limit = [], len(whole) - 1000
+    settle(site.start(models=log, **flags))
+    cut = load(log.records[-1][1])
+    assert 0 < len(log.records[-1][1]) <= log.limit
+    assert len(cut.terms.item_keys) > 0
+    np.testing.assert_equal(cut.components_, saved.components_)
 
 
 def test_a_replays_models_are_published_until_a_partition_goes_on_from_them(site, log, tmp_path):
