@@ -36,6 +36,8 @@ def _failure(view: ServiceView, path: str, already_read: int) -> str | None:
         return f"Nothing was learned from {path!r}. {_commonest_fault(view)}"
     if not (counts.events or already_read or _join(view)):
         return f"Nothing was learned from {path!r}. It holds no events."
+    if not (view.models or _join(view)):
+        return f"An earlier replay read {path!r} and left no model. To read it again, add --as-new."
     if lost > useful:
         aside = ", leaving aside pages without a click" * (useful < counts.events)
         return (
@@ -69,6 +71,10 @@ def _summary(view: ServiceView, already_read: int) -> list[str]:
         lines.append(f"Rejected: {reasons}. `oml dead-letters` shows them.")
     if counts.skipped:
         lines.append(f"Skipped {counts.skipped:,} records that are blank or hold no feedback.")
+    if unknown := counts.unknown_items:
+        lines.append(f"Left {unknown:,} results out of their pages: their ids have no vector.")
+    if view.vectors and view.vectors.zero:
+        lines.append(f"{view.vectors.zero:,} vectors are all zero, and are nobody's neighbours.")
     if join := _join(view):
         early = f" {join['closed_early']:,} pages closed early." * bool(join["closed_early"])
         lines.append(

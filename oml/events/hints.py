@@ -57,6 +57,8 @@ def table_hint(names: Sequence[str]) -> str:
     if flags := _known_form(names):
         return _perhaps(flags)
     x, y = _sides(names)
+    if not x and len(names) == 3 and _target(names[2:]) and all(map(is_id, names[:2])):
+        x, y = names[:1], names[1:2]
     if not x:
         return _FOR_TABLES
     flags = ["--x-columns", ",".join(x), "--y-columns", ",".join(y)]

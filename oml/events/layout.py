@@ -183,7 +183,9 @@ def _labelled(
                     raise Mismatch(_lacks(needed, role, fields))
             if lost := [role for role in fields if role not in seen and role != "key"]:
                 raise Mismatch(f"The field that --field names for {lost[0]} is missing.")
-            raise Mismatch("It is not clear which of them hold the points and the feedback.")
+            if free.has("x") or "x" in roles:
+                raise Mismatch("There is x, but no y, near, shown or label.")
+            raise Mismatch("There is no x, and it is not clear which of them hold the feedback.")
         x, y = opposites(free.left())
         if not is_pair and "x" in fields:
             x = y = []

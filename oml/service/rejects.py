@@ -20,6 +20,8 @@ _LINES_PER_REASON = 3
 _ALARM_SHARE, _ALARM_LEAST = 0.9, 10
 _MAX_PENDING_BYTES = 16 << 20
 _TOPIC_RETRY_SECONDS = 30.0
+_OF_SHAPE = ("wrong_length", "wrong_type", "unknown_feature", "missing_feature")
+_ODD_SHAPE = " If an odd first event shaped the model, use a new --state with --dim or --features."
 
 
 class DeadLetterTopic:
@@ -123,10 +125,10 @@ class Rejects:
         if rejected >= _ALARM_LEAST and rejected >= _ALARM_SHARE * (rejected + learned):
             reason, count = self._window.most_common(1)[0]
             log.error(
-                "NEARLY EVERYTHING IS REJECTED: %d of the last %d events, %d of them like %s. If "
-                "an odd first event gave the model its shape, use a new --state with --dim or "
-                "--features. `oml dead-letters` shows the records.",
+                "NEARLY EVERYTHING IS REJECTED: %d of the last %d events, %d of them like %s.%s "
+                "`oml dead-letters` shows the records.",
                 *(rejected, rejected + learned, count, self._examples[reason]),
+                _ODD_SHAPE if reason in _OF_SHAPE else "",
             )
         elif any(count > _LINES_PER_REASON for count in self._window.values()):
             counts = ", ".join(f"{count} {reason}" for reason, count in self._window.most_common())

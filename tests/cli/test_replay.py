@@ -75,6 +75,13 @@ def test_a_replay_fails_if_it_rejects_most_pages_that_have_a_click(replay, broke
     assert ("20 events against 5 learned" in done.stderr) == bool(status)
 
 
+def test_a_file_that_was_rejected_whole_says_how_to_read_it_with_the_right_flag(replay):
+    some = [{"x": each["x"], "y": each["y"], "cost": each["d"]} for each in events(20)]
+    assert "odd first event" not in replay(some, status=4).stderr
+    assert "add --as-new" in replay(some, "--field", "d=cost", status=4).stderr
+    assert "Learned 20 events" in replay(some, "--field", "d=cost", "--as-new").stdout
+
+
 @pytest.mark.parametrize("some", [[], [{"x": [1], "y": [2]}]])
 def test_a_replay_that_learns_nothing_fails(replay, some):
     assert "ERROR" in replay(some, status=4).stderr

@@ -68,3 +68,14 @@ def test_with_vectors_two_fields_and_a_label_could_be_a_pair(header, table):
     with pytest.raises(Mismatch, match=f"could be a pair.*{first}.*{second}"):
         lay_out(names, {}, ids=True, table=table)
     assert lay_out(["item_id", "title", "label"], {}, ids=True).roles["x"] == (("item_id",),)
+
+
+def test_two_ids_and_their_feedback_are_a_pair():
+    flags = suggested("query-id corpus-id score")
+    assert flags == "--x-columns query-id --y-columns corpus-id --field score=score"
+
+
+@pytest.mark.parametrize(("header", "role"), [("a b c", "no x"), ("x other", "no y, near")])
+def test_the_role_that_is_missing_is_named(header, role):
+    with pytest.raises(Mismatch, match=role):
+        lay_out(header.split(), {})

@@ -89,5 +89,7 @@ class Reading:
 
 
 def no_layout(names: Sequence[str], mismatch: Mismatch) -> str:
-    hint = table_hint(names) if mismatch.wants_hint else ""
-    return f"has the columns {some(names, 40)}. {mismatch}{hint}"
+    said = str(mismatch)
+    if mismatch.wants_hint:  # The hint has seen all the names, so its advice takes the place.
+        said = said.partition(" Give ")[0] + table_hint(names)
+    return f"has the columns {some(names, 40)}. {said}"

@@ -266,3 +266,8 @@ def test_columns_and_cells_must_be_as_many(replay):
     assert "--columns" in replay("q1 0 doc7 2\n", delimiter=" ").error
     error = replay("q1 0 doc7 2\n", columns=("x", "y", "score")).error
     assert "4 cells in its first line, and --columns names 3" in error
+
+
+def test_a_row_for_each_result_gets_one_piece_of_advice(replay):
+    error = replay("page_id,query_id,item_id,position,clicked\np,q,i,1,0\n").error
+    assert "--field item=item_id" in error and "shown=" not in error
