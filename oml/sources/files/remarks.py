@@ -48,9 +48,9 @@ class Remarks:
                 if isinstance(column, list) and len(self._spellings[name]) < _COMPARED:
                     self._add_column(role, name, column)
                     if role == "label":
-                        self._check_classes(name)
+                        self._check_labels(name)
 
-    def _check_classes(self, name: str) -> None:
+    def _check_labels(self, name: str) -> None:
         remedy = (
             "Put its values into a few classes, or give pairs of rows, with the difference of "
             "their values as d."
@@ -102,14 +102,19 @@ class Remarks:
             kind = {"label": "classes", "key": "keys"}.get(role, "categories")
             self._reading.warn(f"in {quote(name)}, {quote(first)} and {quote(text)} are two {kind}")
 
-    def check_feedback(self) -> None:
-        """Raises if the whole table can teach nothing."""
+    @property
+    def has_one_score(self) -> bool:
+        return len(self._scores) == 1
+
+    def check_scores(self) -> None:
         if len(self._scores) == 1 < self._scored:
             raise self._reading.error(
                 f"has the same score, {min(self._scores):g}, in every row, and scores teach only "
                 "where they differ. If each row is a match, give --field similar=true in place "
                 "of the score."
             )
+
+    def check_classes(self) -> None:
         classes = len(self._counts)
         if 0 < classes < _COMPARED and not 1 < classes < self._counts.total():
             raise self._reading.error(

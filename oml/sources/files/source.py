@@ -72,6 +72,8 @@ class FileSource(Source):
         if files:
             recognise = self._recognise_pipe if self._file.size is None else self._recognise_file
             match, all_rows = yield from recognise(files)
+        elif self._file.size is not None:
+            yield from self._refuse_equal_scores()
         stream, trail = match or new_stream, Trail(files[match].version if match else VERSION)
         skipper = Skipper(files[match], trail, self._reading) if match else None
         remarks = Remarks(self._reading)
@@ -88,8 +90,22 @@ class FileSource(Source):
         if skipper:
             skipper.finish()
         if files.keys() <= {stream}:  # Otherwise the model has more to compare these with.
-            remarks.check_feedback()
+            remarks.check_scores()
+            remarks.check_classes()
         yield [Chunk(stream, self._name, [], (), trail.position(self._name, finished=True))]
+
+    def _refuse_equal_scores(self) -> Steps:
+        """Before they are learned: sent again as matches, they would count as repeats."""
+        remarks = Remarks(self._reading)
+        try:
+            for rows in read_rows(self._file, self._reading):
+                remarks.add(rows)
+                if rows and not remarks.has_one_score:
+                    return
+                yield []
+        except InputError:  # The next pass raises it, after the good part.
+            return
+        remarks.check_scores()
 
     def _recognise_file(self, files: dict[str, KnownFile]) -> Recognised:
         reading, surveys = self._reading, []

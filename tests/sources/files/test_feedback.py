@@ -208,14 +208,15 @@ def test_arrow_reads_a_number_as_the_grammar_does(mark):
         np.testing.assert_equal(found, readings(cell).get(mark, np.nan), cell)
 
 
-def test_scores_that_are_all_equal_are_an_error_that_names_the_remedy(replay):
+def test_scores_that_are_all_equal_are_an_error_that_names_the_remedy(replay, piped, small_blocks):
     text, sides = "query-id\tcorpus-id\tscore\nq\ta\t1\nr\tb\t1\n", ("x=query-id", "y=corpus-id")
     first = replay(text, field=sides)
     assert "same score, 1, in every row" in first.error and "similar=true" in first.error
-    assert replay(text, first.positions, field=sides).error == first.error
+    assert (first.values, first.positions) == ([], {})
+    assert "same score" in piped(text, field=sides).error
     matches = replay(text, first.positions, field=(*sides, "similar=true"))
     assert [each["similar"] for each in matches.events] == [True, True]
-    assert replay(text + "r\tc\t0\n", field=sides).error is None
+    assert replay(text + "r\tb\t1\n" * 500 + "r\tc\t0\n", field=sides).error is None
 
 
 def test_a_word_that_fills_the_first_rows_does_not_declare_a_column_text(tmp_path):
