@@ -40,6 +40,7 @@ def show_state(location: Location, as_json: bool) -> None:
             "baseline loss",
             "regret",
             "verdict",
+            "against",
         ],
         (_model_row(name, model) for name, model in models.items()),
     )
@@ -118,7 +119,8 @@ def _time(seconds: float | None) -> str:
 
 def _model_row(name: str, model: dict[str, Any]) -> list[Any]:
     columns = ("dim", "rule", "events", "target_sum", "loss", "baseline_loss")
-    return [name, *(model[each] for each in columns), _regret(model["regret"]), model["verdict"]]
+    verdict = model["verdict"], model["evidence"]["base"]
+    return [name, *(model[each] for each in columns), _regret(model["regret"]), *verdict]
 
 
 def _regret(found: dict[str, Any] | None) -> str:

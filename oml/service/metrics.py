@@ -15,6 +15,7 @@ from prometheus_client.registry import Collector
 from oml import __version__
 from oml.core.verdict import NAMES as VERDICTS
 from oml.model.health import PROBLEMS
+from oml.model.health.join import summed
 from oml.model.health.report import Report, report_of
 from oml.model.totals import ERROR_BUCKETS
 from oml.model.view import ModelView
@@ -189,7 +190,7 @@ def _stream(view: ServiceView) -> Iterator[Metric]:
 def _search(view: ServiceView, unknown_ids: int) -> Iterator[Metric]:
     problems = {name: name in view.problems for name in SERVICE_PROBLEMS}
     yield _gauge("problem", "1 for each problem that is no one model's.", problems, "problem")
-    join = sum((Counter(shard.join) for shard in view.shards.values()), Counter[str]())
+    join = summed(shard.join for shard in view.shards.values())
     yield _gauge("join_waiting_pages", "Pages that wait for their clicks.", join["waiting"])
     clicks = {result: join[result] for result in ("matched", "unmatched")}
     yield _gauge(

@@ -9,7 +9,7 @@ from typing import Any
 from msgspec import to_builtins
 
 from oml.errors import StateError
-from oml.model.health.join import UNMATCHED, RecentClicks
+from oml.model.health.join import lifetime_problems, summed
 from oml.model.health.report import report_of, status_without_model
 from oml.model.model import Model
 from oml.storage.saved import SavedShard, copies_in, saved_shards, served
@@ -19,7 +19,6 @@ from oml.storage.store import Location
 
 _REGRET_SECONDS = 5.0
 _MODELS_AT_ONCE = 200
-_JOIN_COUNTS = "waiting", "matched", "unmatched", "closed_early"
 
 
 def solve_regret(models: Mapping[str, Model], deadline: float | None = None) -> list[str]:
@@ -41,15 +40,14 @@ def describe(location: Location) -> dict[str, Any]:
     models = {name: loaded[served(copies[name])][1][name] for name in sorted(copies)}
     rejected = sum((Counter(header.rejected) for header in headers), Counter[str]())
     keys = {name: each for s in snapshots for name, each in s.rejected_keys.keys.items()}
-    join = {name: sum((x.join or {}).get(name, 0) for x in headers) for name in _JOIN_COUNTS}
-    unmatched = RecentClicks().add(join["matched"], join["unmatched"]).mostly_unmatched
+    join = summed(header.join for header in headers)
     return {
         "records": sum(header.records for header in headers),
         "rejected": rejected.total(),
         "rejected_by_reason": dict(rejected.most_common()),
         "skipped": sum(header.skipped for header in headers),
         "join": join,
-        "problems": {"unmatched_clicks": UNMATCHED} if unmatched else {},
+        "problems": lifetime_problems(join),
         "models": models,
         "rejected_keys": {
             name: to_builtins(status_without_model(each))

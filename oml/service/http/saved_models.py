@@ -12,6 +12,7 @@ import msgspec
 from msgspec.structs import asdict
 
 from oml.errors import StateError
+from oml.model.health.join import lifetime_problems, summed
 from oml.model.health.rejects import Rejections
 from oml.model.health.report import Status, status_of, status_without_model
 from oml.model.view import ModelView
@@ -68,10 +69,14 @@ class Listing:
             for name in sorted(self.rejected_keys.keys() - self.models.keys())
         ]
 
+    def problems(self, view: ServiceView) -> dict[str, str]:
+        """The instance's own. One that owns no shard goes by the snapshots."""
+        return ({} if view.shards else lifetime_problems(summed(self.joins))) | dict(view.problems)
+
     def answer(self, view: ServiceView) -> ModelsAnswer:
         models = [self.models[name] for name in sorted(self.models)]
         return ModelsAnswer(
-            models, self.complete, self.keys_without_model(), dict(view.problems), view.vectors
+            models, self.complete, self.keys_without_model(), self.problems(view), view.vectors
         )
 
 

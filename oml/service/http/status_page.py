@@ -11,6 +11,7 @@ from starlette.datastructures import Headers
 
 from oml.core.verdict import BASES
 from oml.events.keys import model_name
+from oml.model.health.join import summed
 from oml.model.health.report import report_of, status_without_model
 from oml.model.view import ModelView
 from oml.service.http.fleet import fleet
@@ -138,12 +139,12 @@ def _model(found: Served) -> dict[str, Any]:
 
 def _service(view: ServiceView, listing: Listing) -> dict[str, Any]:
     counts, shards = view.counts, view.shards.values()
-    joins = [*listing.joins, *(shard.join for shard in shards if shard.join)]
+    join = summed([*listing.joins, *(shard.join for shard in shards)])
     return {
         "rejected": sum((Counter(shard.rejected) for shard in shards), listing.rejected),
-        "join": sum(map(Counter, joins), Counter[str]()) if joins else None,
+        "join": join if any(join.values()) else None,
         "vectors": view.vectors,
-        "problems": view.problems,
+        "problems": listing.problems(view),
         "lag": sum(view.source.lag.values()) if view.source.lag else None,
         "saved_at": max((shard.saved_at for shard in shards), default=None),
         "unsaved_events": sum(shard.unsaved_events for shard in shards),

@@ -56,7 +56,7 @@ function row([entry, rate], now) {
       html("span", { class: "muted" }, ` ${each.feature === null ? "" : `${each.feature.slice(0, 60)}, `}${sinceWhen(each, now)}`),
     );
   const [label, tone] = exists ? verdictOf(entry) : ["No model", ""];
-  const why = exists ? ["better", "worse"].includes(verdict) && points(evidence.gain) : words(Object.keys(entry.rejected_by_reason)[0]);
+  const why = exists ? ["better", "worse"].includes(verdict) && `${points(evidence.gain)} against ${evidence.base === "unnamed" ? "its base" : evidence.base}` : words(Object.keys(entry.rejected_by_reason)[0]);
   return html(
     "tr",
     {},

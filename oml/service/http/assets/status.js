@@ -75,7 +75,7 @@ function searchFigures({ vectors, join, problems }) {
   if (vectors) figures.push(["Items", count(vectors.items), notes([vectors.zero, "all zero"], [vectors.unknown, "unknown in events"]), tone("stale_vectors")]);
   if (join) {
     const rest = notes([join.unmatched, "unmatched"], [join.waiting, "pages wait"], [join.closed_early, "closed early"]);
-    figures.push(["Clicks matched", count(join.matched ?? 0), rest, tone("unmatched_clicks")]);
+    figures.push(["Clicks matched", count(join.matched), rest, tone("unmatched_clicks")]);
   }
   return figures;
 }
