@@ -55,7 +55,8 @@ def produce_file(
                     sender.too_large += [_place(chunk, i) for i in chunk.faults if _cut(chunk, i)]
                     batch = decoder.decode(chunk.values, chunk.table, chunk.faults, chunk.keys)
                     batch = clicks.settle(batch, settings.clicked_as)
-                    records = list(_records(chunk, batch, mapping, form))
+                    as_written = not (chunk.table or settings.clicked_as)
+                    records = list(_records(chunk, batch, mapping, form, as_written))
                     for key, value, first in _messages(chunk, records, form, per_message, room):
                         sender.send(value, key, _place(chunk, first))
                     events += len(records) + sum(_cut(chunk, i) for i in chunk.faults)
@@ -84,8 +85,10 @@ def produce_file(
         raise InputError(f"{path!r} holds no events.")
 
 
-def _records(chunk: Chunk, batch: Batch, mapping: Mapping, form: Format) -> Iterator[_Record]:
-    messages = serialize(batch, form, mapping, None if chunk.table else chunk.values)
+def _records(
+    chunk: Chunk, batch: Batch, mapping: Mapping, form: Format, as_written: bool
+) -> Iterator[_Record]:
+    messages = serialize(batch, form, mapping, chunk.values if as_written else None)
     keys = dict(zip(batch.record.tolist(), batch.column("key"), strict=True))
     for index, message in enumerate(messages):
         if message != b"" and not _cut(chunk, index):

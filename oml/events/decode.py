@@ -58,6 +58,8 @@ class Decoder:
         faults = {index: Fault(*fault) for index, fault in (known or {}).items()}
         parts = self._rows(table, faults) if table else self._messages(values, faults, topic)
         batch = Batch.merge([*parts, Batch.of_faults(dict(sorted(faults.items())))])
+        if len(batch.x.blocks) > 1:  # each would cost a step for each key
+            batch = replace(batch, x=batch.x.compact(), others=batch.others.compact())
         if keys and "key" not in self.mapping.fields:
             batch.key = objects(keys)[batch.record]
         if times is not None:

@@ -10,11 +10,10 @@ import numpy as np
 from oml.config.events import POINTS
 from oml.core.kinds import CLICKS, DISSIMILAR, EXACT, LABEL, SCORE, SIMILAR, TRIPLET
 from oml.events.batch import CLICK, FAULT, IMPRESSION, PAGE, SKIPPED, Batch
-from oml.events.mapping import Mapping
+from oml.events.mapping import Mapping, Record
 from oml.events.wire import ERRORS, JSON
 
 Format = Literal["json", "msgpack", "msgpack-raw"]
-Record = dict[str, Any]
 
 _TEAMS = {1: "learned", -1: "base", 0: None}
 

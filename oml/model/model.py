@@ -54,6 +54,11 @@ class Model:
         return self._learner.objective
 
     @property
+    def normalises(self) -> bool:
+        """Whether it takes its points for embeddings, whose lengths mean nothing."""
+        return self._learner.base().normalises
+
+    @property
     def events(self) -> int:
         return self._totals.events
 

@@ -6,7 +6,7 @@ of about a second, however much work its bytes stand for.
 
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -22,6 +22,8 @@ from oml.sources.base import Source
 from oml.sources.chunk import Chunk
 
 _TURN_SECONDS = 0.8
+_DECODING_SECONDS = 1.0
+"""A turn waits no longer for the decoder, which may itself be waiting for a schema registry."""
 _MOST_WORK = 4e9
 """What a fast core does in a turn. Turns that take longer lower it."""
 _MOST_AT_ONCE = 5000
@@ -79,6 +81,9 @@ class Backlog:
             if shards.get(held.shard.name) is not held.shard:  # it goes on from its snapshot
                 self._now.popleft()
                 continue
+            assert held.batch
+            if not wait([held.batch], _DECODING_SECONDS).done:
+                break
             chunk, batch, cost = self._cut(held, self._budget - work)
             started = self._clock.monotonic()
             yield chunk, batch
@@ -88,6 +93,9 @@ class Backlog:
             work, seconds = work + cost, seconds + self._clock.monotonic() - started
         if seconds > _TURN_SECONDS or (seconds and work >= self._budget / 2):
             self._budget = min(max(work, 1.0) * _TURN_SECONDS / seconds, _MOST_WORK)
+
+    def close(self) -> None:
+        self._decoder.shutdown(wait=False, cancel_futures=True)
 
     def _poll(self, shards: Mapping[str, Shard], timeout: float) -> deque[_Held]:
         return deque(_Held(shards[chunk.shard], chunk) for chunk in self._source.poll(timeout))

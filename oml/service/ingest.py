@@ -10,6 +10,7 @@ import numpy as np
 
 from oml.clock import Clock
 from oml.config.settings import Settings
+from oml.core.feedback import Feedback
 from oml.core.kinds import CLICKS
 from oml.events.batch import SKIPPED, Batch
 from oml.events.columns import Faults
@@ -137,6 +138,8 @@ class Ingest:
         before = model.events
         for feedback in self._assembler.feedback(events, model.encoder, faults):
             self.jobs.learn(shard, name, model, feedback)
+            if model.objective == "ranking" and (zeros := _zero_vectors(feedback)):
+                self._note_zeros(zeros * model.normalises)
         if faults:
             at, is_learned = sorted(faults), events.is_feedback
             is_learned[at] = False
@@ -144,6 +147,14 @@ class Ingest:
             model.note_rejects([faults[event].reason for event in at], after.tolist())
             self.publisher.changed(shard.name, name, model)
         return faults
+
+    def _note_zeros(self, count: int) -> None:
+        if count and not self.publisher.counts.zero_points:
+            log.warning(
+                "Some events have vectors that are all zero, as a failed embedding leaves them. "
+                "Those have no direction, and so are nobody's neighbours."
+            )
+        self.publisher.counts.zero_points += count
 
     def _letters(self, batch: Batch, faults: Faults, chunk: Chunk | None) -> list[DeadLetter]:
         letters, now, parts = [], self.clock.time(), lru_cache(1)(own_bytes)
@@ -163,3 +174,8 @@ class Ingest:
                 DeadLetter(now, *where, max(element, 0), fault.reason, detail, key, value)
             )
         return letters
+
+
+def _zero_vectors(feedback: Feedback) -> int:
+    sides = feedback.x, feedback.others
+    return sum(int((~points[points[:, 0] == 0].any(axis=1)).sum()) for points in sides)

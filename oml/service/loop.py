@@ -71,6 +71,8 @@ class Service:
         except OmlError:
             self._finish()
             raise
+        finally:
+            self._backlog.close()
         if not self._finish():
             raise TransientError(
                 "The last snapshot failed, for the reason logged above. Once that is mended, "

@@ -201,6 +201,8 @@ def _search(view: ServiceView, unknown_ids: int) -> Iterator[Metric]:
     vectors = view.vectors or VectorsView(0, 0, 0, 0)
     yield _gauge("vectors", "Items whose vectors this instance holds.", vectors.items)
     yield _gauge("zero_vectors", "Vectors that are all zero.", vectors.zero)
+    zeros = view.counts.zero_points
+    yield _counter("zero_points", "Embeddings in events that were all zero.", zeros)
     yield _counter(
         "vector_failures", "Unread files and rejected records of them.", vectors.failures
     )

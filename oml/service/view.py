@@ -94,6 +94,8 @@ class Counts:
     """Of the events and of the rejects, the pages without a click. They teach next to nothing."""
     unknown_items: int = 0
     """Results that were left out of their pages, since their ids have no vector."""
+    zero_points: int = 0
+    """Embeddings in events that were all zero."""
     snapshots: dict[str, int] = field(default_factory=lambda: {"ok": 0, "failed": 0})
     damaged_snapshots: int = 0
     dead_letter_failures: int = 0

@@ -87,6 +87,19 @@ def test_the_next_poll_is_decoded_while_this_one_is_learned_and_no_more(site, mo
     assert seen == [2, 3, 4, 5, 5]
 
 
+def test_the_loop_turns_while_the_decoder_waits(site, monkeypatch):
+    decode, answered = Ingest.decode, threading.Event()
+    monkeypatch.setattr("oml.service.backlog._DECODING_SECONDS", 0.01)
+    monkeypatch.setattr(Ingest, "decode", lambda *given: answered.wait(60) and decode(*given))
+    site.topic.send(encoded(events(10)))
+    instance = site.start()
+    for _ in range(3):
+        instance.service.step()
+    assert instance.publisher.counts.records == 0
+    answered.set()
+    assert turns(instance, 10)[-1][1] == 10
+
+
 @pytest.mark.parametrize("failing", [0, 100, 200])
 def test_a_chunk_that_cannot_be_decoded_yet_keeps_its_place(tmp_path, monkeypatch, failing):
     values, decode, failures = encoded(events(300)), Ingest.decode, [failing] * 3

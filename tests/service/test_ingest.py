@@ -7,6 +7,9 @@ import msgspec
 import numpy as np
 import pytest
 
+from oml import load
+from oml.errors import InputError, OmlError
+from oml.service.stop import Stop
 from oml.storage.dead_letters import DeadLetter
 from tests.events.reading import text
 from tests.service.inline import Site
@@ -114,3 +117,68 @@ def test_raw_vectors_of_another_width_are_not_misread(tmp_path, width):
     assert f"--vector-type {width}" in view.counts.recent_rejects[0].detail
     model = learned(tmp_path, messages, vector_type=width).models["default"]
     assert (model.metric.dim, model.events) == (32, 20)
+
+
+@pytest.fixture
+def shop(tmp_path):
+    """The file and the vectors of 200 items, and pages whose clicks go by one feature."""
+    rng = np.random.default_rng(0)
+    vectors = rng.normal(size=(200, 32)).astype("f4")
+    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
+    np.savez(path := tmp_path / "items.npz", ids=[f"i{n}" for n in range(200)], vectors=vectors)
+    pages = []
+    for query, *shown in (rng.permutation(200)[:7].tolist() for _ in range(300)):
+        gaps = np.abs(vectors[shown, 0] - vectors[query, 0])
+        pages.append((query, shown, int(gaps.argmin())))
+    return str(path), vectors, pages
+
+
+def written(pages, clicked, result="i{}".format):
+    records = (
+        {"x": f"i{query}", "shown": list(map(result, shown)), "clicked": clicked(shown, at)}
+        for query, shown, at in pages
+    )
+    return [(None, text(record)) for record in records]
+
+
+def test_each_way_to_write_clicks_gives_the_same_model(tmp_path, shop):
+    path, _, pages = shop
+    logs = {
+        "positions": (written(pages, lambda _, at: [at]), {}),
+        "mask": (written(pages, lambda _, at: [int(n == at) for n in range(6)]), {}),
+        "objects": (written(pages, lambda s, at: f"i{s[at]}", lambda n: {"id": f"i{n}"}), {}),
+        "from 1": (written(pages, lambda _, at: [at + 1]), {"clicked_as": "positions-from-1"}),
+    }
+    views = [
+        learned(tmp_path / name, log, 70, vectors=path, **own) for name, (log, own) in logs.items()
+    ]
+    assert views[0].models["default"].verdict.name == "better"
+    for view in views[1:]:
+        np.testing.assert_equal(matrices(view), matrices(views[0]))
+
+
+def test_pages_that_turn_out_to_count_from_1_are_not_saved(site, shop):
+    path, _, pages = shop
+    site.topic.partitions[0] += written(pages, lambda _, at: [at + 1])
+    with site.start(vectors=path) as stopping:
+        stopping.source.max_records = 3
+        with pytest.raises(InputError, match="--clicked-as positions-from-1"):
+            stopping.service.run(Stop())
+        assert stopping.publisher.counts.events > 0
+    with pytest.raises(OmlError, match="no model"):
+        load(site.state)
+    after = site.start(vectors=path, clicked_as="positions-from-1", refit=False)
+    after.run_for(1)
+    assert after.view.models["default"].events == len(pages)
+
+
+def test_zero_vectors_among_embeddings_are_counted_and_reported(tmp_path, shop, caplog):
+    _, vectors, pages = shop
+    vectors[7] = 0
+    records = (
+        {"x": vectors[query].tolist(), "shown": vectors[shown].tolist(), "clicked": [at]}
+        for query, shown, at in pages
+    )
+    view = learned(tmp_path / "state", [(None, text(record)) for record in records])
+    assert view.counts.zero_points == sum(7 in [query, *shown] for query, shown, _ in pages) > 0
+    assert caplog.text.count("vectors that are all zero") == 1

@@ -16,9 +16,8 @@ from confluent_kafka.schema_registry.protobuf import ProtobufSerializer
 from confluent_kafka.serialization import MessageField, SerializationContext
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
+from oml.events.mapping import Record
 from tools.bench.service import Bench, Run, beside_the_first, cycled, json_events
-
-Record = dict[str, Any]
 
 _COUNT, _DIM = 200_000, 32
 _ITEMS, _ITEM_DIM, _KINDS = 5000, 384, 20
