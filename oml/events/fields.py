@@ -5,7 +5,8 @@ from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from difflib import get_close_matches
 
-from oml.events.names import is_id, is_one_of_two_ids, plain_name, quote, some
+from oml.events.names import is_id, is_one_of_two_ids, quote, some
+from oml.records.values import plain_name
 
 Path = tuple[str, ...]
 """A field as it is spelled in the record, and then the way into it."""

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from oml.events.layout import Layout, Path
-from oml.events.names import plain_name
+from oml.records.values import plain_name
 
 Column = np.ndarray | list[Any]
 """Floats with NaN for a gap, or a vector for each row; or else any cells."""

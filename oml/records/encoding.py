@@ -133,7 +133,8 @@ class Encoding:
         """
         ordered = np.sort(self.sample_rows(), axis=0)  # NaN sorts last
         last, features = np.maximum(np.isfinite(ordered).sum(axis=0) - 1, 0), np.arange(self.dim)
-        is_one_hot = self.may_lapse & (ordered[0] == 1) & (ordered[last, features] == 1)
+        may_be = self.may_lapse and len(ordered) > 1  # an export's one row is its `fill` already
+        is_one_hot = may_be & (ordered[0] == 1) & (ordered[last, features] == 1)
         return np.where(is_one_hot, 0.0, np.nan_to_num(ordered[last // 2, features], nan=UNSET))
 
     def sample_rows(self) -> np.ndarray:

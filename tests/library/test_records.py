@@ -137,6 +137,14 @@ def test_dicts_may_differ_in_their_names_if_that_is_allowed():
     assert metric.encode([{"a": 1}, {"b": 1}]).tolist() == [[1, 7], [3, 1]]
 
 
+def test_an_export_fills_absent_columns_as_its_metric_does(tmp_path):
+    metric = OnlineMetric(allow_feature_changes=True)
+    metric.learn_points([{"rooms": 1, "red": 1}, {"rooms": 1}, {"rooms": 4}], list("xyx"))
+    metric.save(tmp_path / "m.json")
+    for each in (metric, oml.load(tmp_path / "m.json")):
+        assert each.encode({}).tolist() == [1, 0]
+
+
 def test_the_bad_argument_is_named():
     metric, good, bad = OnlineMetric(), {"a": 1.0}, {"a": np.inf}
     with pytest.raises(ValueError, match=r"^far\[1\] has infinity"):

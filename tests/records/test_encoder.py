@@ -226,6 +226,23 @@ def test_a_fixed_encoder_learns_nothing():
     assert list(misfits) == [1]
 
 
+def test_a_released_state_keeps_its_categories_and_its_counts():
+    town = unicodedata.normalize("NFD", "Orléans")
+    layout = {
+        "numbers": [["a", 0]],
+        "categories": [["city", [[town, 1], ["NA", 2]]], ["name", []]],
+        "left_out": ["name"],
+        "empty": [],
+        "may_lapse": False,
+    }
+    tally = {"values": 60, "known": 55, "others": [["rare", 1]], "new": 3}
+    state = {"dim": 3, "features": ["a", f"city={town}", "city=NA"], "layout": layout}
+    state |= {"sample": np.ones((1, 3)), "tallies": [["city", tally]], "counts": [257, 60, 1]}
+    points = [{"a": 5, "city": city, "name": 7} for city in ("Orléans", "NA", "rare")]
+    runs, _ = Encoder.from_state(state).learn(Records.of_dicts(points), np.arange(4))
+    assert [run.rows.tolist() for run in runs] == [[[5, 1, 0], [5, 0, 1]], [[5, 0, 0, 1]]]
+
+
 CELLS = st.sampled_from(
     [1.0, 2.0, 7.5, 1e30, np.nan, None, True, "3", "clay", "sand", "loam", "", "-", 1.8e12, [1]]
 )

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from oml.events.faults import Reject
-from oml.events.names import plain_name
+from oml.records.values import plain_name
 from oml.sources.files.cells import are_row_numbers
 from oml.sources.files.csv_columns import UNDECODED, CsvColumns, Grid
 from oml.sources.files.csv_header import SEARCHED_LINES, Header, check_titles, split_cells

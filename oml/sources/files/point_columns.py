@@ -7,8 +7,9 @@ from dataclasses import replace
 from oml.config.settings import Settings
 from oml.events.fields import Fields, Mismatch
 from oml.events.layout import Layout, one_point
-from oml.events.names import is_id, plain_name, some
+from oml.events.names import is_id, some
 from oml.events.vectors import USUAL_NAMES
+from oml.records.values import plain_name
 from oml.sources.files.reading import Reading
 
 _USUAL_IDS = ("sku", "key", "asin", "isbn", "ean", "gtin", "docno", "query")
