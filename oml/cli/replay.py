@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from oml.cli.files import open_file, progress_of
 from oml.cli.wiring import started
 from oml.config.settings import Settings
-from oml.core.ordering import REVERSED
+from oml.core.distance.ordering import REVERSED
 from oml.core.verdict import NAMES
 from oml.errors import InputError
 from oml.service.stop import Stop

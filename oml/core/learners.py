@@ -25,6 +25,8 @@ SIMILAR_VOTE = 0.25
 def make_learner(dim: int, options: LearnerOptions | None = None) -> Learner:
     """The learner that the options ask for, or else the one that its first events will."""
     options = options or LearnerOptions()
+    if options.base == "auto" and getattr(options.prior, "normalises", False):
+        options = replace(options, base="cosine")
     if options.kernel == "rbf":
         from oml.core.rbf.learner import KernelLearner  # which makes its own two learners here
 

@@ -127,6 +127,11 @@ class OnlineMetric(Queries):
         return self._inputs.encoder.encoding if self._inputs.encoder else Encoding(0)
 
     @property
+    def normalises(self) -> bool:
+        """Whether it brings points to length one, as cosine does."""
+        return bool(self._learner and self._learner.metric().normalises)
+
+    @property
     def rule(self) -> str:
         """The rule for the learning rate: "auto" or "paper"."""
         return (self._learner or self._options).rule
@@ -247,8 +252,6 @@ class OnlineMetric(Queries):
         held = getattr(options.prior, "metric_", getattr(options.prior, "metric", None))
         if isinstance(held, Queries):  # an estimator's
             options = replace(options, prior=held)
-        if getattr(options.prior, "normalises", False) and options.base == "auto":
-            options = replace(options, base="cosine")
         encoding = _first_encoding(options.prior, dim, features)
         learner = make_learner(encoding.dim if encoding else 2, options)  # refuses bad options now
         self._learner = learner if encoding else None

@@ -60,12 +60,12 @@ def with_objective(both: Tree, kinds: Tree | None = None) -> Tree:
     learner = {
         "objective": "distances",
         "sizes": {"buffer_bytes": both["budget"]},
-        "has_prior": both["has_prior"],
+        "normalises": False,
         "events": events,
         "events_with_d": with_d,
         "unused": unused,
         "update": both["pairs"],
-        "ordering": both["ordering"],
+        "ordering": _ordering(both),
         "converter": both["flags"],
         "past": None,
     }
@@ -75,3 +75,27 @@ def with_objective(both: Tree, kinds: Tree | None = None) -> Tree:
     first_dim = len(both["prior"]) if isinstance(both["prior"], np.ndarray) else both["dim"]
     undecided = {"options": options, "first_dim": first_dim, "first": None, "sample": None}
     return {"objective": "auto", "learner": learner, **undecided}
+
+
+def _ordering(both: Tree) -> Tree:
+    """The evidence on distances now names its base, and counts what that got right."""
+    old, dim = both["ordering"], both["pairs"]["dim"]
+    if old is None:
+        new = {
+            "figures": np.zeros(81),
+            "features": np.pad(np.ones((1, dim)), [(0, 3), (0, 0)]),
+            "seen": np.zeros((2, 256 << min(max((dim - 1).bit_length(), 3), 9)), np.uint8),
+            "evidence": {"measure": "distances", "periods": 0, "sums": np.zeros((2, 6))},
+            "base": "auto",
+        }
+    else:
+        sums = np.pad(old["evidence"]["sums"], [(0, 0), (0, 2)])
+        new = old | {
+            "figures": np.append(old["figures"], np.full(32, 0.5)),
+            "evidence": old["evidence"] | {"sums": sums},
+            "base": "cosine" if old["figures"][2] > 0.75 else "standardised",
+        }
+    if both["has_prior"]:
+        names = {"identity": "euclidean", "covariance": "whitened"}
+        new["base"] = names.get(both["pairs"]["prior"], "prior")
+    return new | {"first": np.empty((0, dim))}

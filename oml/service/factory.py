@@ -47,7 +47,7 @@ class ModelFactory:
             chosen[name] = getattr(settings, name)
         make = ModelOptions.for_many if settings.model_per_key else ModelOptions
         try:
-            self.options = make(prior=self._read_prior(), **chosen)
+            self.options = make(**chosen | self._start_from_prior())
             self.create(Encoder(self.start.dim if self.start else 2))  # refuse now, not at an event
         except ValueError as error:
             raise SettingsError(f"These settings make no model: {error}") from None
@@ -85,11 +85,11 @@ class ModelFactory:
                 *(where, "with" if state.origin.plain_distances else "without"),
             )
 
-    def _read_prior(self) -> Any:
-        """An earlier metric also fixes the dimension and the feature names."""
+    def _start_from_prior(self) -> dict[str, Any]:
+        """The options that --prior sets. An export also fixes the features, and may normalise."""
         name = self._settings.prior
         if name is None or name in _NAMED_PRIORS:
-            return name
+            return {"prior": name}
         try:
             metric = load(name)
         except (OmlError, OSError) as error:
@@ -102,7 +102,8 @@ class ModelFactory:
         elif given and given.dim != own.dim:
             raise SettingsError(f"--prior has {own.dim} features, not {given.dim}.")
         self.start = own if own.features else given or own
-        return metric.get_mahalanobis_matrix()
+        base = "cosine" if metric.normalises and self._settings.base == "auto" else None
+        return {"prior": metric.get_mahalanobis_matrix(), "base": base or self._settings.base}
 
 
 def _contradiction(where: str, fact: str) -> StateError:

@@ -30,6 +30,10 @@ def test_the_gain_is_the_share_of_comparisons_that_the_base_gets_wrong():
     *_, verdict = verdicts(x * UNITS, y * UNITS, d)
     wrong = (np.diff(d) * np.diff(((x - y) ** 2).sum(axis=1)) < 0).mean()
     assert verdict.name == "better"
+    assert (verdict.base, verdict.base_share) == (
+        "standardised",
+        pytest.approx(1 - wrong, abs=0.02),
+    )
     assert verdict.low < wrong < verdict.high < wrong + 0.05
 
 
@@ -54,7 +58,24 @@ def test_to_find_the_base_again_is_not_better(base):
     d = (x - y) ** 2 @ weights * np.random.default_rng(1).lognormal(0, 0.1, len(x))
     found = list(verdicts(x, y, d, prior=np.diag(weights) if base == "prior" else None))
     assert "better" not in {each.name for each in found}
-    assert abs(found[-1].gain) < 0.02
+    assert (found[-1].base, found[-1].gain) == (base, pytest.approx(0, abs=0.02))
+
+
+@pytest.mark.parametrize("base", ["auto", "cosine", "standardised"])
+def test_embeddings_of_any_length_are_judged_against_cosine_and_normalised_on_request(base):
+    x, y = pairs(3000, dim=32) + 0.5
+    d = 1 - np.vecdot(x, y) / np.linalg.norm(x, axis=1) / np.linalg.norm(y, axis=1)
+    lengths = np.random.default_rng(1).lognormal(2, 0.3, (2, 3000, 1))
+    x, y, metric = x * lengths[0], y * lengths[1], OnlineMetric(32, base=base)
+    x[500] = 0
+    metric.learn_pairs(x, y, d)
+    verdict = metric.verdict()
+    assert verdict.base == ("cosine" if base == "auto" else base)
+    assert (verdict.base_share > 0.99) == (base != "standardised")
+    if base == "cosine":
+        later = OnlineMetric(32, prior=metric)
+        for each in (metric, later):
+            assert each.squared_distance(7 * x[:99], y[:99]) == pytest.approx(d[:99], rel=0.02)
 
 
 def test_a_wild_first_point_does_not_make_the_base_easy_to_beat():

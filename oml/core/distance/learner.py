@@ -7,6 +7,7 @@ import numpy as np
 
 from oml.core.arrays import Floats
 from oml.core.distance.conversion import Converter
+from oml.core.distance.ordering import REVERSED, Ordering
 from oml.core.distance.past import Past
 from oml.core.feedback import Feedback
 from oml.core.kinds import EXACT, SIMILAR
@@ -14,13 +15,13 @@ from oml.core.metric import Metric
 from oml.core.online.logdet import LogDet
 from oml.core.online.scores import PREDICTED
 from oml.core.options import LearnerOptions
-from oml.core.ordering import REVERSED, Ordering
 from oml.core.protocol import PairScores, Stats
 from oml.core.refit.distances import DistanceRefit, Winner
 from oml.core.regret.distances import DistanceRegret
 from oml.core.verdict import Verdict
 
 _RARE = 100  # d is rare if fewer than one event in so many has carried one
+_BASES = {"identity": "euclidean", "covariance": "whitened"}  # by the prior
 _UNUSED = (
     "the metric follows d, so triplets, clicks, scores and labels are counted but will not move "
     "it. To learn from both, use two models, or set the objective of a new model to ranking."
@@ -32,18 +33,22 @@ class DistanceLearner:
 
     Where d is rare, other feedback is converted to such pairs. Otherwise it is only counted: as
     pairs, even true ones, it made the error on d up to six times as large.
+
+    Only under `base="cosine"` does it normalise, since d may well depend on the points' lengths.
     """
 
     objective = "distances"
     advice: str | None = None
+    _served: tuple[Metric, Metric] | None = None  # the update's metric, and the same normalising
 
     def __init__(self, dim: int, options: LearnerOptions) -> None:
-        self._update = LogDet(dim, options.rule, options.prior, options.bounds)
+        self._normalises, prior = options.base == "cosine", options.prior
+        start = "identity" if self._normalises and prior is None else prior
+        self._update = LogDet(dim, options.rule, start, options.bounds)
         if not options.skip_repeats:
             self._update.repeats = None
-        named = options.prior is None or isinstance(options.prior, str)
-        self._has_prior = not named or options.prior not in (None, "diagonal")
-        self._ordering = Ordering(dim)
+        is_named = prior is None or isinstance(prior, str)
+        self._ordering = Ordering(dim, _BASES.get(prior, options.base) if is_named else "prior")
         self._converter: Converter | None = None
         self._past = Past(dim, options) if options.keeps_history else None
         self._events = self._events_with_d = self._unused = 0
@@ -61,9 +66,10 @@ class DistanceLearner:
         if feedback.dim != self.dim:
             self.grow(feedback.dim - self.dim)
         pairs, owners = self._pairs_of(feedback)
+        pairs = _normalised(pairs) if self._normalises else pairs
         z = pairs.x - pairs.others
         scores = self._update.learn_scored(z, pairs.value, pairs.kind)
-        self._ordering.add(pairs, scores, self._has_prior)
+        self._ordering.add(pairs, scores)
         if self._ordering.is_reversed:
             self.advice = REVERSED
         if self._past:
@@ -81,13 +87,18 @@ class DistanceLearner:
                 part.grow(count)
 
     def calibrate(self, points: np.ndarray) -> None:
-        """Its base comes from the differences of its pairs."""
+        self._ordering.calibrate(points)
 
     def metric(self) -> Metric:
-        return self._update.metric()
+        metric = self._update.metric()
+        if not self._normalises:
+            return metric
+        if not self._served or self._served[0] is not metric:
+            self._served = metric, Metric.from_state(metric.state() | {"normalises": True})
+        return self._served[1]
 
     def base(self) -> Metric:
-        return self.metric().prior() if self._has_prior else self._ordering.base()
+        return self._ordering.base(self.metric())
 
     def verdict(self) -> Verdict:
         return self._ordering.verdict()
@@ -112,7 +123,7 @@ class DistanceLearner:
         return {
             "objective": self.objective,
             "sizes": self._options.sizes(),
-            "has_prior": self._has_prior,
+            "normalises": self._normalises,
             "events": self._events,
             "events_with_d": self._events_with_d,
             "unused": self._unused,
@@ -134,10 +145,9 @@ class DistanceLearner:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         options = LearnerOptions(**state["sizes"])
-        self._update, self._has_prior = LogDet.from_state(state["update"]), state["has_prior"]
+        self._update, self._normalises = LogDet.from_state(state["update"]), state["normalises"]
         self._events, self._events_with_d = state["events"], state["events_with_d"]
-        self._unused, ordering = state["unused"], state["ordering"]
-        self._ordering = Ordering.from_state(ordering) if ordering else Ordering(self.dim)
+        self._unused, self._ordering = state["unused"], Ordering.from_state(state["ordering"])
         self._converter = state["converter"] and Converter.from_state(state["converter"])
         self._past = state["past"] and Past.from_state(state["past"], self.dim, options)
         self._take_sizes(options)
@@ -168,9 +178,9 @@ class DistanceLearner:
 
     def _predict(self, events: Feedback) -> Floats:
         """From each x to its last other point; 0 if it has none."""
-        z = np.zeros(events.x.shape)
-        z[events.owners] = events.z
-        return self.metric().squared_distance(z, np.zeros(self.dim))
+        others = events.x.copy()
+        others[events.owners] = events.others
+        return self.metric().squared_distance(events.x, others)
 
 
 def _packed(pairs: Feedback) -> Feedback:
@@ -178,3 +188,10 @@ def _packed(pairs: Feedback) -> Feedback:
     x, y = pairs.x.astype(np.float64, copy=False), pairs.others.astype(np.float64, copy=False)
     x, y, kind, value = (a if a.flags.carray else a.copy() for a in (x, y, pairs.kind, pairs.value))
     return Feedback(x, y, kind, value)
+
+
+def _normalised(pairs: Feedback) -> Feedback:
+    """A pair with a zero vector becomes two of them, from which nothing is learned."""
+    lengths = np.linalg.norm([pairs.x, pairs.others], axis=2, keepdims=True)
+    x, y = [pairs.x, pairs.others] / np.where(lengths.all(axis=0), lengths, np.inf)
+    return Feedback(x, y, pairs.kind, pairs.value)
