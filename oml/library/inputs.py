@@ -106,8 +106,8 @@ class Inputs:
             wrong, row = (given[min(point, 1)], point - 1) if is_page else (given[point], row)
             is_change = misfit.reason in ("unknown_feature", "missing_feature")
             raise ValueError(f"{wrong.refusal(row, misfit)}{_ALLOW * is_change}")
-        for text in encoder.encoding.news(before if before.features else Encoding(0)):
-            log.log(logging.INFO if self._may_change else logging.WARNING, "%s", text)
+        for text in encoder.encoding.news(before, expects_new=self._may_change):
+            log.warning("%s", text)
         runs: list[Run] = []
         for events, rows in found:
             apart = [rows[:1], rows[1:]] if is_page else [rows[i::size] for i in range(size)]

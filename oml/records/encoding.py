@@ -160,11 +160,12 @@ class Encoding:
         texts = {name: next(iter(known), None) for name, known in self.categories.items()}
         return {name: (texts | numbers)[name] for name in self.columns}
 
-    def news(self, earlier: "Encoding") -> list[str]:
+    def news(self, earlier: "Encoding", expects_new: bool = False) -> list[str]:
         """What a user should be told about the columns, since an earlier version."""
         if self is earlier:
             return []
-        said = {name: "is new" for name in sorted(self.known - earlier.known) if earlier.dim}
+        new = self.known - earlier.known if earlier.features and not expects_new else ()
+        said = dict.fromkeys(sorted(new), "is new")
         said |= {name: "is in use again" for name in earlier.left_out if name not in self.left_out}
         for name in self.left_out:
             if name in self.times and name not in earlier.left_out:

@@ -200,9 +200,11 @@ def test_a_continuous_target_is_no_class(caplog):
     assert "Few points share a label" in caplog.text
 
 
-def test_times_are_left_out_with_a_word_unless_they_are_named(caplog):
+@pytest.mark.parametrize("may_change", [False, True])
+def test_times_are_left_out_with_a_word_unless_they_are_named(caplog, may_change):
     table = frame(X).assign(day=pd.Timestamp("2030-01-31"), ms=1.9e12 + 1e3 * np.arange(400))
-    metric, chosen = OnlineMetric(), OnlineMetric(features=["ms", "h"])
+    metric = OnlineMetric(allow_feature_changes=may_change)
+    chosen = OnlineMetric(features=["ms", "h"])
     for each in (metric, chosen):
         each.learn_points(table, X[:, 0] > 0)
     assert (metric.features, chosen.features) == (("h", "w"), ("ms", "h"))
