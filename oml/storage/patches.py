@@ -2,7 +2,8 @@
 
 Rows are compared by digest with those last saved. So a model keeps no account of its changes, and
 a save that fails leaves nothing to undo. A patch is the model's tree, in which a large array may
-give way to {"$rows": its length, "at": the rows that changed or are new, "values": those rows}.
+give way to {"$rows": its length, "shift": how many rows left its front, as in a window of recent
+events, "at": the rows that changed or are new, "values": those rows}.
 """
 
 from collections.abc import Iterator
@@ -15,6 +16,7 @@ from oml.migrations.runner import Tree
 _LARGE_BYTES = 32 << 10
 _LEAST_SPARED = 256 << 10
 """A patch depends on an earlier pack, which is not worth it for less."""
+_SHIFTS_TRIED = 32
 _ROWS = "$rows"
 
 
@@ -41,11 +43,10 @@ def patch_of(tree: Tree, before: Digests, now: Digests) -> Tree | None:
     for keys, array in _large_arrays(tree, ()) if now else ():
         whole += array.nbytes
         if keys in before and before[keys].form == now[keys].form:
-            old, changed = before[keys].digests[: len(array)], np.ones(len(array), bool)
-            changed[: len(old)] = old != now[keys].digests[: len(old)]
-            at = np.flatnonzero(changed).astype(np.uint32)
+            shift, at = _changes(before[keys].digests, now[keys].digests)
             if (gain := array.nbytes - at.nbytes - len(at) * array[0].nbytes) > 0:
-                patch = _with(patch, keys, {_ROWS: len(array), "at": at, "values": array[at]})
+                rows = {_ROWS: len(array), "shift": shift, "at": at, "values": array[at]}
+                patch = _with(patch, keys, rows)
                 spared += gain
     return patch if spared >= max(_LEAST_SPARED, whole // 4) else None
 
@@ -54,7 +55,7 @@ def patched(tree: Tree, patch: Tree) -> Tree:
     """This uses `tree` up."""
     for key, node in patch.items():
         if isinstance(node, dict) and _ROWS in node:
-            array = tree[key]
+            array = tree[key][node["shift"] :]
             if len(array) != node[_ROWS]:
                 array = np.resize(array, (node[_ROWS], *array.shape[1:]))
             array[node["at"]] = node["values"]
@@ -62,6 +63,19 @@ def patched(tree: Tree, patch: Tree) -> Tree:
         elif isinstance(node, dict) and isinstance(tree.get(key), dict):
             patched(tree[key], node)
     return patch
+
+
+def _changes(old: np.ndarray, new: np.ndarray) -> tuple[int, np.ndarray]:
+    """The shift that leaves the fewest rows to write, and those rows."""
+
+    def changed(shift: int) -> np.ndarray:
+        kept, found = old[shift : shift + len(new)], np.ones(len(new), bool)
+        found[: len(kept)] = kept != new[: len(kept)]
+        return found
+
+    shifts = [0, *np.flatnonzero(old == new[0])[:_SHIFTS_TRIED].tolist()]
+    best = min(shifts, key=lambda shift: np.count_nonzero(changed(shift)))
+    return best, np.flatnonzero(changed(best)).astype(np.uint32)
 
 
 def _large_arrays(

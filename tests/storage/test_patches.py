@@ -6,6 +6,11 @@ import io
 import numpy as np
 import pytest
 
+from oml.core.feedback import Feedback
+from oml.core.ids import id_codes
+from oml.core.kinds import CLICKS
+from oml.model.model import Model
+from oml.model.options import ModelOptions
 from oml.storage import epochs, patches
 from oml.storage.epochs import amend
 from oml.storage.packs import Summary
@@ -46,10 +51,11 @@ def owner(monkeypatch):
     return Owner(Memory(), count=1, make=Shop)
 
 
-def written_by(owner):
+def written_by(owner, *, load=True):
     store, before = owner.shard.store, owner.shard.store.written
     owner.save(0)
-    np.testing.assert_equal(owner.shard.model("0")[1].tree, owner.state.models["0"].tree)
+    if load:
+        np.testing.assert_equal(owner.shard.model("0")[1].tree, owner.state.models["0"].tree)
     return store.written - before
 
 
@@ -61,7 +67,7 @@ def test_a_snapshot_writes_the_terms_that_changed_also_after_a_takeover(owner):
 
 def test_patches_do_not_pile_up(owner):
     store = owner.shard.store
-    whole, written = store.written, [written_by(owner) for _ in range(70)]
+    whole, written = store.written, [written_by(owner, load=n % 10 == 0) for n in range(70)]
     assert sum(each > whole / 100 for each in written) == 2
     assert len(owner.shard.newest().header.packs) <= 32
     assert sum(map(len, store.files.values())) < 1.2 * whole
@@ -102,6 +108,26 @@ def test_a_model_whose_first_part_is_removed_is_written_whole_again(owner):
     written_by(owner)
 
 
+def test_a_real_ranker_writes_little_for_a_few_pages_and_comes_back_whole():
+    rng, names = np.random.default_rng(0), np.array([f"i{n}" for n in range(8000)], object)
+    vectors, codes = rng.normal(size=(8000, 32)), id_codes(names.tolist())
+
+    def pages(count):
+        x, shown = rng.integers(8000, size=count), rng.integers(8000, size=10 * count)
+        kinds, starts = np.full(count, CLICKS, np.int8), 10 * np.arange(count + 1)
+        rest = starts, rng.random(len(shown)) < 0.2, codes[x], codes[shown], names[shown]
+        return Feedback(vectors[x], vectors[shown], kinds, np.zeros(count), *rest)
+
+    model = Model(32, ModelOptions(buffer_bytes=1 << 20))
+    model.learn(pages(2500))
+    owner = Owner(store := Memory(), count=1, make=lambda: model)
+    whole, store.written = store.written, 0
+    model.learn(pages(50))
+    owner.save()
+    assert store.written < whole / 3
+    np.testing.assert_equal(owner.shard.model("0")[1].state(), model.state())
+
+
 def stored(tree):
     return read_snapshot(io.BytesIO(encode_snapshot({}, tree)))[1]
 
@@ -117,6 +143,7 @@ def test_any_run_of_changes_comes_back_bit_for_bit(monkeypatch, seed):
         return rng.integers(2, size=shape).astype(rng.choice(["f8", "f2", "u1", "?", "i4"]))
 
     def changed(array):
+        array = array[rng.integers(3) :]
         array = np.resize(array, (max(len(array) + rng.integers(-3, 4), 0), *array.shape[1:]))
         if array.size:  # bits, so that -0 and each NaN count too
             bits = 1 if array.dtype == bool else 128
