@@ -21,6 +21,7 @@ from oml.records.encoder import Encoder
 from oml.records.encoding import Encoding
 from oml.records.misfit import Misfit, out_of_range
 from oml.records.table import Records
+from oml.records.values import looks_continuous
 from oml.records.watch import MOST_ADDED
 
 log = logging.getLogger(__name__)
@@ -30,6 +31,11 @@ _PIECE_NUMBERS = 1 << 21
 _MOST_NOTES = 1000
 _IS_RAGGED = np.isin([*range(LABEL + 1), DISSIMILAR], (TRIPLET, CLICKS, LABEL))
 """By kind: whether its events may have other than one point beside x."""
+_LABELS_JUDGED = 32
+_CONTINUOUS = (
+    "The labels look like measurements, but each is taken for a class. Put them into a few "
+    "classes, or send pairs of points with the squared difference of their values as d."
+)
 _NO_ORDER = "is an array, but this model's features have names; --features gives an order"
 
 
@@ -41,6 +47,7 @@ class Assembler:
     ) -> None:
         self._settings, self._start, self._vectors = settings, start, vectors
         self._noted: set[str] = set()
+        self._labels: set[str] = set()
 
     def prepare(self, batch: Batch) -> tuple[Batch, int]:
         """What is the same for every model: check the targets, and `look_up` the ids."""
@@ -51,6 +58,8 @@ class Assembler:
             at: _target_fault(value[at], *(("d", most_d) if is_d[at] else ("score", MAX_TARGET)))
             for at in np.flatnonzero(~is_good).tolist()
         }
+        if batch.label is not None and len(self._labels) < _LABELS_JUDGED:
+            self._judge(batch.label[:_LABELS_JUDGED])
         batch, left_out = look_up(batch, self._vectors)
         return batch.rejected(faults), left_out
 
@@ -192,9 +201,19 @@ class Assembler:
     def _note_changes(self, before: Encoding, after: Encoding) -> None:
         """Say it once, however many models meet it."""
         for text in after.news(before):
-            if text not in self._noted and len(self._noted) < _MOST_NOTES:
-                self._noted.add(text)
-                log.warning("%s", text)
+            self._note(text)
+
+    def _judge(self, labels: np.ndarray) -> None:
+        """A continuous target stops a table, but a stream only gets a warning."""
+        if new := set(filter(None, labels)) - self._labels:
+            self._labels |= new
+            if looks_continuous(self._labels):
+                self._note(_CONTINUOUS)
+
+    def _note(self, text: str) -> None:
+        if text not in self._noted and len(self._noted) < _MOST_NOTES:
+            self._noted.add(text)
+            log.warning("%s", text)
 
 
 def _target_fault(value: float, name: str, most: float) -> Fault:

@@ -43,6 +43,12 @@ def assembled(events, start=None, cuts=(), **settings):
     return encoder, [row.tolist() for row in rows], faults
 
 
+@pytest.mark.parametrize(("step", "warnings"), [(1, 0), (0.37, 1)])
+def test_a_continuous_label_is_pointed_out_once(caplog, step, warnings):
+    assembled([{"x": {"a": 1.0}, "label": at * step} for at in range(60)], cuts=range(1, 60))
+    assert caplog.text.count("look like measurements") == warnings
+
+
 def test_a_word_among_numbers_is_rejected_by_name_and_changes_nothing():
     events = [point(mass=1.0, soil="clay"), point(mass="heavy", soil="clay")]
     encoder, _, faults = assembled(events)
