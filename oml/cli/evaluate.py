@@ -35,7 +35,9 @@ def evaluate_file(state: str, path: str, settings: Settings, model: str, as_json
     view = saved_view(state, model)
     held_out = _HeldOut(settings, model, view.encoding)
     with closing(FileSource(path, settings)) as source, vectors_for(state, settings) as vectors:
-        verdict = evaluate(view.metric, view.base, held_out.read(source, vectors))
+        verdict = evaluate(
+            view.metric, view.base, held_out.read(source, vectors), view.verdict.base
+        )
     if not held_out.events:
         why = held_out.example or f"It has none for the model {model!r}."
         raise InputError(f"No event of {path!r} can be scored. {why}")

@@ -115,6 +115,8 @@ class Metric:
         """
         if self.normalises and not query.any():
             return np.where(candidates.any(axis=1), 1.0, 2.0)
+        if prepared is None and self.normalises and candidates.dtype == np.float32:
+            prepared = self.prepare(candidates)
         squares = None if prepared is None else self._expanded(query, candidates, prepared)
         if squares is None:
             squares = self.squares(candidates, query)
@@ -149,8 +151,10 @@ class Metric:
         if self.normalises:
             lengths = np.sqrt(np.einsum("ij,ij->i", points, points, dtype=np.float64))
             prepared[:, 0] = (lengths > 0) / np.where(lengths > 0, lengths, 1)
-        u = self._rooted(self.placed(points))
-        prepared[:, 1], prepared[:, 2] = np.vecdot(u @ self._matrix, u), vector_prints(points)
+        u, matrix = self._rooted(self.placed(points)), self._matrix
+        if self.normalises and points.dtype == np.float32:
+            u, matrix = u.astype(np.float32), self._single
+        prepared[:, 1], prepared[:, 2] = np.vecdot(u @ matrix, u), vector_prints(points)
         return prepared
 
     def squares(self, x: np.ndarray, y: np.ndarray) -> Any:
@@ -278,6 +282,10 @@ class Metric:
 
     def _rooted(self, z: np.ndarray) -> np.ndarray:
         return z * self._root if self._root.ndim == 1 else z @ self._root.T
+
+    @cached_property
+    def _single(self) -> np.ndarray:
+        return self._matrix.astype(np.float32)
 
     @cached_property
     def _nowhere(self) -> np.ndarray:

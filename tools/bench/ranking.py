@@ -1,8 +1,15 @@
-"""The tables of docs/ranking.md.
+"""What each kind of feedback gains, when it is simulated from class labels, and what that costs.
 
     python -m tools.bench.ranking [PART ...] [--data DIR] [--seed N]
 
-DIR may hold the files that docs/ranking.md describes.
+Without DIR only synthetic catalogues are measured. It may hold embeddings by all-MiniLM-L6-v2, and
+tables from the UCI repository with a header and the label last:
+
+clinc150.npz, banking77.npz  `vectors` and `label` (Larson et al. 2019; Casanueva et al. 2020)
+sick.npz                     `x`, `y`, `score` and `split` (Marelli et al. 2014)
+letter.csv, segment.csv      Slate 1991; UMass Vision Group 1990
+soybean.csv, ionosphere.csv  Michalski and Chilausky 1980; Sigillito et al. 1989
+digits-389.csv, wine.csv     Alpaydin and Alimoglu 1998; Forina et al.
 """
 
 import argparse
@@ -19,13 +26,12 @@ from oml import OnlineMetric
 from oml.core.feedback import Feedback
 from oml.core.kinds import SCORE
 from oml.core.ranking import Ranker
-from oml.core.ranking.position import Position
 from tools.bench.ranking_tasks import USEFUL, USELESS, Catalogue, Giver, catalogues, synthetic
 
 EVENTS = 5000
 WITHOUT: dict[str, dict[str, object]] = {
     "Nothing": {},
-    "The block's other points as rivals": {"candidate._picking": lambda _, table: 0 * table},
+    "The block's other points as rivals": {"candidate.picking": lambda _, table: 0 * table},
     "Extra odds for a triplet's far point": {"candidate.FAR_ODDS": 1.0},
     "The order of pairs": {"candidate.PAIR_WEIGHT": 0.0},
     "The discount on hopeless feedback": {"candidate.HOPELESS": 1e-9},
@@ -36,7 +42,7 @@ WITHOUT: dict[str, dict[str, object]] = {
     "Rehearsal of labelled points": {"intake.REHEARSED": 0},
     "The limit on how far trust reaches": {"trust.Trust._reach": lambda _: 1.0},
     "Trust (the candidate is always served)": {
-        "trust.Trust.add": lambda self, *_: setattr(self, "share", 1.0)
+        "trust.Trust._settle": lambda self, *_: self.__dict__.update(share=1.0, rows=10**6)
     },
 }
 
@@ -86,21 +92,15 @@ def ablation(data: Path | None, seed: int) -> None:
         row(name, cells)
 
 
-def places(data: Path | None, seed: int) -> None:
-    """Useful clicks as attention falls down the page, with and without allowing for that."""
+def positions(data: Path | None, seed: int) -> None:
+    """Useful clicks as attention falls down the page."""
     found = dict(catalogues(data, seed))
     catalogue = found.get("clinc150, 384", found["Synthetic, 32"])
-    head("Chance that place k is looked at", "nDCG@10", "Verdict", "Verdict without the allowance")
+    head("Chance that position k is looked at", "nDCG@10", "Verdict")
     for name, fall in (("1", 0.0), ("1/√k", 0.5), ("1/k", 1.0)):
-        feedback = catalogue.pages(2 * EVENTS, np.random.default_rng(seed), 0.8, 0.05, fall)
-        ranker = learned(feedback)
-        with (
-            mock.patch.object(Position, "weights", lambda _, places: np.ones(len(places))),
-            mock.patch("oml.core.ranking.rows.ATTENTION", 0),
-        ):
-            both = ranker.verdict(), learned(feedback).verdict()
-        cells = (f"`{verdict.name}`, {100 * verdict.gain:+.1f}" for verdict in both)
-        row(name, [f"{catalogue.gain(ranker.metric().components_):+.1f}", *cells])
+        ranker = learned(catalogue.pages(2 * EVENTS, np.random.default_rng(seed), 0.8, 0.05, fall))
+        gained, verdict = catalogue.gain(ranker.metric().components_), ranker.verdict()
+        row(name, [f"{gained:+.1f}", f"`{verdict.name}`, {100 * verdict.gain:+.1f}"])
 
 
 def verdicts(data: Path | None, seed: int, runs: int = 40) -> None:
@@ -167,7 +167,7 @@ def seconds(work: Callable[..., object], *arguments: object) -> float:
     return time.process_time() - start
 
 
-PARTS = {part.__name__: part for part in (gains, ablation, places, verdicts, sick, speed)}
+PARTS = {part.__name__: part for part in (gains, ablation, positions, verdicts, sick, speed)}
 
 
 def main() -> None:

@@ -48,7 +48,7 @@ class Catalogue:
     def pages(
         self, count: int, rng: np.random.Generator, right: float, wrong: float, fall: float = 0.5
     ) -> Feedback:
-        """Place k is looked at with a chance of k^−fall, then clicked with one of the two given."""
+        """Position k is seen with a chance of k^−fall, then clicked with one of the two given."""
         queries = rng.choice(self.askers, count)
         shown = self.shown[queries]
         chance = np.where(self.labels[shown] == self.labels[queries, None], right, wrong)
@@ -104,7 +104,7 @@ USEFUL: dict[str, Giver] = {
     "Sorted labels": lambda c, count, rng: c.labelled(count, rng, "sorted"),
 }
 USELESS: dict[str, Giver] = {
-    "Clicks by place": lambda c, count, rng: c.pages(count, rng, 0.3, 0.3),
+    "Clicks by position": lambda c, count, rng: c.pages(count, rng, 0.3, 0.3),
     "Random thumbs": lambda c, count, rng: c.thumbs(count, rng, 0.5),
     "Random matches": lambda c, count, rng: c.matches(count, rng, "all"),
     "Any result as a match": lambda c, count, rng: c.matches(count, rng, "page"),

@@ -11,7 +11,7 @@ from oml.core.ranking.directions import MEMORY, Directions
 from oml.core.ranking.kernels import place
 from oml.core.ranking.saved import Saved
 
-WILD = 100.0
+OUTLIER = 100.0
 """A value counts as at most this many standard deviations from its feature's mean."""
 FEWEST_ITEMS = 30
 """A catalogue with fewer gives no deviations."""
@@ -119,7 +119,7 @@ class Base(Saved):
         self._rescale()
 
     def coordinates(self, points: np.ndarray) -> np.ndarray:
-        """R(x − mean) / radius, as float32. Wild points are drawn in."""
+        """R(x − mean) / radius, as float32. Outliers are drawn in."""
         points, scale = np.require(points, requirements=["C", "W"]), self.scale / self.radius
         out = np.empty(points.shape, np.float32)
         if self.basis is None:
@@ -180,11 +180,11 @@ def _follow(moments: Floats, points: Floats) -> Floats:
     if not count.all():  # until a feature's first value, the points count as having that value
         unset = is_unset(points) & is_unset(points[0]) & (count == 0)
         points = np.where(unset, points[unset.argmin(axis=0), np.arange(len(count))], points)
-    reach = WILD * np.sqrt(variance)
+    reach = OUTLIER * np.sqrt(variance)
     if (flat := variance == 0).any():
         if (new := count == 0).any():
             mean[new] = np.quantile(points[:, new], 0.5, axis=0, method="lower")
-        reach[flat] = WILD * _typical(np.abs(points[:, flat] - mean[flat]))
+        reach[flat] = OUTLIER * _typical(np.abs(points[:, flat] - mean[flat]))
     deviations = points - mean
     squares = np.einsum("ij,ij->j", deviations, deviations)
     if (squares > reach**2).any():

@@ -108,7 +108,7 @@ class Comparisons:
     """What a block says about order, as a (k, k) table of weights.
 
     A triplet compares its own two points, on the diagonal. A pair is compared with each pair of
-    another flag or score. If the block has no dissimilar pair, a match is compared with the other
+    another kind or score. If the block has no dissimilar pair, a match is compared with the other
     matches' partners.
     """
 

@@ -157,13 +157,15 @@ class Intake:
     def _with_partners(self, arrival: Arrival) -> Arrival:
         """Each labelled point as a triplet, or left out if it has no partners yet."""
         rows = arrival.rows
-        places = np.flatnonzero(rows.kind == LABEL)
+        labelled = np.flatnonzero(rows.kind == LABEL)
         count = 1 + min(REHEARSED // (self._pool.added + 1), 7)
-        triplets, owners = self._pool.triplets(rows.points[places, 0], rows.value[places], count)
+        triplets, owners = self._pool.triplets(
+            rows.points[labelled, 0], rows.value[labelled], count
+        )
         drawn, own = rows_of(triplets, 0), np.diff(owners, prepend=-1) > 0
-        rows.points[places[owners[own]]] = drawn.points[own]
-        rows.kind[places[owners[own]]] = TRIPLET
-        rows.prints[places[owners[own]]] = fingerprints(drawn.points[own])
+        rows.points[labelled[owners[own]]] = drawn.points[own]
+        rows.kind[labelled[owners[own]]] = TRIPLET
+        rows.prints[labelled[owners[own]]] = fingerprints(drawn.points[own])
         drawn.prints[~own] = fingerprints(drawn.points[~own])
         kept = rows.kind != LABEL
         new_pairs, new_rows = arrival.new_pairs[kept], arrival.new_rows[kept]

@@ -33,6 +33,7 @@ from oml.migrations.runner import upgraded
 BUDGET = 8 << 20
 """Bytes for past events: half for the latest blocks, and half for labelled points."""
 _RIDGE = 1e-9  # keeps the served matrix positive definite whatever rounding has done
+_OF_CANDIDATE = ("factor", "matrix")  # what stays in the cache until the candidate steps
 _D_AS_ORDER = (
     "the metric learns an order, so d is learned for its order and not for its scale. To fit d, "
     "set the objective of a new model to distances."
@@ -115,13 +116,8 @@ class Ranker:
     def metric(self) -> Metric:
         """What is served."""
         if "metric" not in self._cache:
-            metric = self.base()
-            if self.trust:
-                matrix = self._factor() @ self._factor().T
-                matrix.flat[:: self.dim + 1] += _RIDGE
-            else:
-                matrix = metric.state()["matrix"]
-            metric = Metric(matrix, self._base.root() / self._unit(), normalises=metric.normalises)
+            root = self._base.root() / self._unit()
+            metric = Metric(self._matrix(), root, normalises=self._base.normalises)
             if self._pages:
                 unit = (self._base.radius / self._unit()) ** 2
                 metric.terms = self._pages.served(self._base.mean, unit)
@@ -216,10 +212,8 @@ class Ranker:
                 yield int(pages.at[-1]), pages
 
     def _learn(self, block: Arrival | Pages) -> Losses:
-        self._cache = {}
-        losses = self._learn_pages(block) if isinstance(block, Pages) else self._learn_rows(block)
-        self._cache = {}
-        return losses
+        self._cache = {name: kept for name, kept in self._cache.items() if name in _OF_CANDIDATE}
+        return self._learn_pages(block) if isinstance(block, Pages) else self._learn_rows(block)
 
     def _learn_pages(self, pages: Pages) -> Losses:
         learner, base = self._pages, self._base
@@ -243,6 +237,7 @@ class Ranker:
         self._cache = {}
 
     def _learn_rows(self, arrival: Arrival) -> Losses:
+        self._cache = {}
         self._base.observe(arrival.new_points, arrival.new_queries)
         losses, arrival = (
             Losses.none(),
@@ -282,8 +277,17 @@ class Ranker:
             factor.flat[:: self.dim + 1] += 1 - self.trust
         return self._cache["factor"]
 
+    def _matrix(self) -> Floats:
+        """FFᵀ"""
+        if not self.trust:
+            return self.base().state()["matrix"]
+        if "matrix" not in self._cache:
+            self._cache["matrix"] = matrix = self._factor() @ self._factor().T
+            matrix.flat[:: self.dim + 1] += _RIDGE
+        return self._cache["matrix"]
+
     def _unit(self) -> float:
-        """The base's distance that is served as 1. With flags, it is what separates them."""
+        """The base's distance that is served as 1. It separates similar pairs from dissimilar."""
         threshold = self._threshold.distance()
         return 1.0 if threshold is None else threshold * self._base.radius
 

@@ -42,7 +42,7 @@ class RankingRefit:
             return _fit(blocks), trust
 
         live, candidate, shared = np.concatenate(rows).T
-        return Trial("A new start", live, candidate, winner, shared)
+        return Trial("A refit", live, candidate, winner, shared)
 
 
 def _fit(blocks: list[Block]) -> Candidate:

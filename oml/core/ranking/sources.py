@@ -70,7 +70,9 @@ class Leads(Saved):
         """Add events to one of the leads. They may be a sample of a `span` of more."""
         kept, (total, variance) = exp(-max(len(gains), span) / MEMORY), self.sums[lead]
         self.sums[lead] = kept * total + gains.sum(), kept**2 * variance + variances.sum()
-        self.by_source[lead] = kept * self.by_source[lead] + _by_source(buckets, gains)
+        # Where events share comparisons, each of their sources answers for the whole of them.
+        owed = np.copysign(np.sqrt(variances), gains)
+        self.by_source[lead] = kept * self.by_source[lead] + _by_source(buckets, owed)
 
     def scores(self, sources: Sources, most: float) -> Floats:
         """Each lead in standard errors, without what one source has added beyond the others.

@@ -9,26 +9,26 @@ from oml.core.ranking.block import Block
 from oml.core.ranking.saved import Saved
 
 MEMORY = 500
-"""How many pairs of each flag it follows."""
+"""How many similar pairs it follows, and how many dissimilar."""
 
 
 class Threshold(Saved):
     """As many standard deviations above the similar pairs' distances as below the dissimilar."""
 
     def __init__(self) -> None:
-        self.sums = np.zeros((2, 3))  # for each flag: Σ 1, Σ distance and Σ distance²
+        self.sums = np.zeros((2, 3))  # for each kind: Σ 1, Σ distance and Σ distance²
 
     def add(self, block: Block, mapped: np.ndarray) -> None:
-        """Follow a block's flags."""
+        """Follow a block's similar and dissimilar pairs."""
         k = len(block)
-        for sums, flag in zip(self.sums, (SIMILAR, DISSIMILAR), strict=True):
-            if len(rows := np.flatnonzero(block.kind == flag)):
+        for sums, kind in zip(self.sums, (SIMILAR, DISSIMILAR), strict=True):
+            if len(rows := np.flatnonzero(block.kind == kind)):
                 distances = np.linalg.norm(mapped[rows] - mapped[k + rows], axis=1).astype(float)
                 sums *= exp(-len(rows) / MEMORY)
                 sums += len(rows), distances.sum(), distances @ distances
 
     def distance(self) -> float | None:
-        """The threshold, or None without flags. A lone flag's pairs get squares of ½ or 2."""
+        """The threshold, if there are such pairs. One kind alone gets squares of ½ or 2."""
         seen = self.sums[:, 0] > 0
         means, squares = (self.sums[seen, 1:] / self.sums[seen, :1]).T
         if not (means > 1e-6).any():

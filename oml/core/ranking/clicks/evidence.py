@@ -113,12 +113,15 @@ class PageEvidence(Saved):
         weights: Floats,
         evidence: Evidence,
     ) -> None:
-        """Count pages that were compared by the base, and then with one more of `PARTS` each."""
+        """Count pages that were compared by the base, by the matrix, by that with item terms, with
+        pair memory, and with both. What either of those two would gain is shared between them."""
         mixed, right = is_interleaved(pages), compared.right * weights[:, None]
         self.order *= exp(-np.count_nonzero(~mixed) / ORDER_MEMORY)
         self.order += compared.disputed.sum(), compared.followed.sum()
         self.part_gains *= exp(-len(pages) / MEMORY)
-        self.part_gains += np.diff(right).sum(axis=0)
+        base, matrix, items, memory, both = right.sum(axis=0)
+        shared, lead = (both - matrix) / 2, (items - memory) / 2
+        self.part_gains += matrix - base, shared + lead, shared - lead
         if self.order[1] <= FOLLOWS * self.order[0]:
             gains, sizes = right[:, -1] - right[:, 0], compared.weights * weights
             evidence.add(gains[~mixed], sizes[~mixed], base_right=right[~mixed, 0])

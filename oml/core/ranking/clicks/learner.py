@@ -6,9 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from oml.core.arrays import Floats
+from oml.core.prints import scrambled
 from oml.core.ranking.base import Base
 from oml.core.ranking.block import Losses
-from oml.core.ranking.clicks.evidence import PageEvidence, compare
+from oml.core.ranking.clicks.evidence import PageEvidence, compare, is_interleaved
 from oml.core.ranking.clicks.frame import Frame
 from oml.core.ranking.clicks.matrix import MatrixLearner
 from oml.core.ranking.clicks.model import ClickModel
@@ -26,12 +27,16 @@ TERMS_BUDGET = 8
 QUERY_SHARE = 1 / 16
 DOUBT = 3.0
 """A part's weight begins to count when its lead is so many standard errors."""
+JUDGED, LEAST_JUDGED = 20_000, 1 / 4
+"""After so many pages, a falling share of the blocks is evidence. Interleaved pages always are."""
 HEAVIEST = 2.0
 """The most weight that a part can have."""
 _GUARD_OF = np.array([0, 0, 1, 1, 2])
 """The parts are bias and offset for new queries, the same for repeated ones, and pair memory."""
 _TESTED = np.array([[1, 1, 0, 0, 0], [1, 1, 1, 1, 0], [0, 0, 0, 0, 1]])
 """The guards test item terms on new queries, item terms on all, and pair memory."""
+_ADDED = np.array([[1, 1, 1, 1, 0], [0, 0, 0, 0, 1], [1, 1, 1, 1, 1]])
+"""To share out the gain, pages are also ordered with item terms alone, and memory alone."""
 
 
 class PageLearner(Saved):
@@ -52,7 +57,7 @@ class PageLearner(Saved):
     }
 
     def __init__(self, dim: int, budget: int) -> None:
-        self.queue, self.matrix = PageQueue(1 / 64, 512), MatrixLearner(dim, budget)
+        self.queue, self.matrix = PageQueue(1 / 48, 512), MatrixLearner(dim, budget)
         self.frame: Frame | None = None
         self.queries = Queries(int(QUERY_SHARE * TERMS_BUDGET * budget))
         self.terms = TermLearner(dim, int((1 - QUERY_SHARE) * TERMS_BUDGET * budget))
@@ -83,8 +88,10 @@ class PageLearner(Saved):
         weights[clicked] = self.sources.weigh(pages.buckets[:, clicked], pages.prints)
         lookup = self.terms.look_up(pages, asked, directions, self.sources, self.clock)
 
-        losses = Losses.none()
-        if (counted := asked.counted).any():
+        losses, counted = Losses.none(), asked.counted
+        if scrambled(pages.at[:1])[0] > 2.0**64 * max(JUDGED / (self.clock + 1), LEAST_JUDGED):
+            counted = counted & is_interleaved(pages)
+        if counted.any():
             rows, some = counted[pages.owners], pages.outline(counted)
             figures = (
                 closeness[rows],
@@ -129,7 +136,7 @@ class PageLearner(Saved):
     ) -> Losses:
         old, served = repeated[pages.owners, None], closeness[:, 1]
         parts = np.c_[values[:, :2] * ~old, values[:, :2] * old, values[:, 2]]
-        moved = np.c_[parts[:, :4] @ self.weights[:4], parts @ self.weights]
+        moved = (parts * self.weights) @ _ADDED.T
         orders = np.c_[closeness, served[:, None] + moved.clip(-FURTHEST, FURTHEST)]
         compared = compare(pages, orders, self.model.pulls(pages))
         self.evidence.add(pages, compared, repeated, weights, evidence)

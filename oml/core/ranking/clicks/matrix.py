@@ -27,7 +27,7 @@ HOPELESS = 0.2
 """A click that has less than this share of an even chance may be wrong, and counts for less."""
 PICKING, EVENNESS = 0.3, 1 / 3
 """The weights of two terms, as shares of those that they have for triplets."""
-NEW_PAGES, OLD_PAGES = (30_000, 1 / 8), (3000, 1 / 32)
+NEW_PAGES, OLD_PAGES = (30_000, 1 / 8), (1500, 1 / 32)
 """After so many pages it takes fewer and fewer, down to this share: of those with a new query or
 new results, and of the rest. By then it has settled, and a page costs it most of the time."""
 _LONGEST_SPAN = 4  # a sample's evidence fades up to so many times as fast, to follow the stream

@@ -1,5 +1,6 @@
 """Which result of a page is clicked: a softmax over the pull of its position and its features."""
 
+from functools import lru_cache
 from math import exp
 from typing import NamedTuple
 
@@ -51,9 +52,8 @@ class ClickModel(Saved):
 
     def pulls(self, pages: Pages) -> Floats:
         """Of each result's position."""
-        logs = np.log(np.arange(1, pages.positions.max() + 2))
-        pulls = np.interp(logs, np.log(KNOTS), self.coefficients[-len(KNOTS) :])
-        return np.append(pulls, 0)[pages.positions]
+        shares = _knot_shares(int(pages.positions.max()) + 1)
+        return (shares @ self.coefficients[-len(KNOTS) :][: shares.shape[1]])[pages.positions]
 
     def test(
         self, pages: Pages, closeness: Floats, part: Floats, weights: Floats, among: np.ndarray
@@ -67,7 +67,9 @@ class ClickModel(Saved):
             return Test(np.zeros(0), np.zeros(0))
         rows, pages, weights = among[pages.owners], pages.outline(among), weights[among]
         chances, _ = pages.chances(self.pulls(pages) + self.coefficients[0] * closeness[rows])
-        terms = _centred(pages, chances, np.c_[part[rows], closeness[rows], _position_terms(pages)])
+        terms = _centred(
+            pages, chances, np.column_stack([part[rows], closeness[rows], _position_terms(pages)])
+        )
         expected = chances * (weights * pages.clicks)[pages.owners]
         information = (terms.T * expected) @ terms + 1e-6 * np.eye(terms.shape[1])
         part = terms[:, 0] - terms[:, 1:] @ np.linalg.solve(information[1:, 1:], information[1:, 0])
@@ -75,7 +77,7 @@ class ClickModel(Saved):
 
     def fit(self, pages: Pages, closeness: Floats, parts: Floats, weights: Floats) -> None:
         """Follow a block's pages, which each have a click."""
-        terms = np.c_[closeness, parts, _position_terms(pages)]
+        terms = np.column_stack([closeness, parts, _position_terms(pages)])
         used = terms.shape[1]
         chances, _ = pages.chances(terms @ self.coefficients[:used])
         terms = _centred(pages, chances, terms)
@@ -92,13 +94,15 @@ class ClickModel(Saved):
 
 
 def _position_terms(pages: Pages) -> Floats:
-    """Each result's share in the knots, up to the last that these pages need."""
-    last = int(pages.positions.max()) + 1
-    used = int(KNOTS.searchsorted(last)) + 1
-    knots = np.interp(np.log(np.arange(1, last + 1)), np.log(KNOTS), np.arange(len(KNOTS)))
-    return np.maximum(1 - np.abs(np.append(knots, -1)[:, None] - np.arange(used)), 0)[
-        pages.positions
-    ]
+    return _knot_shares(int(pages.positions.max()) + 1).take(pages.positions, axis=0)
+
+
+@lru_cache(maxsize=32)
+def _knot_shares(positions: int) -> Floats:
+    """Each position's share in the knots that are needed, and last a row of zeros, for none."""
+    knots = np.interp(np.log(np.arange(1, positions + 1)), np.log(KNOTS), np.arange(len(KNOTS)))
+    needed = np.arange(KNOTS.searchsorted(positions) + 1)
+    return np.maximum(1 - np.abs(np.append(knots, -1)[:, None] - needed), 0)
 
 
 def _centred(pages: Pages, chances: Floats, terms: Floats) -> Floats:

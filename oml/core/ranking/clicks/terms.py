@@ -13,7 +13,7 @@ from oml.core.prints import paired
 from oml.core.ranking.clicks.pages import NAME_BYTES, Pages, packed_names, unpacked_names
 from oml.core.ranking.clicks.queries import Asked, Queries
 from oml.core.ranking.clicks.table import Found, Table
-from oml.core.ranking.kernels import add_rows, dots
+from oml.core.ranking.kernels import add_rows, dots, round_rows
 from oml.core.ranking.saved import Saved
 from oml.core.ranking.sources import MEMORY, Sources
 from oml.core.terms import Terms
@@ -142,10 +142,11 @@ class TermLearner(Saved):
         table, by_regime = self.items, weights[:4].reshape(2, 2)
         rows = table.order[: None if by_regime.any() else 0]
         keys = paired(table["key"][rows], table["print"][rows])
-        rows, faded = (rows := rows[order := keys.argsort()]), table.faded(rows, clock)
-        offsets = table["offset"][rows, : None if by_regime[:, 1].any() else 0]
-        scales = np.maximum(offsets.max(axis=1, initial=1e-30), -offsets.min(axis=1, initial=0))
-        offsets *= 127 / scales[:, None]
+        rows = rows[order := keys.argsort()]
+        faded = table.faded(rows, clock)
+        width = table["offset"].shape[1] if by_regime[:, 1].any() else 0
+        units, offsets = np.empty(len(rows)), np.empty((len(rows), width), np.int8)
+        round_rows(table["offset"], rows, units, offsets)
         pairs, asked = self.pairs.order[: None if weights[4] else 0], queries.table.order
         memory = weights[4] * self.pairs["value"][pairs] * self.pairs.faded(pairs, clock)
         return Terms(
@@ -154,8 +155,8 @@ class TermLearner(Saved):
             weights=by_regime.copy(),
             item_keys=keys[order],
             item_biases=(table["bias"][rows] * faded).astype(np.float32),
-            item_scales=(scales * faded / 127).astype(np.float32),
-            item_offsets=np.rint(offsets, out=offsets).astype(np.int8),
+            item_scales=(units * faded).astype(np.float32),
+            item_offsets=offsets,
             pair_keys=self.pairs["key"][pairs],
             pair_values=memory.astype(np.float32),
             query_prints=queries.table["key"][asked],
