@@ -1,4 +1,4 @@
-"""What `replay` and `produce` share: opening a file, and showing progress through it."""
+"""What `replay` and `produce` share: showing progress through a file."""
 
 import logging
 import time
@@ -15,10 +15,6 @@ from oml.sources.files import FileSource
 log = logging.getLogger(__name__)
 
 _LOG_SECONDS = 10.0
-
-
-def open_file(path: str, settings: Settings) -> FileSource:
-    return FileSource(path, settings)
 
 
 @contextmanager

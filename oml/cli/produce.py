@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import closing
 
-from oml.cli.files import open_file, progress_of
+from oml.cli.files import progress_of
 from oml.config.settings import Settings
 from oml.errors import InputError, TransientError
 from oml.events.batch import Batch
@@ -18,6 +18,7 @@ from oml.kafka.cluster import Cluster
 from oml.kafka.sender import Sender
 from oml.service.stop import Stop
 from oml.sources.base import WHOLE, Chunk
+from oml.sources.files import FileSource
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +33,7 @@ def produce_file(
     path: str, settings: Settings, form: Format, per_message: int, partitions: int | None
 ) -> None:
     clients, topic = Clients(settings), settings.one_topic()
-    source, stop = open_file(path, settings), Stop().on_signals()
+    source, stop = FileSource(path, settings, alone=False), Stop().on_signals()
     source.resume(WHOLE, {})
     if partitions:
         with closing(Cluster(clients)) as cluster:

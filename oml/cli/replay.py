@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping
 
-from oml.cli.files import open_file, progress_of
+from oml.cli.files import progress_of
 from oml.cli.wiring import started
 from oml.config.settings import Settings
 from oml.core.distance.ordering import REVERSED
@@ -11,12 +11,13 @@ from oml.core.verdict import NAMES
 from oml.errors import InputError
 from oml.service.stop import Stop
 from oml.service.view import ServiceView
+from oml.sources.files import FileSource
 
 _MODELS_SHOWN, _PROBLEMS_SHOWN = 10, 5
 
 
 def replay_file(path: str, settings: Settings) -> None:
-    source, stop = open_file(path, settings), Stop().on_signals()
+    source, stop = FileSource(path, settings), Stop().on_signals()
     with started(settings, source, stop) as service, progress_of(source, settings) as show:
         service.run(stop, lambda: show(service.publisher.counts.events))
     view = service.publisher.view

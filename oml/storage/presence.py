@@ -26,7 +26,7 @@ RENEW_SECONDS = 2.5
 _LAPSE_RENEWALS = 3
 _FORGOTTEN_SECONDS = 600
 
-Writer = dict[str, Any]
+_About = dict[str, Any]
 VISITOR = "a rollback or `oml forget`"
 """The role that may work beside the instances of any group."""
 
@@ -41,7 +41,7 @@ class Presence(ABC):
     def announce(self) -> None: ...
 
     @abstractmethod
-    def others(self) -> dict[str, Writer]:
+    def others(self) -> dict[str, _About]:
         """By id. One that has just died may be among them."""
 
     def lives(self, writer: str) -> bool:
@@ -80,7 +80,7 @@ class _Locked(Presence):
         finally:
             draft.unlink(missing_ok=True)
 
-    def others(self) -> dict[str, Writer]:
+    def others(self) -> dict[str, _About]:
         import fcntl
 
         found = {}
@@ -110,7 +110,7 @@ class _Renewed(Presence):
         self._renewer = threading.Thread(target=self._renew, name="presence", daemon=True)
         self._renewer.start()
 
-    def others(self) -> dict[str, Writer]:
+    def others(self) -> dict[str, _About]:
         while True:
             entries = [x for x in self._store.entries("owners") if x.name.endswith(".json")]
             now = max((entry.modified for entry in entries), default=0)

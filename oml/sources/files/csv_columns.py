@@ -15,12 +15,12 @@ from oml.events.names import quote
 from oml.events.table import Column, Table
 from oml.records.values import NO_NUMBER
 from oml.sources.files import cells
-from oml.sources.files.csv_header import Header
+from oml.sources.files.csv_header import CsvHeader
 from oml.sources.files.csv_numbers import Numbers, vectors_in
 from oml.sources.files.fingerprints import with_table
 from oml.sources.files.numbers import readings
-from oml.sources.files.reading import Reading
-from oml.sources.files.rows import Rows
+from oml.sources.files.reading import FileReading
+from oml.sources.files.rows import FileRows
 
 UNDECODED = "\uffff"
 """Stands in a cell for a byte that the file's encoding does not have."""
@@ -52,7 +52,7 @@ class Grid:
 
 
 class CsvColumns:
-    def __init__(self, header: Header, first: Grid, reading: Reading) -> None:
+    def __init__(self, header: CsvHeader, first: Grid, reading: FileReading) -> None:
         self._reading, self._first_name = reading, header.names[0]
         sample = dict(zip(header.names, zip(*first.head(_SAMPLED_ROWS), strict=True), strict=True))
         self._vectors = {
@@ -79,7 +79,7 @@ class CsvColumns:
         self._sums, self._summed = dict.fromkeys(points + self._targets, 0.0), 0
         """Of each column that may hold numbers."""
 
-    def read(self, rows: Rows, grid: Grid) -> Iterator[Rows]:
+    def read(self, rows: FileRows, grid: Grid) -> Iterator[FileRows]:
         """Gives the rows above an ambiguous number before it raises."""
         for name in [name for name, feature in self._kinds.items() if not feature.settled]:
             self._kinds[name].see(grid.column(self._places[name]))
@@ -133,7 +133,9 @@ class CsvColumns:
         hint = " (--ignore-columns leaves a column out)" if name in self._kinds else ""
         return "wrong_type", f"{column} holds text, not a number{given}{hint}"
 
-    def _reject_totals(self, rows: Rows, grid: Grid, names: list[str], numbers: np.ndarray) -> None:
+    def _reject_totals(
+        self, rows: FileRows, grid: Grid, names: list[str], numbers: np.ndarray
+    ) -> None:
         """A key, label or category may be called Total. Then the row must also hold the sums."""
         first = self._first_name
         is_text = first in self._layout.used and first not in names
@@ -149,7 +151,7 @@ class CsvColumns:
             self._sums.update(zip(names, sums + np.nansum(numbers[done:], 0), strict=True))
         self._summed += len(rows)
 
-    def _text_column(self, name: str, rows: Rows, grid: Grid) -> Column:
+    def _text_column(self, name: str, rows: FileRows, grid: Grid) -> Column:
         texts = grid.column(self._places[name])
         if UNDECODED in "".join(texts):
             for row in grid.at[[UNDECODED in text for text in texts]].tolist():

@@ -11,7 +11,7 @@ from oml.events.layout import Mismatch
 from oml.events.names import quote
 from oml.sources.files.cells import kind_of
 from oml.sources.files.numbers import readings
-from oml.sources.files.reading import Reading, no_layout
+from oml.sources.files.reading import FileReading, no_layout
 from oml.sources.files.rows import Line
 
 SEARCHED_LINES = 200
@@ -22,7 +22,7 @@ _reader = partial(csv.reader, skipinitialspace=True)
 
 
 @dataclass(frozen=True, slots=True)
-class Header:
+class CsvHeader:
     names: list[str]
     delimiter: str
     used: int
@@ -39,7 +39,9 @@ def split_cells(text: str, delimiter: str, *, strict: bool = True) -> list[str]:
     return next(_reader([text.strip(" \n")], delimiter=delimiter, strict=strict))
 
 
-def find_header(lines: Iterator[Line], reading: Reading) -> tuple[Header | None, Iterator[Line]]:
+def find_header(
+    lines: Iterator[Line], reading: FileReading
+) -> tuple[CsvHeader | None, Iterator[Line]]:
     """The first line that names events' columns, and those below it. For JSON: None, and all."""
     limit = reading.settings.max_message_bytes
     csv.field_size_limit(max(csv.field_size_limit(), min(2 * limit, 2**31 - 1)))
@@ -69,11 +71,11 @@ def find_header(lines: Iterator[Line], reading: Reading) -> tuple[Header | None,
             else:
                 return replace(header, line=number, above=above[:-1]), lines
     if reading.points and above and _names([name := above[0][1].strip(' "\n')]) and "," not in name:
-        return Header([name], ",", 1), chain(above[1:], lines)
+        return CsvHeader([name], ",", 1), chain(above[1:], lines)
     raise reading.error(_diagnose(above, best, limit))
 
 
-def _named_by_flag(first: str, delimiters: str, reading: Reading) -> Header:
+def _named_by_flag(first: str, delimiters: str, reading: FileReading) -> CsvHeader:
     names = list(reading.settings.columns)
     counts = {each: len(split_cells(first, each, strict=False)) for each in [*delimiters, " "]}
     if reading.settings.delimiter:
@@ -84,10 +86,10 @@ def _named_by_flag(first: str, delimiters: str, reading: Reading) -> Header:
             f"has {counts[delimiter]} cells in its first line, and --columns names {len(names)}. "
             "Give every column a name, and check --delimiter."
         )
-    return Header(names, delimiter, len(names))
+    return CsvHeader(names, delimiter, len(names))
 
 
-def _header(cells: list[str], delimiter: str, reading: Reading) -> Header:
+def _header(cells: list[str], delimiter: str, reading: FileReading) -> CsvHeader:
     names = [cell.strip() for cell in cells]
     while names and not names[-1]:
         names.pop()
@@ -96,10 +98,10 @@ def _header(cells: list[str], delimiter: str, reading: Reading) -> Header:
     numbered = filled == list(map(str, range(len(filled))))  # As pandas names an array's columns.
     if reading.points and (len(filled) < 2 or not (numbered or _names(filled) == len(filled))):
         raise Mismatch("They do not look like names.", hint=False)
-    return Header(names, delimiter, len(reading.lay_out(names).used))
+    return CsvHeader(names, delimiter, len(reading.lay_out(names).used))
 
 
-def joined_lines(lines: Iterator[Line], header: Header, reading: Reading) -> Iterator[Line]:
+def joined_lines(lines: Iterator[Line], header: CsvHeader, reading: FileReading) -> Iterator[Line]:
     """Joins the lines of a row whose quoted cells hold line breaks."""
     limit = reading.settings.max_message_bytes
 
@@ -123,7 +125,7 @@ def joined_lines(lines: Iterator[Line], header: Header, reading: Reading) -> Ite
         yield number, text
 
 
-def _check_joined(number: int, parts: list[str], header: Header, reading: Reading) -> None:
+def _check_joined(number: int, parts: list[str], header: CsvHeader, reading: FileReading) -> None:
     """A stray quote must not swallow rows in silence."""
     try:
         split_cells("".join(parts), header.delimiter)
@@ -133,7 +135,7 @@ def _check_joined(number: int, parts: list[str], header: Header, reading: Readin
         reading.warn("lines that look like rows are inside quoted cells, and are read as text")
 
 
-def _open_quote(number: int, reading: Reading) -> Exception:
+def _open_quote(number: int, reading: FileReading) -> Exception:
     return reading.error(
         f"line {number} has a quote that is not closed at the end of a cell, or a row over "
         "--max-message-bytes. The rows above it have been read; replaying a corrected copy adds "
@@ -141,7 +143,7 @@ def _open_quote(number: int, reading: Reading) -> Exception:
     )
 
 
-def check_titles(header: Header, rows: list[list[str]], reading: Reading) -> None:
+def check_titles(header: CsvHeader, rows: list[list[str]], reading: FileReading) -> None:
     """What stands above the header must not look like the `rows` below it."""
     if not header.above:
         return
@@ -160,7 +162,7 @@ def check_titles(header: Header, rows: list[list[str]], reading: Reading) -> Non
     reading.note(f"the header is line {header.line}; the lines above it are not read")
 
 
-def _is_data(text: str, header: Header) -> bool:
+def _is_data(text: str, header: CsvHeader) -> bool:
     cells = text.replace('"', "").split(header.delimiter)
     numbers = sum(1 for cell in cells if readings(cell))
     filled = sum(1 for cell in cells if cell.strip())

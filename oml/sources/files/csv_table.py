@@ -14,16 +14,16 @@ from oml.events.faults import Reject
 from oml.records.values import plain_name
 from oml.sources.files.cells import are_row_numbers
 from oml.sources.files.csv_columns import UNDECODED, CsvColumns, Grid
-from oml.sources.files.csv_header import SEARCHED_LINES, Header, check_titles, split_cells
-from oml.sources.files.reading import Reading
-from oml.sources.files.rows import Line, Rows, text_values
+from oml.sources.files.csv_header import SEARCHED_LINES, CsvHeader, check_titles, split_cells
+from oml.sources.files.reading import FileReading
+from oml.sources.files.rows import FileRows, Line, text_values
 
 _SAMPLED_LINES = 20
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 class CsvTable:
-    def __init__(self, header: Header, reading: Reading) -> None:
+    def __init__(self, header: CsvHeader, reading: FileReading) -> None:
         self._header, self._reading = header, reading
         self._plain_names = list(map(plain_name, header.names))
         self._order: list[int] | None = None
@@ -31,9 +31,11 @@ class CsvTable:
         self._columns: CsvColumns | None = None
         self._has_rows = False
 
-    def read(self, lines: list[Line]) -> Iterator[Rows]:
+    def read(self, lines: list[Line]) -> Iterator[FileRows]:
         values, faults = text_values(lines, self._reading.settings.max_message_bytes)
-        rows = Rows(values, [number for number, _ in lines], faults=faults, prints=[0] * len(lines))
+        rows = FileRows(
+            values, [number for number, _ in lines], faults=faults, prints=[0] * len(lines)
+        )
         rows.open_end = not lines[-1][1].endswith("\n")
         texts = [text for _, text in lines]
         if not self._columns and not faults:

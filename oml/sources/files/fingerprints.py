@@ -21,13 +21,13 @@ from oml.events.wire import ERRORS, JSON
 from oml.records.values import Code
 from oml.sources.files.cells import NO_TEXT
 from oml.sources.files.reading import RECORD
-from oml.sources.files.rows import JsonOfRows, Rows, as_json
+from oml.sources.files.rows import FileRows, JsonOfRows, as_json
 
 _POINT_ROLES = ("x", "y", "near", "far", "shown", "clicked")
 _number = Struct("<d").pack
 
 
-def with_table(rows: Rows, table: Table) -> Rows:
+def with_table(rows: FileRows, table: Table) -> FileRows:
     """The rows with their columns, and their fingerprints."""
     unused = {*rows.faults, *table.blank}
     if RECORD in table.layout.roles:

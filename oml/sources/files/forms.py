@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from oml.sources.files.csv_header import find_header, joined_lines
 from oml.sources.files.frames import unpack_frame
 from oml.sources.files.json_records import describe, elements, has_elements, json_rows
-from oml.sources.files.reading import Reading
-from oml.sources.files.rows import Line, Rows
+from oml.sources.files.reading import FileReading
+from oml.sources.files.rows import FileRows, Line
 from oml.sources.files.stored import StoredFile
-from oml.sources.files.text import PARQUET, Text
+from oml.sources.files.text import PARQUET, FileText
 
 
-def read_rows(file: StoredFile, reading: Reading) -> Iterator[Rows]:
+def read_rows(file: StoredFile, reading: FileReading) -> Iterator[FileRows]:
     """A bounded number at a time. While a pipe is idle, that is none."""
     found = _text_rows(file, reading)
     if file.size is not None and re.match(PARQUET, next(file.blocks(), b"")):
@@ -25,13 +25,13 @@ def read_rows(file: StoredFile, reading: Reading) -> Iterator[Rows]:
         yield rows
 
 
-def _text_rows(file: StoredFile, reading: Reading) -> Iterator[Rows]:
+def _text_rows(file: StoredFile, reading: FileReading) -> Iterator[FileRows]:
     table, unit = None, "line"
 
     def lines() -> Iterator[Line]:
         """All that may wait for a pipe."""
         nonlocal table, unit
-        text = Text(file.blocks(), reading, piped=file.size is None)
+        text = FileText(file.blocks(), reading, piped=file.size is None)
         if has_elements(text.head):
             unit, header, found = "element", None, elements(text.pieces(), reading)
         else:
@@ -47,7 +47,7 @@ def _text_rows(file: StoredFile, reading: Reading) -> Iterator[Rows]:
 
     for group in file.groups(lines()):
         if not group:
-            yield Rows([], ())
+            yield FileRows([], ())
         elif table:
             yield from table.read(group)
         else:

@@ -7,7 +7,7 @@ from itertools import chain
 from typing import Any
 
 from oml.events.faults import Fault
-from oml.sources.files.reading import Reading
+from oml.sources.files.reading import FileReading
 from oml.sources.files.rows import Line
 
 _START = re.compile(
@@ -15,10 +15,8 @@ _START = re.compile(
     r'|"[^"]*"\s*:\s*\{\s*"\d+"\s*:)'
 )
 
-Row = dict[str, Any]
 
-
-def unpack_frame(records: Iterator[Line], reading: Reading) -> tuple[bool, Iterator[Line]]:
+def unpack_frame(records: Iterator[Line], reading: FileReading) -> tuple[bool, Iterator[Line]]:
     """If the file's only record is such a table: True, and its rows. If not, the records."""
     filled = (record for record in records if record[1].strip())
     if (first := next(filled, None)) is None:
@@ -39,7 +37,7 @@ def unpack_frame(records: Iterator[Line], reading: Reading) -> tuple[bool, Itera
     return True, ((number, json.dumps(row) + "\n") for number, row in enumerate(rows, 1))
 
 
-def _rows(frame: Any, numbered: bool, reading: Reading) -> list[Row] | None:
+def _rows(frame: Any, numbered: bool, reading: FileReading) -> list[dict[str, Any]] | None:
     if not isinstance(frame, dict) or not frame:
         return None
     if frame.keys() - {"index"} == {"columns", "data"}:  # orient="split"

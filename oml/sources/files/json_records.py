@@ -10,8 +10,8 @@ from zlib import crc32
 import msgspec
 
 from oml.events.faults import Fault, Reject
-from oml.sources.files.reading import Reading
-from oml.sources.files.rows import Line, Rows, text_values
+from oml.sources.files.reading import FileReading
+from oml.sources.files.rows import FileRows, Line, text_values
 
 _REMARK = r"(?://|#|```)[^\r\n]*+[\r\n]"
 _START = re.compile(
@@ -27,7 +27,7 @@ def has_elements(head: str) -> bool:
     return bool(_START.match(head))
 
 
-def elements(pieces: Iterator[str], reading: Reading) -> Iterator[Line]:
+def elements(pieces: Iterator[str], reading: FileReading) -> Iterator[Line]:
     """Each element as it was written, on one line: files are recognised by that text."""
     limit = reading.settings.max_message_bytes
     text, number, in_array, problem = "", 1, False, ""
@@ -55,7 +55,7 @@ def elements(pieces: Iterator[str], reading: Reading) -> Iterator[Line]:
         )
 
 
-def json_rows(records: list[Line], reading: Reading, unit: str) -> Rows:
+def json_rows(records: list[Line], reading: FileReading, unit: str) -> FileRows:
     values, faults = text_values(records, reading.settings.max_message_bytes)
     # Without spaces, an event is the same on one line and pretty-printed.
     bare = [value.translate(None, b" \t") for value in values]
@@ -70,10 +70,10 @@ def json_rows(records: list[Line], reading: Reading, unit: str) -> Rows:
     prints = list(map(crc32, bare))
     for at in faults:
         prints[at] = 0
-    return Rows(values, [number for number, _ in records], unit, faults, prints=prints)
+    return FileRows(values, [number for number, _ in records], unit, faults, prints=prints)
 
 
-def describe(rows: Rows, reading: Reading) -> bool:
+def describe(rows: FileRows, reading: FileReading) -> bool:
     """Say how the first event's fields are read. False if none is at the start of these rows."""
     for value in islice(filter(None, rows.values), 10):
         with suppress(Reject, *_NOT_JSON):

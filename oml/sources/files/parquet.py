@@ -15,8 +15,8 @@ from oml.events.table import Column, Table
 from oml.records.values import Category, Code, category_of
 from oml.sources.files.cells import NO_TEXT, holds_objects, holds_vectors, kind_of
 from oml.sources.files.fingerprints import with_table
-from oml.sources.files.reading import Reading
-from oml.sources.files.rows import JsonOfRows, Rows, too_large
+from oml.sources.files.reading import FileReading
+from oml.sources.files.rows import FileRows, JsonOfRows, too_large
 from oml.sources.files.stored import StoredFile
 
 _BATCH_ROWS = 8192
@@ -27,7 +27,7 @@ _SAMPLED_ROWS = 200
 _SPARK = ["type", "size", "indices", "values"]
 
 
-def parquet_rows(stored: StoredFile, reading: Reading) -> Iterator[Rows]:
+def parquet_rows(stored: StoredFile, reading: FileReading) -> Iterator[FileRows]:
     try:
         yield from _all_rows(_open(stored.file, reading), stored, reading)
     except InputError:
@@ -39,7 +39,7 @@ def parquet_rows(stored: StoredFile, reading: Reading) -> Iterator[Rows]:
         ) from None
 
 
-def _open(file: BinaryIO, reading: Reading) -> Any:
+def _open(file: BinaryIO, reading: FileReading) -> Any:
     """Text stays in its dictionary, so that one long value in every row takes room once."""
     metadata = parquet.read_metadata(file)
     leaves = list(metadata.schema)
@@ -56,7 +56,7 @@ def _open(file: BinaryIO, reading: Reading) -> Any:
     )
 
 
-def _all_rows(file: Any, stored: StoredFile, reading: Reading) -> Iterator[Rows]:
+def _all_rows(file: Any, stored: StoredFile, reading: FileReading) -> Iterator[FileRows]:
     texts = _first_texts(file)
     whole = [each.name for each in file.schema_arrow if _is_point(each, texts, reading)]
     layout = reading.settled_layout(file.schema_arrow.names, whole)
@@ -93,7 +93,7 @@ def _first_texts(file: Any) -> dict[str, list[str]]:
     }
 
 
-def _is_point(field: Any, texts: dict[str, list[str]], reading: Reading) -> bool:
+def _is_point(field: Any, texts: dict[str, list[str]], reading: FileReading) -> bool:
     """Whether each cell holds a whole one."""
     kind, cells = field.type, texts.get(field.name, [])
     if _is_vector(kind) or holds_vectors(cells):
@@ -126,7 +126,7 @@ def _row_bytes(group: Any, names: list[str]) -> int:
 
 def _rows(
     part: Any, layout: Layout, quoted: set[str], coded: set[str], number: int, limit: int
-) -> Rows:
+) -> FileRows:
     def named(*roles: str) -> set[str]:
         return {path[0] for role in roles for path in layout.roles.get(role, ())}
 
@@ -151,7 +151,7 @@ def _rows(
     table = Table(layout, columns)
     faults = dict.fromkeys(np.flatnonzero(long).tolist(), too_large(limit))
     offsets = range(number, number + len(part))
-    return with_table(Rows(JsonOfRows(table, range(len(part))), offsets, "row", faults), table)
+    return with_table(FileRows(JsonOfRows(table, range(len(part))), offsets, "row", faults), table)
 
 
 def _is_number(kind: Any) -> bool:

@@ -10,14 +10,14 @@ from oml.events.layout import Layout, one_point
 from oml.events.names import is_id, some
 from oml.events.vectors import USUAL_NAMES
 from oml.records.values import plain_name
-from oml.sources.files.reading import Reading
+from oml.sources.files.reading import FileReading
 
 _USUAL_IDS = ("sku", "key", "asin", "isbn", "ean", "gtin", "docno", "query")
 _NUMBERED = re.compile(r"(.*?)(\d+)")
 _SHORTEST_SERIES = 4
 
 
-class PointReading(Reading):
+class PointReading(FileReading):
     """With `named`, a point's features are whichever columns there are, for a model to pick from.
 
     Otherwise the point is a vector: one column of lists, or a series such as emb_0, emb_1 and so

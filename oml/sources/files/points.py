@@ -27,7 +27,7 @@ from oml.records.values import number_of
 from oml.sources.files.arrays import SUFFIXES, read_arrays
 from oml.sources.files.forms import read_rows
 from oml.sources.files.point_columns import PointReading
-from oml.sources.files.rows import Rows
+from oml.sources.files.rows import FileRows
 from oml.sources.files.stored import StoredFile
 
 
@@ -93,7 +93,9 @@ def _rows(path: Path, settings: Settings, named: bool) -> Iterator[FilePoints]:
                 yield from _points(table, reading, replace(place, offsets=offsets))
 
 
-def _tables(rows: Rows, reading: PointReading, place: FilePoints) -> Iterator[tuple[Any, Table]]:
+def _tables(
+    rows: FileRows, reading: PointReading, place: FilePoints
+) -> Iterator[tuple[Any, Table]]:
     """The rows that are not blank. JSON gives a table for each run with the same names."""
     if table := rows.table:
         if len(used := np.delete(np.arange(len(rows)), list(table.blank))):

@@ -20,7 +20,7 @@ from oml.errors import StateError
 from oml.migrations.positions import VERSION, counted_in
 from oml.sources.base import Position
 from oml.sources.files.fingerprints import point_columns
-from oml.sources.files.rows import Rows
+from oml.sources.files.rows import FileRows
 
 _PREFIX = "file:"
 
@@ -98,7 +98,7 @@ class Trail:
     def digest(self) -> str:
         return self._hash.hexdigest()[:16]
 
-    def prints_of(self, rows: Rows) -> np.ndarray:
+    def prints_of(self, rows: FileRows) -> np.ndarray:
         prints = np.array(rows.prints, "<u4")
         if rows.table and self.version < VERSION:
             prints *= counted_in(self.version, point_columns(rows.table), rows.values)
@@ -109,7 +109,7 @@ class Trail:
         trail._hash, trail.digests = self._hash.copy(), self.digests.copy()
         return trail
 
-    def add(self, rows: Rows) -> None:
+    def add(self, rows: FileRows) -> None:
         prints = self.prints_of(rows)
         if not len(counted := np.flatnonzero(prints)):
             self._trailing += len(rows)

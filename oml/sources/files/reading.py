@@ -21,7 +21,7 @@ _R_ROWS = re.compile(r"X(\.\d)?")
 log = logging.getLogger("oml.files")
 
 
-class Reading:
+class FileReading:
     points = False
     """Whether the records are points with no feedback."""
 

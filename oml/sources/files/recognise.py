@@ -9,8 +9,8 @@ import numpy as np
 
 from oml.errors import InputError
 from oml.sources.files.positions import VERSION, KnownFile, Trail
-from oml.sources.files.reading import Reading
-from oml.sources.files.rows import Rows
+from oml.sources.files.reading import FileReading
+from oml.sources.files.rows import FileRows
 
 BEGINNING = 32
 """Files that agree until they have had this many different records are the same file."""
@@ -25,7 +25,7 @@ _REMEDY = (
 class Survey:
     """Compares the first rows of a file with the known files, before any is learned."""
 
-    def __init__(self, files: dict[str, KnownFile], reading: Reading) -> None:
+    def __init__(self, files: dict[str, KnownFile], reading: FileReading) -> None:
         self._files, self._reading = files, reading
         stops = {known.records - back for known in files.values() for back in (0, 1)}
         self._trails = {v: Trail(v, stops) for v in {known.version for known in files.values()}}
@@ -36,7 +36,7 @@ class Survey:
         self._open_rows = {(k.version, k.records): b"" for k in files.values() if k.open_row}
         """What stands where a known file ended in an open row."""
 
-    def add(self, rows: Rows) -> None:
+    def add(self, rows: FileRows) -> None:
         for fingerprint in filter(None, rows.prints):
             if len(self._different) == BEGINNING:
                 break
@@ -101,11 +101,11 @@ class Survey:
 class Skipper:
     """Passes over the part of a file that was learned before, and checks that it is that part."""
 
-    def __init__(self, known: KnownFile, trail: Trail, reading: Reading) -> None:
+    def __init__(self, known: KnownFile, trail: Trail, reading: FileReading) -> None:
         self._known, self._trail, self._reading = known, trail, reading
         self._trailing = known.trailing
 
-    def skip(self, rows: Rows) -> int:
+    def skip(self, rows: FileRows) -> int:
         """How many of the rows are old. Those are added to the trail."""
         trail, prints = self._trail, self._trail.prints_of(rows)
         counted, wanted = np.flatnonzero(prints), self._known.records - trail.records
@@ -130,7 +130,7 @@ class Skipper:
         if self._trail.records < self._known.records:
             raise _shorter(self._reading, self._known)
 
-    def _add_last(self, last: Rows) -> None:
+    def _add_last(self, last: FileRows) -> None:
         row, before = self._known.open_row, self._trail.digest
         self._trail.add(last)
         if self._trail.digest == self._known.digest:
@@ -143,14 +143,14 @@ class Skipper:
         )
 
 
-def _shorter(reading: Reading, known: KnownFile) -> InputError:
+def _shorter(reading: FileReading, known: KnownFile) -> InputError:
     return reading.error(
         f"looks like a shorter copy of {known.name!r}, of which this state has read "
         f"{known.records:,} records. {_REMEDY}"
     )
 
 
-def _edited(reading: Reading, known: KnownFile) -> InputError:
+def _edited(reading: FileReading, known: KnownFile) -> InputError:
     return reading.error(
         f"begins as {known.name!r} does, of which this state has read {known.records:,} records, "
         f"but is not that file with more added: it may have been edited. {_REMEDY}"

@@ -1,4 +1,4 @@
-"""What is worth saying about a table's classes, keys, categories, scores and row numbers."""
+"""What is worth saying about a table's classes, keys, categories and row numbers."""
 
 import re
 from collections import Counter, defaultdict
@@ -7,13 +7,13 @@ from unicodedata import normalize
 
 import numpy as np
 
-from oml.config.events import POINTS, TARGETS
+from oml.config.events import POINTS
 from oml.events import values
 from oml.events.names import quote, some
-from oml.events.table import Column, Table
-from oml.records.values import looks_continuous, mostly_different, real_number
-from oml.sources.files.reading import Reading
-from oml.sources.files.rows import Rows
+from oml.events.table import Table
+from oml.records.values import looks_continuous, mostly_different
+from oml.sources.files.reading import FileReading
+from oml.sources.files.rows import FileRows
 
 _COMPARED = 1000
 _MOST_WARNINGS = 10
@@ -24,24 +24,20 @@ _QUANTITY = re.compile(r"[$€£¥] ?-?\d[\d.,]*|-?\d[\d.,]*( ?[%$€£¥]| [^\d
 class Remarks:
     """Follows the first rows, and the first different labels, keys and categories."""
 
-    def __init__(self, reading: Reading) -> None:
+    def __init__(self, reading: FileReading) -> None:
         self._reading = reading
         self._counts: Counter[str] = Counter()
         self._warned: set[str] = set()
         self._spellings: defaultdict[str, dict[str, str]] = defaultdict(dict)
-        self._scores: set[float] = set()
-        self._scored = 0
         self._has_begun = False
 
-    def add(self, rows: Rows) -> None:
+    def add(self, rows: FileRows) -> None:
         if not (table := rows.table):
             return
         roles = table.layout.roles
         if not self._has_begun and table.layout.spread:
             self._has_begun = True
             self._check_features(table)
-        if len(self._scores) < 2 and roles.keys() & {*TARGETS, "near", "shown"} == {"score"}:
-            self._add_scores(rows, table.columns[roles["score"][0][0]])
         for role in ("label", "key", *(POINTS if table.layout.features else ())):
             for name, *_ in roles.get(role, ()):
                 column = table.columns[name]
@@ -59,11 +55,6 @@ class Remarks:
             raise self._reading.error(f"has measurements in {quote(name)}, not classes. {remedy}")
         if mostly_different(self._counts):
             self._reading.warn(f"each number in {quote(name)} is taken for a class. {remedy}")
-
-    def _add_scores(self, rows: Rows, column: Column) -> None:
-        found = [real_number(cell) for cell, kept in zip(column, rows.prints, strict=True) if kept]
-        self._scores.update(score for score in found if score is not None)
-        self._scored += len(found)
 
     def _check_features(self, table: Table) -> None:
         texts = []
@@ -101,18 +92,6 @@ class Remarks:
             self._warned.add(plain)
             kind = {"label": "classes", "key": "keys"}.get(role, "categories")
             self._reading.warn(f"in {quote(name)}, {quote(first)} and {quote(text)} are two {kind}")
-
-    @property
-    def has_one_score(self) -> bool:
-        return len(self._scores) == 1
-
-    def check_scores(self) -> None:
-        if len(self._scores) == 1 < self._scored:
-            raise self._reading.error(
-                f"has the same score, {min(self._scores):g}, in every row, and scores teach only "
-                "where they differ. If each row is a match, give --field similar=true in place "
-                "of the score."
-            )
 
     def check_classes(self) -> None:
         classes = len(self._counts)

@@ -16,7 +16,7 @@ _EXCERPT = 1000
 
 
 @dataclass(slots=True)
-class Rows:
+class FileRows:
     values: Sequence[bytes]
     """JSON, or a table's rows as they were written. A blank row has an empty value."""
     offsets: Sequence[int]
@@ -31,11 +31,11 @@ class Rows:
     def __len__(self) -> int:
         return len(self.offsets)
 
-    def part(self, start: int, stop: int) -> "Rows":
+    def part(self, start: int, stop: int) -> "FileRows":
         if start == 0 and stop >= len(self):
             return self
         span = slice(start, stop)
-        return Rows(
+        return FileRows(
             self.values[span],
             self.offsets[span],
             self.unit,

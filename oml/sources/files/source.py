@@ -10,10 +10,11 @@ from oml.errors import InputError
 from oml.sources.base import Chunk, Position, Source
 from oml.sources.files.forms import read_rows
 from oml.sources.files.positions import VERSION, KnownFile, Trail, known_files, next_stream
-from oml.sources.files.reading import Reading
+from oml.sources.files.reading import FileReading
 from oml.sources.files.recognise import Skipper, Survey
 from oml.sources.files.remarks import Remarks
-from oml.sources.files.rows import Rows
+from oml.sources.files.rows import FileRows
+from oml.sources.files.scores import EqualScores
 from oml.sources.files.stored import StoredFile
 
 _HELD_BYTES = 1 << 23
@@ -21,7 +22,7 @@ _HELD_BYTES = 1 << 23
 
 Steps = Iterator[list[Chunk]]
 """Each step is a bounded amount of work, so that the loop stays responsive. Some give nothing."""
-Recognised = Generator[list[Chunk], None, tuple[str | None, Iterator[Rows]]]
+Recognised = Generator[list[Chunk], None, tuple[str | None, Iterator[FileRows]]]
 """Steps that end with the known stream that the file goes on from, and its rows from the start."""
 
 
@@ -31,11 +32,13 @@ class FileSource(Source):
     `poll` raises `InputError` where the file cannot be read on, after the records before that.
     """
 
-    def __init__(self, path: str, settings: Settings) -> None:
+    def __init__(self, path: str, settings: Settings, *, alone: bool = True) -> None:
+        """Unless `alone`, the file need not be able to teach anything by itself."""
         name = "standard input" if path == "-" else Path(path).name
         self._name = "".join(char if char.isprintable() else "?" for char in name)
-        self._reading = Reading(path, settings)
+        self._reading = FileReading(path, settings)
         self._file = StoredFile(path, self._reading)
+        self._alone = alone
         self._steps: Steps | None = None
         self.already_read = 0
         """Records passed over as learned before. It grows during the first polls."""
@@ -72,13 +75,14 @@ class FileSource(Source):
         if files:
             recognise = self._recognise_pipe if self._file.size is None else self._recognise_file
             match, all_rows = yield from recognise(files)
-        elif self._file.size is not None:
+        elif self._alone and self._file.size is not None:
             yield from self._refuse_equal_scores()
         stream, trail = match or new_stream, Trail(files[match].version if match else VERSION)
         skipper = Skipper(files[match], trail, self._reading) if match else None
-        remarks = Remarks(self._reading)
+        remarks, scores = Remarks(self._reading), EqualScores(self._reading)
         for rows in all_rows:
             remarks.add(rows)
+            scores.add(rows)
             if first := skipper.skip(rows) if skipper else 0:
                 old = rows.part(0, first)
                 blanks = len(old.table.blank) if old.table else old.values.count(b"")
@@ -89,23 +93,23 @@ class FileSource(Source):
                 yield [self._chunk(stream, rows.part(start, start + step), trail)]
         if skipper:
             skipper.finish()
-        if files.keys() <= {stream}:  # Otherwise the model has more to compare these with.
-            remarks.check_scores()
+        if self._alone and files.keys() <= {stream}:  # else there is more to compare these with
+            scores.check()
             remarks.check_classes()
         yield [Chunk(stream, self._name, [], (), trail.position(self._name, finished=True))]
 
     def _refuse_equal_scores(self) -> Steps:
         """Before they are learned: sent again as matches, they would count as repeats."""
-        remarks = Remarks(self._reading)
+        scores = EqualScores(self._reading)
         try:
             for rows in read_rows(self._file, self._reading):
-                remarks.add(rows)
-                if rows and not remarks.has_one_score:
+                scores.add(rows)
+                if scores.is_ruled_out:
                     return
                 yield []
         except InputError:  # The next pass raises it, after the good part.
             return
-        remarks.check_scores()
+        scores.check()
 
     def _recognise_file(self, files: dict[str, KnownFile]) -> Recognised:
         reading, surveys = self._reading, []
@@ -140,7 +144,7 @@ class FileSource(Source):
             survey.refuse_copies()
         return match, chain(held, all_rows)
 
-    def _chunk(self, stream: str, rows: Rows, trail: Trail) -> Chunk:
+    def _chunk(self, stream: str, rows: FileRows, trail: Trail) -> Chunk:
         """Moves the trail on."""
         before = trail.copy()
         trail.add(rows)

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import BinaryIO
 
-from oml.sources.files.reading import Reading
+from oml.sources.files.reading import FileReading
 from oml.sources.files.rows import Line
 
 BLOCK_BYTES = 1 << 18
@@ -23,7 +23,7 @@ _LEAST_PATIENCE = 0.02
 
 
 class StoredFile:
-    def __init__(self, path: str, reading: Reading) -> None:
+    def __init__(self, path: str, reading: FileReading) -> None:
         self._reading = reading
         self.done = 0
         self.size: int | None = None

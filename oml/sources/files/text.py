@@ -12,7 +12,7 @@ from functools import partial
 from itertools import chain, count
 from typing import Any
 
-from oml.sources.files.reading import Reading
+from oml.sources.files.reading import FileReading
 from oml.sources.files.rows import Line
 
 Blocks = Iterator[bytes]
@@ -28,10 +28,10 @@ _FOREIGN = {
 }
 
 
-class Text:
+class FileText:
     """A file's text, to be read once: by `lines` or by `pieces`."""
 
-    def __init__(self, blocks: Blocks, reading: Reading, *, piped: bool) -> None:
+    def __init__(self, blocks: Blocks, reading: FileReading, *, piped: bool) -> None:
         self._reading = reading
         head, blocks = _peek(blocks, lambda head: len(head) > 1)
         if head.startswith(b"\x1f\x8b"):
@@ -80,7 +80,7 @@ class Text:
             raise self._reading.error(f"is not {self._encoding} text. Check --encoding.") from None
 
 
-def _as_utf8(blocks: Blocks, reading: Reading) -> Blocks:
+def _as_utf8(blocks: Blocks, reading: FileReading) -> Blocks:
     """ASCII is the same in both candidates, so the first letters beyond it decide."""
     for block in blocks:
         if not block.isascii():

@@ -231,3 +231,9 @@ def test_a_continuous_label_stops_the_table_before_any_row_is_learned(replay, ca
     assert replay(labelled([1, 1.5, 2, 2.5] * 30)).error is None and "class" not in caplog.text
     assert len(replay(labelled([*range(100)] * 2)).values) == 200
     assert "each number in 'label' is taken for a class" in caplog.text
+
+
+def test_equal_scores_are_noticed_in_json_too(replay):
+    line = '{"x": [1], "y": [2], "score": 5}\n'
+    assert "same score, 5," in replay("\nbroken\n" + line * 100).error
+    assert replay(line * 100 + '{"x": [1], "y": [2], "similar": false}\n').error is None

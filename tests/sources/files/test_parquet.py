@@ -190,3 +190,8 @@ def test_damage_anywhere_gives_the_right_rows_or_a_message(save):
         assert result.error or len(result.events) + len(result.faults) == 20, at
         noticed += bool(result.error)
     assert noticed > 50
+
+
+def test_gaps_have_the_digest_that_the_second_version_saved(save):
+    table = {"soil": ["clay", None, ""], "a": [1.5, None, 2.0], "label": ["p", "q", "p"]}
+    assert read(save(table)).positions["file:1"]["digest"] == "15e7f1caef95e7fb"

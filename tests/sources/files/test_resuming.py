@@ -253,3 +253,21 @@ FIRST_VERSION = {
     },
 }
 """Never edit these: they stand for snapshots that users have."""
+
+
+@pytest.mark.parametrize(
+    ("text", "records", "digest"),
+    [
+        (
+            "soil,a,wet,label\nclay,1.5,true,p\n,NA,,q\nloam,2,false,p\nsand,x,true,q\nTotal,7,true,NA\n",
+            4,
+            "dc65352b418c7193",
+        ),
+        ('x_id,shown,clicked\nq,"[""a"", ""b""]",[1]\n007,"{a,b}",\n', 2, "23d5cacb82dad4fe"),
+        ("x;y;score\n[1 2];[3 4];0,5\n[1 2];[5 6];2\n", 2, "cd9a80c36d2ef738"),
+    ],
+)
+def test_tables_have_the_digests_that_the_second_version_saved(replay, text, records, digest):
+    """Never edit these either."""
+    position = replay(text).positions["file:1"]
+    assert (position["version"], position["records"], position["digest"]) == (2, records, digest)
