@@ -13,7 +13,7 @@ from oml.config.settings import Settings
 from oml.errors import SettingsError
 from oml.events.batch import SKIPPED
 from oml.events.decode import Decoder
-from oml.events.layout import Mismatch, lay_out, lay_out_points
+from oml.events.layout import Mismatch, lay_out
 from oml.events.mapping import Mapping
 from oml.events.roles import MAX_SHOWN
 from oml.events.table import Table
@@ -230,11 +230,6 @@ def test_a_table_of_pairs_with_a_label_asks_which_is_meant():
     with pytest.raises(Mismatch, match=re.escape(flags)):
         lay_out(names, {})
     assert lay_out(names, {"label": ["label"]}).features == tuple(names[:4])
-
-
-def test_bare_points_have_features_and_an_id():
-    layout = lay_out_points(["item_id", "a", "b", "label"], {})
-    assert (layout.features, layout.roles["id"]) == (("a", "b"), (("item_id",),))
 
 
 @pytest.mark.parametrize(
