@@ -27,7 +27,7 @@ class LearningSettings(Group):
     base: Literal["auto", "cosine", "standardised"] = setting(
         LEARNING, "auto", "The distance that a new model starts from, and has to beat.")
     kernel: Literal["linear", "rbf"] = setting(
-        LEARNING, "linear", "With rbf, a new model also tries a distance that is not linear.")
+        LEARNING, "linear", "With rbf, models also try a distance that is not linear, for life.")
     rule: Literal["auto", "paper"] = setting(
         LEARNING, "auto", "The rule for the learning rate.")
     prior: Text | None = setting(

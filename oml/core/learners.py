@@ -28,9 +28,7 @@ def make_learner(dim: int, options: LearnerOptions | None = None) -> Learner:
     if options.base == "auto" and getattr(options.prior, "normalises", False):
         options = replace(options, base="cosine")
     if options.kernel == "rbf":
-        from oml.core.rbf.learner import KernelLearner  # which makes its own two learners here
-
-        return cast(Learner, KernelLearner(dim, options))
+        return _kernel_learner()(make_learner(dim, replace(options, kernel=None)), options)
     if options.objective == "ranking":
         return Ranker(dim, options.prior, options.buffer_bytes, options.base)
     learner = DistanceLearner(dim, options)
@@ -45,11 +43,12 @@ def make_learner(dim: int, options: LearnerOptions | None = None) -> Learner:
 
 
 def restore_learner(state: dict[str, Any], options: LearnerOptions | None = None) -> Learner:
-    """The learner that gave this state, in the sizes of `options` if they are given."""
+    """The learner that gave this state. It takes the sizes of `options`, and gains their kernel."""
+    linear = options and replace(options, kernel=None)
     if "kernel" in state:
-        from oml.core.rbf.learner import KernelLearner
-
-        return cast(Learner, KernelLearner.from_state(state, options))
+        return _kernel_learner().from_state(state, restore_learner(state["linear"], linear))
+    if options and options.kernel == "rbf":
+        return _kernel_learner()(restore_learner(state, linear), options)
     if state["objective"] == "ranking":
         return Ranker.from_state(state)
     if state["objective"] == "distances":
@@ -67,6 +66,12 @@ def learn_and_advise(learner: Learner, feedback: Feedback, predicted: Floats | N
     learner.learn(feedback, predicted)
     if learner.advice != before:
         log.warning("%s", learner.advice)
+
+
+def _kernel_learner() -> Any:
+    from oml.core.rbf.learner import KernelLearner  # which makes its second learner here
+
+    return KernelLearner
 
 
 class Undecided:

@@ -71,6 +71,7 @@ class Metric:
         """A copy that measures with `lifted`, between points that `features` has lifted."""
         metric = copy.copy(self)
         metric.kernel = features, lifted
+        vars(metric).pop("_nowhere", None)
         return metric
 
     def with_terms(self, terms: Terms | None) -> Self:
@@ -290,9 +291,14 @@ class Metric:
     @cached_property
     def _nowhere(self) -> np.ndarray:
         """Where a zero vector goes: four times as far out as a vector of length one can be."""
-        matrix = self.get_mahalanobis_matrix()
-        axis = matrix.diagonal().argmax()
-        reach = np.sqrt(np.linalg.norm(matrix) / (matrix[axis, axis] or 1))
+        matrix, longest = self.get_mahalanobis_matrix(), 1.0
+        if self.kernel:
+            features, lifted = self.kernel
+            matrix = lifted.get_mahalanobis_matrix()
+            longest += len(features) * float(np.vdot(features.whitener, features.whitener))
+        weights = matrix.diagonal()[-self.dim :]
+        axis = weights.argmax()
+        reach = np.sqrt(longest * np.linalg.norm(matrix) / (weights[axis] or 1))
         return 4 * reach * (np.arange(self.dim) == axis)
 
     @cached_property

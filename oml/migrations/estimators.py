@@ -80,8 +80,11 @@ def of_river(old: Tree) -> Tree:
             }
             cases.add(x, label, row, new["metric"].encoding)
         cases.added = window._added
-        new |= {"_fractions": frozenset(), "_has_quantities": False}
-        new["_classes"] = dict.fromkeys(window.classes, 0.0)
+        new["_fractions"] = frozenset()
+        if "_centre" in old:
+            new |= {"_has_quantities": False, "_rescales": not keys, "_scale": 1.0}
+        else:
+            new["_classes"] = dict.fromkeys(window.classes, 0.0)
     return new
 
 

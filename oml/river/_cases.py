@@ -11,6 +11,7 @@ from oml.core.arrays import Floats
 from oml.core.feedback import Feedback
 from oml.core.kinds import SCORE
 from oml.core.limits import MAX_VALUE
+from oml.core.metric import Metric
 from oml.core.options import LearnerOptions
 from oml.records.values import looks_continuous, mostly_different
 from oml.river._base import MetricEstimator, learn_rows
@@ -42,6 +43,12 @@ class FromCases(MetricEstimator):
 
     def _options(self) -> LearnerOptions:
         return LearnerOptions("ranking", prior=self.prior, kernel=getattr(self, "kernel", None))
+
+    def _served(self) -> Metric:
+        """A frozen prior keeps its kernel, which a learner does not take from a prior."""
+        return (
+            self.prior if self.frozen and isinstance(self.prior, Metric) else self.metric._metric()
+        )
 
     def _with_fraction(self, y: Any) -> frozenset[float]:
         """The different labels so far that are not whole numbers, if `y` were learned."""

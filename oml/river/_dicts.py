@@ -79,7 +79,9 @@ def samples(X: Any) -> Sequence[Sample]:
 def listed(y: Any, count: int) -> list[Any]:
     """A column of targets."""
     column = narwhals.from_native(y, series_only=True, pass_through=True)
-    targets = column.to_list() if isinstance(column, narwhals.Series) else list(y)
+    if isinstance(column, narwhals.Series):
+        y = column.to_list()
+    targets = y.tolist() if isinstance(y, np.ndarray) else list(y)
     if len(targets) != count:
         raise ValueError(f"y has {len(targets)} targets, but X has {count} rows.")
     return targets

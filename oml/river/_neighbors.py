@@ -40,7 +40,7 @@ class _Neighbors(FromCases):
         encoding, window = self.metric.encoding, self._window
         point, squares = self._keys.row(x, encoding), np.zeros(len(window))
         if len(point) and len(window):
-            squares = window.squared_distances(point, encoding, self.metric._metric())
+            squares = window.squared_distances(point, encoding, self._served())
         return [
             Neighbor(dict(window.records[at]), window.targets[at], float(np.sqrt(squares[at])))
             for at in smallest(squares, count).tolist()

@@ -6,12 +6,11 @@ from typing import Any
 import numpy as np
 from river import base
 
+from oml.core.arrays import Floats
 from oml.river._cases import FromCases
 from oml.river._dicts import Sample, frame_like, samples
 
-_FEWEST = (
-    16  # points; before that the scales are unknown, and one far output would strand a cluster
-)
+_RESCALED = 16  # the outputs are scaled afresh after so many points
 
 
 # A Pipeline passes on what a step transforms only if the step is a `Transformer`, and passes it
@@ -20,9 +19,11 @@ _FEWEST = (
 class MetricTransformer(FromCases, base.MiniBatchSupervisedTransformer, base.Transformer):
     """Map points to coordinates in which Euclidean distance is a metric learned from targets.
 
-    The map is x ↦ L(x − c), with A = LᵀL and c the median of recent points. Outputs have the
-    names of the features. No scaler or one-hot encoder is needed in front. A target is a class,
-    unless it is a float that takes many values.
+    The map is x ↦ L(x − c), with A = LᵀL and c the median of recent points. Without a prior, L
+    is scaled so that a typical output has length one. Outputs have the names of the features.
+
+    No scaler or one-hot encoder is needed in front. A target is a class, unless it is a float that
+    takes many values.
 
     The map moves as it learns, but points that a later step has stored keep their old
     coordinates. `MetricKNNClassifier` and `MetricKNNRegressor` have no such lag.
@@ -54,6 +55,8 @@ class MetricTransformer(FromCases, base.MiniBatchSupervisedTransformer, base.Tra
         super().__post_init__()
         self._centre, self._count = np.zeros(self.metric.dim or 0), 0
         self._has_quantities = False
+        self._rescales = isinstance(self.prior, str | None)
+        self._scale = 0.0 if self._rescales else 1.0
         if getattr(self.prior, "centre", None) is not None:  # it counts for a window of points
             self._centre[:], self._count = self.metric.encoding.fill, self.window_size
 
@@ -72,19 +75,29 @@ class MetricTransformer(FromCases, base.MiniBatchSupervisedTransformer, base.Tra
         if len(point) and (doubled or self._count % self.window_size == 0):
             median = self._window.median(self.metric.encoding)
             self._centre = np.where(np.isnan(median), self._centre, median)
+        # Where only an order is learned the scale wanders, which would spoil the stored outputs.
+        if len(point) and self._rescales and self._count % _RESCALED == 0:
+            mapped = self._mapped(self._window.rows(self.metric.encoding))
+            if len(lengths := np.linalg.norm(mapped[mapped.any(axis=1)], axis=1)):
+                self._scale = 1 / float(np.median(lengths))
 
     def transform_one(self, x: Sample) -> dict[Any, float]:
         """The coordinates of a point. A missing number counts as its median.
 
         Without a prior they are zero until 16 points have been learned.
         """
-        encoding = self.metric.encoding
-        point = self._window.completed(self._keys.row(x, encoding), encoding)
-        if not len(point) or (self._count < _FEWEST and isinstance(self.prior, str | None)):
-            return self._named(np.zeros(len(point)))
-        point, metric = np.where(np.isnan(point), self._centre, point), self.metric._metric()
-        return self._named(metric.transform(point if metric.normalises else point - self._centre))
+        point = self._keys.row(x, self.metric.encoding)
+        return self._named(self._scale * self._mapped(point)) if len(point) else {}
 
     def transform_many(self, X: Any) -> Any:
         """`transform_one` on each row of a frame, as a frame of the same library."""
         return frame_like(X, [self.transform_one(x) for x in samples(X)])
+
+    def get_mahalanobis_matrix(self) -> Floats:
+        """A on the scale of the outputs, with a row and a column for each of `feature_names`."""
+        return super().get_mahalanobis_matrix() * self._scale**2
+
+    def _mapped(self, rows: Floats) -> Floats:
+        rows, metric = self._window.completed(rows, self.metric.encoding), self._served()
+        rows = np.where(np.isnan(rows), self._centre, rows)
+        return metric.transform(rows if metric.normalises or metric.kernel else rows - self._centre)

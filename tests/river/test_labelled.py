@@ -76,6 +76,14 @@ def test_transformed_points_have_the_learned_distances_and_move_smoothly():
     assert steps.max() < 0.3
 
 
+def test_the_transformers_outputs_keep_a_length_of_about_one():
+    model, lengths = MetricTransformer(), []
+    for x, label in datasets.ImageSegments().take(1200):
+        model.learn_one(x, label)
+        lengths.append(np.linalg.norm([*model.transform_one(x).values()]))
+    assert np.median(np.reshape(lengths, (6, -1)), axis=1) == pytest.approx(1, abs=0.25)
+
+
 def test_a_missing_feature_is_no_difference_to_the_classifier():
     model = MetricKNNClassifier(1, prior=np.eye(2), features=["a", "b"], frozen=True)
     model.learn_one({"a": 0, "b": 1000}, "left")
@@ -154,7 +162,9 @@ def test_it_learns_as_the_library_does_and_so_random_labels_do_no_harm(kind):
     for point, label in zip(points.tolist(), labels, strict=True):
         model.learn_one(dict(enumerate(point)), label)
     library.learn_points(points, labels)
-    np.testing.assert_allclose(model.get_mahalanobis_matrix(), library.get_mahalanobis_matrix())
+    np.testing.assert_allclose(
+        model.metric.get_mahalanobis_matrix(), library.get_mahalanobis_matrix()
+    )
     assert np.linalg.cond(model.get_mahalanobis_matrix()) < 1.5
     assert model.verdict().name == "no_better"
 

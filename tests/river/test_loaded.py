@@ -10,6 +10,7 @@ from river import neighbors
 from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 
+from oml import OnlineMetric
 from oml.export.saved import SavedMetric
 from oml.river import MetricDistance, MetricKNNClassifier, MetricTransformer, OMLRegressor
 from oml.sklearn import ITML, ITMLSupervised, OnlineITML
@@ -105,3 +106,17 @@ def test_a_model_with_a_distance_can_be_printed():
     model = neighbors.KNNRegressor(engine=neighbors.LazySearch(dist_func=distance))
     assert "features=['east', 'north']" in repr(model.clone())
     assert distance.metric.squared_distance([1, 1], [0, 0]) == pytest.approx(7)
+
+
+def test_a_frozen_model_keeps_its_priors_kernel():
+    x, y = np.random.default_rng(0).lognormal(0, 0.5, size=(2, 1000, 2))
+    curved = OnlineMetric(kernel="rbf", features=["north", "east"])
+    curved.learn_pairs(x, y, (np.log(x / y) ** 2).sum(axis=1))
+    expected = curved.distance(A, near := {"north": 2.0, "east": 1.0})
+    classifier = MetricKNNClassifier(prior=curved, frozen=True)
+    classifier.learn_one(near, "oak")
+    first, second = map(MetricTransformer(prior=curved, frozen=True).transform_one, (A, near))
+    assert "rbf0" in first
+    assert np.linalg.norm([first[name] - second[name] for name in first]) == pytest.approx(expected)
+    assert classifier.nearest(A)[0].distance == pytest.approx(expected)
+    assert MetricDistance(curved)(A, near) == pytest.approx(expected)

@@ -126,7 +126,7 @@ def test_online_classes_may_come_sorted():
     assert weights[0] > 10 * weights[1:].max()
 
 
-@pytest.mark.parametrize("settings", [{"kernel": "rbf"}])
+@pytest.mark.parametrize("settings", [{"kernel": "rbf"}, {"base": "cosine"}])
 def test_online_the_ways_to_read_a_metric_that_is_not_linear_agree(settings):
     points = np.random.default_rng(0).normal(size=(3000, 5))
     labels = np.linalg.norm(points, axis=1) > 2.1

@@ -36,13 +36,13 @@ class KernelLearner:
     Refits, regret, statistics and the base are those of the linear learner.
     """
 
-    def __init__(self, dim: int, options: LearnerOptions) -> None:
-        self._linear = make_learner(dim, replace(options, kernel=None))
+    def __init__(self, linear: Learner, options: LearnerOptions) -> None:
+        self._linear = linear
         self._options = {name: getattr(options, name) for name in ("bounds", "skip_repeats")}
         self._options["buffer_bytes"] = options.buffer_bytes
         self._events, self._next_fit = 0, FIRST_FIT
         self._waiting: list[Feedback] = []
-        self._sample, self._seen = Sample(np.empty((0, dim)), np.empty(0)), Seen(_SEEN_BYTES)
+        self._sample, self._seen = Sample(np.empty((0, linear.dim)), np.empty(0)), Seen(_SEEN_BYTES)
         self._rival = self._linear.metric()
         """The linear metric as it was before the waiting events."""
         self._lifted: tuple[Nystrom, Learner] | None = None
@@ -109,10 +109,10 @@ class KernelLearner:
         }
 
     @classmethod
-    def from_state(cls, state: dict[str, Any], options: LearnerOptions | None = None) -> Self:
-        """The learner that gave this state, in the sizes of `options` if they are given."""
+    def from_state(cls, state: dict[str, Any], linear: Learner) -> Self:
+        """The learner that gave this state, around its linear one as that has been restored."""
         self = cls.__new__(cls)
-        self._linear, self._options = restore_learner(state["linear"], options), state["options"]
+        self._linear, self._options = linear, state["options"]
         self._events, self._next_fit = state["events"], state["next_fit"]
         self._waiting = [Feedback.from_state(state["waiting"])] if state["waiting"] else []
         self._sample, self._seen = Sample(**state["sample"]), Seen.from_state(state["seen"])
@@ -171,7 +171,7 @@ class KernelLearner:
     def _try(self, events: Feedback) -> None:
         kernel = self._with_kernel(self._rival)
         metrics = self._linear.base(), self._rival, kernel
-        base, theirs, ours = trial.right_shares(events, self._sample, metrics)
+        base, theirs, ours = trial.right_shares(trial.without_bots(events), self._sample, metrics)
         self._evidence.add(ours - base, base_right=base)
         if self.objective == "distances" and EXACT in events.kind:
             self._lead = self._lead.after(trial.error_gains(events, self._rival, kernel))

@@ -10,6 +10,7 @@ from oml.core.arrays import Floats
 from oml.core.feedback import Feedback
 from oml.core.kinds import CLICKS, DISSIMILAR, EXACT, LABEL, SCORE, SIMILAR, TRIPLET
 from oml.core.metric import Metric
+from oml.core.ranking.seen import fingerprints, first_sightings
 from oml.core.rbf.sample import Sample
 
 MEMORY = 2048
@@ -50,6 +51,19 @@ def error_gains(events: Feedback, linear: Metric, kernel: Metric) -> Floats:
     )
     usual = np.quantile(theirs + ours, _USUAL)
     return np.clip(theirs - ours, -_WILD * usual, _WILD * usual) / (usual or 1)
+
+
+def without_bots(events: Feedback) -> Feedback:
+    """So that no one query or item makes a lead: of a block's pages, only a query's first counts,
+    and none with a click on an item that is clicked on another."""
+    if events.chosen is None or not (pages := events.kind == CLICKS).any():
+        return events
+    clicks = np.flatnonzero(events.chosen & pages[events.owners])
+    items = fingerprints(events.others[clicks])
+    _, item, counts = np.unique(items, return_inverse=True, return_counts=True)
+    kept = ~pages | first_sightings(fingerprints(events.x))
+    kept[events.owners[clicks[counts[item] > 1]]] = False
+    return events[kept]
 
 
 def right_shares(events: Feedback, sample: Sample, metrics: Sequence[Metric]) -> Floats:

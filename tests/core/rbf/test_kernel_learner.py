@@ -131,6 +131,40 @@ def test_batches_and_restarts_leave_no_trace(kinds):
     assert whole.view().loss == pytest.approx(parts.view().loss)
 
 
+def test_a_model_that_was_saved_without_a_kernel_can_be_given_one():
+    model = Model(2, ModelOptions(refit=False))
+    model.learn(rings("d", 500))
+    model = Model.from_state(model.state(), ModelOptions(kernel="rbf", refit=False))
+    model.learn(rings("d", 800, seed=1))
+    assert model.view().metric.kernel
+
+
+def test_a_bot_that_clicks_one_item_makes_no_lead():
+    rng = np.random.default_rng(0)
+    queries, shown = rng.normal(size=(2000, 3)), rng.normal(size=(2000, 5, 3))
+    clicked = np.eye(5, dtype=bool)[rng.integers(5, size=2000)]
+    shown[clicked] = [2.5, 0, 0]
+    learner = learned(Feedback.join(list(map(Feedback.page, queries, shown, clicked))))
+    assert learner.metric().kernel is None
+    assert learner.state()["lead"]["total"] == 0
+
+
+def test_embeddings_of_any_length_keep_cosine_as_their_base():
+    rng = np.random.default_rng(0)
+    x, y = rng.normal(size=(2, 1500, 3))
+    height = np.abs(x[:, 0] / np.linalg.norm(x, axis=1)) - np.abs(
+        y[:, 0] / np.linalg.norm(y, axis=1)
+    )
+    y[::97] = 0
+    scores = Feedback(x, 7 * y, np.full(1500, SCORE, np.int8), -np.abs(height))
+    learner = learned(scores, LearnerOptions(base="cosine", kernel="rbf"))
+    metric = learner.metric()
+    assert metric.kernel
+    assert (learner.verdict().name, learner.verdict().base) == ("better", "cosine")
+    assert metric.distance(x[:9], 3 * x[:9]) == pytest.approx(0, abs=1e-6)
+    assert metric.distance(x[1], np.zeros(3)) > metric.distance(x[1], x).max()
+
+
 def test_features_join_at_any_time():
     stream, learner = rings("d", 2000), make_learner(2, RBF)
     for added, part in enumerate([stream[:50], stream[50:1001], stream[1001:]]):
