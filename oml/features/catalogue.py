@@ -23,7 +23,7 @@ _ROW = np.dtype(
 # The header's fields. Those that must change together share one number.
 _DIM, _ROWS, _ITEMS, _ZEROS, _VERSION, _NAME_BYTES, _TABLE, _LAYOUT = range(8)
 _HEADER_BYTES = 64
-_FEW_CODES, _PROBES = 256, np.arange(8)
+_FEW_CODES, _PROBES = 256, np.arange(8)[:, None]
 
 
 class Catalogue:
@@ -79,15 +79,15 @@ class Catalogue:
 
     def rows(self, codes: np.ndarray) -> np.ndarray:
         """The row of each of `id_codes`, or −1."""
-        rows = np.full(len(codes), -1)
         if not len(table := self._table()):
-            return rows
-        places, slots = np.arange(len(codes)), _first_slots(codes, table)
+            return np.full(len(codes), -1)
+        slots = _first_slots(codes, table)
         if len(codes) <= _FEW_CODES and codes.all():  # one round, if that settles them all
-            found = table.take(slots[:, None] + _PROBES, mode="wrap") - 1
-            hits = np.where(self._about()["code"][found] == codes[:, None], found, -1).max(axis=1)
-            if hits.min(initial=0) >= 0 or (found[hits < 0].min(axis=1) < 0).all():
+            found = table.take(slots + _PROBES, mode="wrap").astype(np.intp) - 1
+            hits = np.where(self._about()["code"][found] == codes, found, -1).max(axis=0)
+            if hits.min(initial=0) >= 0 or (found[:, hits < 0].min(axis=0) < 0).all():
                 return hits
+        rows, places = np.full(len(codes), -1), np.arange(len(codes))
         while len(places):
             found = table[slots] - 1
             is_taken = found >= 0

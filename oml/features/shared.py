@@ -15,6 +15,7 @@ class SharedBytes:
     def __init__(self, fd: int | None = None) -> None:
         self.fd = _anonymous_file() if fd is None else os.dup(fd)
         self._bytes = np.zeros(0, np.uint8)
+        self._last: tuple[object, np.ndarray] = None, self._bytes
         weakref.finalize(self, os.close, self.fd)
 
     def reserve(self, size: int) -> None:
@@ -23,10 +24,14 @@ class SharedBytes:
             os.ftruncate(self.fd, max(2 * size, os.fstat(self.fd).st_size))
 
     def view(self, dtype: DTypeLike, count: int, offset: int = 0) -> np.ndarray:
+        asked, last = self._last  # making a view costs as much as a small look-up in it
+        if asked == (dtype, count, offset):
+            return last
         end = offset + count * np.dtype(dtype).itemsize
         if end > len(mapped := self._bytes):
             self._bytes = mapped = np.frombuffer(mmap.mmap(self.fd, 0), np.uint8)
-        return mapped[offset:end].view(dtype)
+        self._last = (dtype, count, offset), (view := mapped[offset:end].view(dtype))
+        return view
 
 
 def _anonymous_file() -> int:

@@ -4,14 +4,12 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
-from typing import Any
 
 from prometheus_client import generate_latest
 from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4
-from starlette.applications import Starlette
 from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
-from starlette.routing import Route
+from starlette.routing import Route, Router
 
 from oml.config.settings import Settings
 from oml.service.http.api import api_routes
@@ -30,6 +28,9 @@ from oml.service.publisher import Published
 
 _ASSETS = Path(__file__).with_name("assets")
 _PAGES = {"status.html": "/", "docs.html": "/docs", "alerts.html": "/alerts"}
+_NO_ROUTE = (
+    "There is no such route. /docs lists them; a model is named as in /v1/metric?model=NAME."
+)
 _MEDIA_TYPES = {
     ".html": "text/html; charset=utf-8",
     ".css": "text/css; charset=utf-8",
@@ -40,7 +41,7 @@ _MEDIA_TYPES = {
 
 def make_app(
     published: Published, settings: Settings, secret: str | None, *, saved_only: bool = False
-) -> Starlette:
+) -> Router:
     token, timeline = BearerToken(secret), Timeline(published)
     pools = Workers(2, "oml-query"), Workers(1, "oml-snapshots"), Workers(1, "oml-metrics")
     computing, reading, scraping = pools
@@ -57,7 +58,7 @@ def make_app(
     page_data = Guarded(page, PARAMETERS, token, RequestLimit(8, "status requests"))
 
     @asynccontextmanager
-    async def lifespan(app: Starlette) -> AsyncIterator[None]:
+    async def lifespan(app: object) -> AsyncIterator[None]:
         sampling = asyncio.create_task(timeline.run())
         try:
             yield
@@ -73,10 +74,14 @@ def make_app(
         Route("/openapi.json", json_reply(document()), methods=["GET"]),
         *_asset_routes(),
     ]
-    handlers: dict[Any, Any] = {404: _no_route, 405: _no_route}
-    app = Starlette(routes=routes, lifespan=lifespan, exception_handlers=handlers)
-    app.router.redirect_slashes = False  # behind a proxy, the redirect would name the wrong host
-    return app
+    missing = Refusal(404, None, _NO_ROUTE).reply()
+    # Behind a proxy, a redirect would name the wrong host.
+    return Router(
+        [*routes, *map(_other_methods, routes)],
+        redirect_slashes=False,
+        default=missing,
+        lifespan=lifespan,
+    )
 
 
 def _monitoring_routes(published: Published, search: Search, workers: Workers) -> list[Route]:
@@ -113,8 +118,7 @@ def _asset_routes() -> list[Route]:
     return [Route(paths[name], reply, methods=["GET"]) for name, reply in replies.items()]
 
 
-async def _no_route(request: Request, error: Any) -> Reply:
-    text = "There is no such route. /docs lists them; a model is named as in /v1/metric?model=NAME."
-    if error.status_code == 405:
-        text = f"This route takes {error.headers['Allow']}, not {request.method:.20}."
-    return Refusal(error.status_code, None, text, error.headers).reply()
+def _other_methods(route: Route) -> Route:
+    allowed = ", ".join(sorted(route.methods or ()))
+    refusal = Refusal(405, None, f"This route takes {allowed}.", {"allow": allowed})
+    return Route(route.path, refusal.reply())
