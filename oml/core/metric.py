@@ -9,14 +9,13 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from oml.core.prints import paired, vector_prints
+from oml.core.prints import ZERO_PRINT, paired, vector_prints
 from oml.core.rbf.features import Nystrom
 from oml.core.terms import Terms
 
 UNSEEN_WEIGHT = 1e-12
 """An exported matrix gives a feature that never differed this share of the least other weight."""
 _CANCELLED = 1e5  # where qᵀAq is this many times the distances, they are taken from differences
-_ZERO_PRINT = vector_prints(np.zeros((1, 1)))[0]
 
 
 class Metric:
@@ -139,7 +138,7 @@ class Metric:
         away = self._rooted(self.placed(query) - self.terms.centre)
         items = paired(ids, prints)
         scores = self.terms.moved(squares, away, vector_prints(query[None]), query_id, items)
-        if self.normalises and (zero := prints == _ZERO_PRINT).any():
+        if self.normalises and (zero := prints == ZERO_PRINT).any():
             scores[zero] += scores.max()
         return scores
 

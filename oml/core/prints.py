@@ -38,3 +38,7 @@ def print_of(sums: Prints) -> Prints:
 @lru_cache(maxsize=8)
 def multipliers(dim: int) -> NDArray[np.uint32]:
     return (scrambled(np.arange(dim)) >> 32 | 1).astype(np.uint32)
+
+
+ZERO_PRINT = vector_prints(np.zeros((1, 1)))[0]
+"""That of a vector of zeros, of any width."""

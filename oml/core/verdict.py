@@ -200,6 +200,5 @@ class Evidence:
     def from_state(cls, state: dict[str, Any]) -> Self:
         """The evidence that gave this state."""
         evidence = cls(state["measure"])
-        evidence._periods = int(state["periods"])
-        evidence._sums[:, : np.shape(state["sums"])[1]] = state["sums"]
+        evidence._periods, evidence._sums = int(state["periods"]), np.array(state["sums"], float)
         return evidence

@@ -29,6 +29,8 @@ from tools.bench.ranking import head, row
 
 HELD_OUT, LINKS = 10_000, 20
 SEARCHES, PAGE, CANDIDATES = 12_000, 10, 100
+RATE_WEIGHTS = 0, 0.02, 0.06, 0.2
+"""The first gives cosine. The rival gets the best of the others, chosen on the test itself."""
 _RUN = 2000
 
 Scorer = Callable[[int, np.ndarray], np.ndarray]
@@ -115,52 +117,53 @@ def oml(log: Log) -> Iterator[Scorer]:
 
 
 class Counters:
-    """Clicks and impressions of each item and each pair, as a ranking service keeps them."""
+    """The clicks of each item and each pair, beside those that their positions would have drawn."""
 
     def __init__(self, log: Log) -> None:
         self._log, self._items = log, np.zeros((len(log.items), 2))
-        self._pairs = np.zeros((len(log.queries), len(log.items), 2), np.uint16)
-        self._rate = log.clicked.mean()
+        self._pairs = np.zeros((len(log.queries), len(log.items), 2), np.float32)
 
     def features(self, query: int, candidates: np.ndarray) -> np.ndarray:
-        """Cosine; then clicks, impressions and a smoothed rate, of the item and of the pair."""
+        """Cosine; then clicks, expected clicks and their ratio, of the item and of the pair."""
         columns = [self._log.cosine(query, candidates)]
-        for clicks, impressions in self._items[candidates].T, self._pairs[query, candidates].T:
-            columns += [clicks, impressions, (clicks + 10 * self._rate) / (impressions + 10)]
+        for clicks, expected in self._items[candidates].T, self._pairs[query, candidates].T:
+            columns += [clicks, expected, (clicks + 1) / (expected + 1)]
         return np.column_stack(columns)
 
     def replay(self) -> np.ndarray:
         """Count the log, and give each result's features as they were when it was shown."""
-        log, rows = self._log, []
+        log, rows, expected = self._log, [], self._log.clicked.mean(axis=0)
         for query, shown, clicked in zip(log.asked, log.shown, log.clicked, strict=True):
             rows.append(self.features(query, shown))
-            counts = np.column_stack([clicked, np.ones(len(shown), np.uint16)])
+            counts = np.column_stack([clicked, expected])
             self._items[shown] += counts
             self._pairs[query, shown] += counts
         return np.array(rows)
 
 
-def rivals(log: Log) -> Iterator[Scorer]:
-    """LambdaMART, with LightGBM's correction for position; and cosine with the item's click rate,
-    weighted by a logistic regression."""
+def lambdamart(log: Log, counters: Counters) -> Scorer:
+    """With LightGBM's correction for position. A higher cosine or ratio can only help."""
     import lightgbm
-    from sklearn.linear_model import LogisticRegression
 
-    counters, useful = Counters(log), log.clicked.any(axis=1)
+    useful = log.clicked.any(axis=1)
     features, labels = counters.replay()[useful], log.clicked[useful].ravel()
     pages, size, width = features.shape
-    features, positions = features.reshape(-1, width), np.tile(np.arange(size), pages)
-    data = lightgbm.Dataset(features, labels, group=np.full(pages, size), position=positions)
+    groups, positions = np.full(pages, size), np.tile(np.arange(size), pages)
+    data = lightgbm.Dataset(features.reshape(-1, width), labels, group=groups, position=positions)
     settings = {"objective": "lambdarank", "learning_rate": 0.05, "min_data_in_leaf": 100}
-    trees = lightgbm.train(settings | {"num_threads": 1, "verbose": -1}, data, num_boost_round=200)
-    yield lambda q, c: -np.asarray(trees.predict(counters.features(q, c), num_threads=1))
+    settings |= {"monotone_constraints": [1, 0, 0, 1, 0, 0, 1], "num_threads": 1, "verbose": -1}
+    trees = lightgbm.train(settings, data, num_boost_round=200)
+    return lambda q, c: -np.asarray(trees.predict(counters.features(q, c), num_threads=1))
 
-    def two(features: np.ndarray) -> np.ndarray:
-        return np.column_stack([features[:, 0], np.log(features[:, 3])])
 
-    inputs = np.column_stack([two(features), np.log1p(positions)])
-    weights = LogisticRegression(C=100).fit(inputs, labels).coef_[0, :2]
-    yield lambda q, c: -two(counters.features(q, c)) @ weights
+def with_click_rate(counters: Counters, weight: float) -> Scorer:
+    """Cosine, plus a weight times the logarithm of the item's ratio."""
+
+    def scores(query: int, candidates: np.ndarray) -> np.ndarray:
+        features = counters.features(query, candidates)
+        return -features[:, 0] - weight * np.log(features[:, 3])
+
+    return scores
 
 
 def ndcg(scorer: Scorer, case: Case) -> float:
@@ -200,11 +203,12 @@ def main() -> None:
             log, cases = SETS[name](
                 options.data / f"{name}.npz", np.random.default_rng(options.seed)
             )
-            scorers = [*oml(log), *rivals(log)]
+            counters = Counters(log)
+            scorers = [*oml(log), lambdamart(log, counters)]
             for case in cases:
-                base = ndcg(lambda q, c, log=log: -log.cosine(q, c), case)  # type: ignore[misc]
-                gains = (f"{ndcg(scorer, case) - base:+.1f}" for scorer in scorers)
-                row(f"{name}, {case[0]}", [f"{base:.1f}", *gains])
+                base, *rated = (ndcg(with_click_rate(counters, w), case) for w in RATE_WEIGHTS)
+                scores = [*(ndcg(scorer, case) for scorer in scorers), max(rated)]
+                row(f"{name}, {case[0]}", [f"{base:.1f}", *(f"{s - base:+.1f}" for s in scores)])
 
 
 if __name__ == "__main__":

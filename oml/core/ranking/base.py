@@ -32,7 +32,7 @@ class Base(Saved):
     PARTS = {"directions": Directions}  # noqa: RUF012
 
     def __init__(self, dim: int, prior: Any, asked: str = "auto") -> None:
-        self.asked = "cosine" if asked == "auto" and getattr(prior, "normalises", False) else asked
+        self.asked = asked
         if isinstance(prior, str) and prior not in priors.NAMES:
             raise ValueError(f"prior must be one of {priors.NAMES} or a matrix, not {prior!r}")
         is_matrix = not (prior is None or isinstance(prior, str))

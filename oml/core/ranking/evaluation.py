@@ -46,14 +46,14 @@ def evaluate(
     for arrival in intake.flush():
         trial.add_rows(arrival)
     measure = "distances" if EXACT in kinds and max(kinds) <= SIMILAR else "ranking"
-    sums, name = trial.sums.sum(axis=0), name or ("cosine" if base.normalises else "unnamed")
+    sums, name = trial.sums, name or ("cosine" if base.normalises else "unnamed")
     verdict = judge(sums, 1.96 * sqrt(sums[VARIANCE]), measure, name, final=True)
     return verdict if trial.has_teams else told(verdict, *trial.order)
 
 
 class _Evaluation:
     def __init__(self, metric: Metric, base: Metric) -> None:
-        self.sums, self.order = np.zeros((2, SUMS)), np.zeros(2)  # the sums of rows, and of pages
+        self.sums, self.order = np.zeros(SUMS), np.zeros(2)
         self.has_teams = False
         self._metrics, self._model = (base, metric), ClickModel(1)
         self._queries, self._clock = Queries(_SEEN_BYTES), 0
@@ -64,12 +64,12 @@ class _Evaluation:
         if not len((arrival := arrival.without_zeros() if normalises else arrival).rows):
             return
         comparisons = Comparisons(block := Block.of(arrival.rows, self._row_sources))
-        points = block.points if normalises else block.points - np.median(block.points, axis=0)
-        points = block.points if self._metrics[1].kernel else points
+        is_linear = not (normalises or self._metrics[1].kernel)
+        points = block.points - np.median(block.points, axis=0) * is_linear
         theirs, ours = (right(comparisons.margins(m.transform(points))) for m in self._metrics)
         among = arrival.new_rows & ~arrival.rows.paged
         gains, weights, variances, *_ = comparisons.gains(ours - theirs, among)
-        self._add(0, gains, weights, variances, comparisons.gains(theirs, among).gains)
+        self._add(gains, weights, variances, comparisons.gains(theirs, among).gains)
 
     def add_pages(self, pages: Pages) -> None:
         if not len(pages := pages.without_zeros() if self._metrics[0].normalises else pages):
@@ -84,15 +84,13 @@ class _Evaluation:
         compared = compare(pages, closeness, self._model.pulls(pages))
         theirs, ours = compared.right.T * weights
         # The error in the positions' pulls about doubles the variance.
-        self._add(1, ours - theirs, compared.weights * weights, 2 * (ours - theirs) ** 2, theirs)
+        self._add(ours - theirs, compared.weights * weights, 2 * (ours - theirs) ** 2, theirs)
         self.order += compared.disputed.sum(), compared.followed.sum()
         self.has_teams |= bool(is_interleaved(pages).any())
 
-    def _add(
-        self, kind: int, gains: Floats, weights: Floats, variances: Floats, base_right: Floats
-    ) -> None:
+    def _add(self, gains: Floats, weights: Floats, variances: Floats, base_right: Floats) -> None:
         weight = weights.sum()
-        self.sums[kind] += (
+        self.sums += (
             gains.sum(),
             variances.sum(),
             weight,

@@ -14,6 +14,7 @@ from oml.core.ranking.clicks import table
 from oml.core.ranking.clicks.pages import Pages
 from oml.core.ranking.clicks.table import Table
 from tests.core.ranking.store import DIM, Store, taught
+from tests.core.ranking.test_ranker import HOSTILE
 
 
 @pytest.fixture(scope="module")
@@ -153,3 +154,36 @@ def test_a_table_stays_within_its_budget_and_drops_what_is_worth_least():
     again = rows.find(dear, table.LIFE)
     np.testing.assert_array_equal(again.rows, found.rows)
     np.testing.assert_allclose(again.faded, np.exp(-1))
+
+
+@pytest.mark.parametrize("base", ["auto", "cosine"])
+@pytest.mark.parametrize("name", HOSTILE)
+def test_scores_stay_finite_whatever_the_vectors(name, base):
+    store, ranker = Store(queries=60, items=60).with_favourites(), Ranker(DIM, base=base)
+    clean = store.queries, store.items
+    for is_hostile in (True, False, True):
+        hostile = (
+            np.hstack([HOSTILE[name](v.astype(float), store.rng)] * 3)[:, :DIM] for v in clean
+        )
+        store.queries, store.items = hostile if is_hostile else clean
+        with np.errstate(over="raise", invalid="raise", divide="raise"):
+            ranker.learn(store.pages(150))
+            assert np.isfinite(
+                ranker.metric().scores(store.queries[0], store.items, store.ids)
+            ).all()
+            assert np.isfinite(ranker.verdict().gain)
+
+
+def test_pages_of_any_length_and_with_some_ids_missing_are_learned():
+    store, pages = Store(queries=80).with_favourites(), []
+    for query, size in zip(
+        store.rng.integers(80, size=700), store.rng.integers(31, size=700), strict=True
+    ):
+        shown = store.found[query, None, :size]
+        pages.append(
+            store.events(query[None], shown, store.good[0, shown] & (store.rng.random(size) < 0.5))
+        )
+    events = Feedback.join(pages)
+    events.other_id[::7] = 0
+    metric = taught(events).metric()
+    assert store.precision(metric) > store.precision(metric, with_ids=False) + 0.2

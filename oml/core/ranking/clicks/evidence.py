@@ -19,7 +19,7 @@ LEANS, FOLLOWS = 0.55, 0.7
 these shares the learned way may follow it, and do follow it. An unrelated order has a half."""
 ORDER_MEMORY = 500
 """That share is of about so many pages."""
-INTERLEAVING_LASTS = 20_000
+INTERLEAVING_LASTS = 2000
 """Interleaving gives the verdict until so many pages of evidence have come without any."""
 _TOP = 20  # the results whose order is looked at
 

@@ -10,7 +10,7 @@ import numpy as np
 from oml.core.arrays import Floats
 from oml.core.feedback import Feedback
 from oml.core.kinds import CLICKS, TRIPLET
-from oml.core.prints import Prints, multipliers, print_of, scrambled, vector_prints
+from oml.core.prints import ZERO_PRINT, Prints, multipliers, print_of, scrambled
 from oml.core.ranking.kernels import print_sums
 from oml.core.ranking.sources import buckets_of
 
@@ -18,7 +18,7 @@ NAME_BYTES = 96
 """So much of an item's id is kept, for reports."""
 BLOCK_VALUES = 1 << 20
 """A block ends early once its vectors hold this many numbers."""
-ZERO_PRINT = vector_prints(np.zeros((1, 1)))[0]
+_LAST = 2**15 - 1  # later positions count as this one
 
 
 def is_whole_page(feedback: Feedback) -> np.ndarray:
@@ -72,7 +72,7 @@ class Pages:
             *(events.x, given(events.x_id, len(at), np.uint64), counts),
             *(is_whole_page(events), first + at, events.others),
             *(given(events.other_id, size, np.uint64), given(events.other_name, size, object)),
-            *(given(events.chosen, size, bool), positions.astype(np.int16)),
+            *(given(events.chosen, size, bool), positions.clip(max=_LAST).astype(np.int16)),
             given(events.team, size, np.int8),
         )
 

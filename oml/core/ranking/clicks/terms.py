@@ -19,7 +19,7 @@ from oml.core.ranking.sources import MEMORY, Sources
 from oml.core.terms import Terms
 from oml.core.verdict import MovedItem
 
-BIAS_VARIANCE, OFFSET_VARIANCE, PAIR_VARIANCE = 0.1, 2.0, 0.7
+BIAS_VARIANCE, OFFSET_VARIANCE, PAIR_VARIANCE = 0.15, 2.0, 0.7
 """Of the priors, in logits squared; an offset's is along one direction."""
 OFFSET_OVERLAP = 0.1
 """The share of an item's evidence that bears on any one direction of its offset."""
