@@ -87,8 +87,9 @@ def lay_out(
     if {"near", "far"} <= set(sides) and (not points or "near" in roles or free.alike("y", "near")):
         points += ["near", "far"]
     seen = {*roles, *sides}
+    is_page = "shown" in roles and ("x" in roles or free.has("x"))
     if "page" in wanted and (
-        "shown" in roles or fields.keys() & _SEARCH or not (points or free.has("label"))
+        is_page or fields.keys() & _SEARCH or not (points or free.has("label"))
     ):
         _find(free, roles, ["page", "click", "item", "position", "time", "teams"], fields)
         seen |= roles.keys() & {"click"}

@@ -26,6 +26,8 @@ from oml.events.wire import ERRORS, JSON
 
 log = logging.getLogger(__name__)
 
+JOINED = "joined_page"
+"""The id in a page's dead letter. That is in oml's own names, so no flag applies to it."""
 _MOST_KEPT = 500_000
 """Characters of the names whose layouts are remembered."""
 _LISTS = ("shown", "clicked", "teams")
@@ -127,6 +129,8 @@ class Mapping:
         """None if there is nothing at the record's path, or its shape has no use for it."""
         steps = self.record_path.split(".") if self.record_path else []
         record = _object(message, "a message")
+        if JOINED in record:
+            return record
         if _is_envelope(record) and not (steps and plain_name(steps[0]) == "payload"):
             steps = ["payload", *steps]
         for step in steps:
@@ -149,9 +153,12 @@ class Mapping:
 
     def _lay_out(self, record: Record, vectors: Sequence[str]) -> Layout | Fault:
         names = [name for name in record if isinstance(name, str)]
+        fields = self.fields
+        if JOINED in record:
+            fields = {"key": ["key"]} if "key" in fields else {}
         try:
             layout = lay_out(
-                names, self.fields, self._ignore, vectors=vectors, ids=self._ids, table=False
+                names, fields, self._ignore, vectors=vectors, ids=self._ids, table=False
             )
         except Mismatch as mismatch:
             hint = f" {record_hint(record, self.record_path)}" if mismatch.wants_hint else ""

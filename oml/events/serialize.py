@@ -69,7 +69,7 @@ def serialize(
     """
     messages: list[bytes | None] = [None] * (int(batch.record.max(initial=-1)) + 1)
     alone = batch[batch.column("element") < 0]
-    keeps = lines and not (mapping.record_path or mapping.chooses_fields)
+    keeps = lines and not (mapping.record_path or mapping.shape or mapping.chooses_fields)
     for at, kind, record in zip(
         alone.record.tolist(), alone.kind.tolist(), records_of(alone), strict=True
     ):

@@ -1,11 +1,16 @@
 """Public formats of search logs, as the pages and clicks that oml reads."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 from oml.events.faults import Reject
+from oml.events.wire import ERRORS, JSON
 
 Record = dict[Any, Any]
+
+COLUMNS = {"ubi": "query_id", "metarank": "event"}
+"""A table is in a shape if it has this column."""
 
 
 def reshaped(record: Record, shape: str, fields: Mapping[str, Sequence[str]]) -> Record | None:
@@ -32,7 +37,7 @@ def _ubi(record: Record) -> Record | None:
     if "user_query" not in record and page is None:
         return record
     # OpenSearch's plugin first wrote the hits under the second name.
-    shown = record.get("query_response_hit_ids") or record.get("query_response_object_ids")
+    shown = _opened(record.get("query_response_hit_ids") or record.get("query_response_object_ids"))
     if not (shown and (query := record.get("user_query"))):
         return None
     if not page:
@@ -47,10 +52,10 @@ def _metarank(record: Record) -> Record | None:
         return {"page": record["ranking"], "click": record.get("item"), "time": time}
     if kind != "ranking":
         return record if kind is None else None
-    if not (items := record.get("items")):
+    if not (items := _opened(record.get("items"))):
         return None
     try:
-        fields = {each["name"]: each["value"] for each in record.get("fields") or ()}
+        fields = {each["name"]: each["value"] for each in _opened(record.get("fields")) or ()}
         page, shown = record["id"], [each["id"] for each in items]
     except (KeyError, TypeError):
         detail = "a ranking has an id, items that each have an id, and fields with name and value"
@@ -62,8 +67,17 @@ def _metarank(record: Record) -> Record | None:
 
 
 def _at(value: Any, *path: str) -> Any:
+    if (flat := ".".join(path)) in value:
+        return value[flat]
     for step in path:
-        value = value.get(step) if isinstance(value, dict) else None
+        value = value.get(step) if isinstance(value := _opened(value), dict) else None
+    return value
+
+
+def _opened(value: Any) -> Any:
+    """An export to a table may hold what is nested as JSON."""
+    with suppress(*ERRORS):
+        return JSON.record(value.encode()) if isinstance(value, str) else value
     return value
 
 

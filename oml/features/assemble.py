@@ -15,6 +15,7 @@ from oml.events.batch import Batch
 from oml.events.columns import Faults
 from oml.events.faults import Fault
 from oml.events.points import Points
+from oml.events.roles import MAX_SHOWN
 from oml.features.lookup import look_up
 from oml.features.vectors import Vectors
 from oml.records.encoder import Encoder
@@ -50,7 +51,7 @@ class Assembler:
         self._labels: set[str] = set()
 
     def prepare(self, batch: Batch) -> tuple[Batch, int]:
-        """What is the same for every model: check the targets, and `look_up` the ids."""
+        """What is the same for every model: check targets and sizes, and `look_up` the ids."""
         most_d = math.sqrt(MAX_TARGET) if self._settings.plain_distances else MAX_TARGET
         value, is_d = batch.value, batch.kind == EXACT
         is_good = np.where(is_d, (value >= 0) & (value <= most_d), np.abs(value) <= MAX_TARGET)
@@ -58,6 +59,9 @@ class Assembler:
             at: _target_fault(value[at], *(("d", most_d) if is_d[at] else ("score", MAX_TARGET)))
             for at in np.flatnonzero(~is_good).tolist()
         }
+        for at in np.flatnonzero((batch.counts > MAX_SHOWN) & (batch.kind == CLICKS)).tolist():
+            detail = f"{batch.counts[at]} results have this page's id; the limit is {MAX_SHOWN}"
+            faults[at] = Fault("too_large", detail)
         if batch.label is not None and len(self._labels) < _LABELS_JUDGED:
             self._judge(batch.label[:_LABELS_JUDGED])
         batch, left_out = look_up(batch, self._vectors)

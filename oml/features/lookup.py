@@ -29,8 +29,6 @@ def look_up(batch: Batch, vectors: Vectors | None) -> tuple[Batch, int]:
     """
     if batch.x.id is None and batch.others.id is None:
         return batch, 0
-    if vectors:
-        vectors.refresh()
     found = _found(batch, vectors)
     no_x, unknown = _unknown(found)
     if not (no_x.any() or unknown.any()):

@@ -47,6 +47,10 @@ class Feed(ABC):
     def close(self) -> None:  # noqa: B027
         """Let go of connections."""
 
+    def resume(self, saved: Fingerprint) -> None:
+        """Raise if a state that kept this has learned another embedding."""
+        self.insist_on(saved)
+
     def insist_on(self, fingerprint: Fingerprint) -> None:
         if difference := fingerprint.difference(self.catalogue):
             raise StateError(f"{self.name} holds another embedding: {difference}. {MOVE_ON}")
@@ -103,7 +107,4 @@ class Vectors:
     def resume(self, fingerprints: dict[str, Any]) -> None:
         """Raise if a state that kept these has learned another embedding."""
         for role in fingerprints.keys() & self.feeds.keys():
-            feed, saved = self.feeds[role], Fingerprint(**fingerprints[role])
-            feed.insist_on(saved)
-            if saved.taken_at < feed.fingerprint.taken_at:
-                feed.fingerprint = saved
+            self.feeds[role].resume(Fingerprint(**fingerprints[role]))

@@ -217,8 +217,9 @@ class Join:
         deadline = waiting.deadline.copy()
         gone[kept], deadline[kept] = False, marks[last] + rules.seconds
 
-        self.shelf.keep(waiting.number[staying])
-        self._hold(replace(waiting, deadline=deadline)[~gone])
+        number = waiting.number.copy()
+        number[staying] = self.shelf.keep(number[staying])
+        self._hold(replace(waiting, deadline=deadline, number=number)[~gone])
         return pages, ends[leaders]
 
     def _pages_of(

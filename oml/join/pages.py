@@ -40,11 +40,16 @@ class Shelf:
             ]
         )
 
-    def keep(self, numbers: np.ndarray) -> None:
-        """Let go of the runs that hold none of these, which rise."""
+    def keep(self, numbers: np.ndarray) -> np.ndarray:
+        """Let go of most other records. The numbers rise; returns those that they now have."""
         firsts = np.fromiter(self.runs, np.int64)
         held = np.diff(numbers.searchsorted(firsts), append=len(numbers)) > 0
         self.runs = {first: self.runs[first] for first in firsts[held].tolist()}
+        # One record whose clock is ahead would hold a whole run, outside the budget.
+        if sum(map(len, self.runs.values())) <= 1.5 * len(numbers):
+            return numbers
+        records, self.runs = self.take(numbers), {}
+        return self.add(records)
 
 
 def sizes_of(records: Batch) -> np.ndarray:

@@ -40,6 +40,7 @@ class FileEnd:
             return
         if for_good:
             state.inputs.join.flush(ingest.joining.rules)
+            state.inputs.join.watermark.recent.clear()  # the file's time is not the topic's
             return
         state.rejected = Counter(provisional.rejected)
         for name, tree in provisional.models:

@@ -17,6 +17,7 @@ from oml.events.columns import Faults
 from oml.events.decode import Decoder, own_bytes, warm_up
 from oml.events.faults import Fault
 from oml.events.keys import DEFAULT_MODEL, model_name
+from oml.events.mapping import JOINED
 from oml.events.serialize import records_of
 from oml.events.widths import raw_bytes
 from oml.features.assemble import Assembler
@@ -77,6 +78,8 @@ class Ingest:
 
     def take(self, chunk: Chunk, batch: Batch) -> None:
         """Apply every record, then move the position: no snapshot can fall in between."""
+        if self.vectors:
+            self.vectors.refresh()  # first, since it may stop the service, which then saves
         shard = self.ownership.shards[chunk.shard]
         batch = shard.state.inputs.clicks.settle(batch, self.settings.clicked_as)
         self.learn(shard, self.joining.add(shard, batch, chunk), chunk)
@@ -165,6 +168,9 @@ class Ingest:
                 detail += "; see --vector-type"
             if chunk is None or record < 0:
                 (joined,) = records_of(batch[at : at + 1])
+                joined[JOINED] = batch.column("page_name")[at]
+                if key and "key" in self._decoder.mapping.fields:
+                    joined["key"] = key.decode(errors="replace")
                 where, value = ("joined page", 0), msgspec.json.encode(joined, enc_hook=str)
             else:
                 where, value = (chunk.origin, chunk.offsets[record]), chunk.values[record] or b""

@@ -4,7 +4,9 @@ import csv
 import json
 from datetime import UTC, datetime
 
+import pyarrow as pa
 import pytest
+from pyarrow import parquet
 
 from oml import load
 from oml.cli.evaluate import evaluate_file
@@ -148,3 +150,31 @@ def test_evaluate_joins_too(folder, clean, capsys):
         answers.append(json.loads(capsys.readouterr().out))
     assert answers[0] == answers[1]
     assert answers[0]["events"] > 0
+
+
+def write_table(path, records):
+    """With a column for each field that any record has. In CSV, what is nested is JSON."""
+    names = list(dict.fromkeys(name for record in records for name in record))
+    if path.suffix == ".parquet":
+        parquet.write_table(pa.table({n: [each.get(n) for each in records] for n in names}), path)
+        return
+    with path.open("w", newline="") as file:
+        table = csv.writer(file)
+        table.writerow(names)
+        for cells in ([record.get(name) for name in names] for record in records):
+            table.writerow(json.dumps(c) if isinstance(c, list | dict) else c for c in cells)
+
+
+@pytest.mark.parametrize("name", ["log.parquet", "log.csv"])
+@pytest.mark.parametrize("shape", [ubi, metarank])
+def test_public_formats_exported_as_tables(folder, clean, shape, name):
+    write_table(folder.path / name, [each for record in SEARCHES.log for each in shape(record)])
+    assert folder.replay(name, shape=shape.__name__).model() == clean.model()
+
+
+@pytest.mark.parametrize("suffix", [".parquet", ".csv"])
+def test_a_table_of_clicks_and_one_of_pages(folder, clean, suffix):
+    for side in ("clicks", "pages"):
+        write_table(folder.path / (side + suffix), getattr(SEARCHES, side))
+        folder.replay(side + suffix)
+    assert folder.model() == clean.model()

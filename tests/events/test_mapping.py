@@ -16,6 +16,7 @@ from oml.events.decode import Decoder
 from oml.events.layout import Mismatch, lay_out
 from oml.events.mapping import Mapping
 from oml.events.roles import MAX_SHOWN
+from oml.events.serialize import serialize
 from oml.events.table import Table
 from tests.events.reading import LIMIT, decode, in_order, mapping, read, reasons, text
 
@@ -265,3 +266,15 @@ def test_flags_for_columns_apply_to_files_alone():
     points = {"x": ["a", "b"], "y": ["c", "d"]}
     assert Mapping.from_settings(settings, file=False).fields == points
     assert Mapping.from_settings(settings, file=True).fields == points | {"d": ["cost"]}
+
+
+def test_a_labelled_point_may_have_features_that_are_called_as_a_pages_fields():
+    point = {"page": 2, "shown": 40, "time": 3.5, "item": 7, "position": 1}
+    assert read(point | {"label": "a"}) == [{"x": point, "label": "a"}]
+
+
+def test_a_record_of_a_shape_is_sent_so_that_it_needs_no_flag():
+    line = b'{"event": "interaction", "type": "click", "ranking": "r", "item": "a"}'
+    shaped = Mapping(shape="metarank", ids=True)
+    (sent,) = serialize(Decoder(shaped, LIMIT).decode([line]), "json", shaped, [line])
+    assert json.loads(sent) == {"page": "r", "click": "a"}

@@ -187,3 +187,15 @@ def test_memory_is_bounded_and_what_closes_early_is_counted():
     assert (join.closed_early, join.waiting) == (len(closed), 5000 - len(closed))
     assert closed == [(f"p{n}", "abc" if n % 100 else "a*bc") for n in range(len(closed))]
     assert join.unmatched > 40
+
+
+def test_a_few_clocks_that_run_ahead_do_not_keep_their_neighbours_in_memory():
+    join, closed = Join(), []
+    for second in range(0, 3000, 20):
+        records = [page(f"p{second}-{at}", 1e9 + second) for at in range(50)]
+        records.append(page(f"ahead{second}", 1e9 + second + 3000, "xy"))
+        closed += plain(join.add(batch_of(records), RULES, "partition"))
+    assert sum(map(len, join.shelf.runs.values())) < 4 * join.waiting
+    closed += plain(join.flush(RULES))
+    assert len(set(closed)) == len(closed) == 150 * 51
+    assert all((shown == "xy") == name.startswith("ahead") for name, shown in closed)

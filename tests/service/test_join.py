@@ -3,8 +3,13 @@
 import pytest
 
 from oml import load
+from oml.cli.replay import replay_file
+from oml.config.settings import Settings
+from oml.errors import StateError
+from oml.service.stop import Stop
 from tests.service.inline import Site
 from tests.service.searches import Searches, messages
+from tests.streams import write_lines
 
 SEARCHES = Searches(1500)
 ALL_MATCHED = {"waiting": 0, "matched": len(SEARCHES.clicks), "unmatched": 0, "closed_early": 0}
@@ -100,3 +105,62 @@ def test_with_a_model_per_key_clicks_in_another_partition_raise_a_problem(site, 
     site.topic.send(messages(SEARCHES.clicks), key=b"paris", partition=1)
     instance.run_for(135)
     assert "partition" in instance.view.problems["unmatched_clicks"]
+
+
+def test_dead_letters_of_pages_can_be_sent_again_whatever_the_flags(site, start):
+    """Two visitors have searched for the same, and the query gets its vector later."""
+    flags = {"field": ("x=q", "shown=hits", "page=request", "key=shop"), "record_path": "body"}
+    instance = start(model_per_key=True, **flags)
+    for request in "ab":
+        page = {"request": request, "q": "new", "hits": ["i1", "i2"], "shop": "paris"}
+        click = {"request": request, "click": "i2", "shop": "paris"}
+        site.topic.send(messages([{"body": page}, {"body": click}]), partition=0)
+    instance.run_for(135)
+    values = {letter.value for letter in instance.view.counts.recent_rejects}
+    site.topic.send([value.replace(b'"new"', b'"i300"') for value in values], partition=0)
+    instance.run_for(1)
+    assert instance.view.models["paris"].events == 2
+
+
+def test_a_page_of_too_many_rows_is_rejected(site, start):
+    instance = start()
+    rows = [
+        {"page": "p", "x": "i300", "item": [at] * 8, "position": at, "clicked": at == 5}
+        for at in range(1001)
+    ]
+    site.topic.send(messages(rows))
+    instance.run_for(135)
+    (letter,) = instance.view.counts.recent_rejects
+    assert (letter.reason, "1001 results" in letter.detail) == ("too_large", True)
+
+
+def test_a_stop_for_other_vectors_never_falls_inside_a_chunk(site, start, clean, monkeypatch):
+    instance = start(snapshot_every_seconds=1000)
+    vectors, poll = instance.service.ingest.vectors, instance.source.poll
+
+    def refuse():
+        raise StateError("another embedding")
+
+    def poll_while_they_change(timeout):
+        monkeypatch.setattr(vectors, "refresh", refuse)
+        return poll(timeout)
+
+    for start_at in (0, 400):
+        site.topic.send(messages(SEARCHES.log[start_at : start_at + 400]), partition=0)
+        instance.run_for(7)
+    site.topic.send(messages(SEARCHES.log[800:]), partition=0)
+    monkeypatch.setattr(instance.source, "poll", poll_while_they_change)
+    with pytest.raises(StateError):
+        instance.service.run(instance.executor.stop)
+    instance.close()
+    assert ended(start(), site) == (ALL_MATCHED, clean)
+
+
+def test_the_times_of_a_replay_close_no_page_of_the_topic(site, start, tmp_path, monkeypatch):
+    monkeypatch.setattr(Stop, "on_signals", lambda stop: stop)
+    settings = Settings(state=str(site.state), vectors=SEARCHES.save_vectors(tmp_path), refit=False)
+    replay_file(str(write_lines(tmp_path / "log.jsonl", SEARCHES.log[:100])), settings)
+    instance = start()
+    site.topic.send(messages([{"page": "p", "x": "i300", "shown": ["i1", "i2"], "time": 1.8e9}]))
+    instance.run_for(60)
+    assert join_of(instance)["waiting"] == 1

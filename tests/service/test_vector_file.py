@@ -157,3 +157,30 @@ def test_a_state_refuses_other_vectors_before_it_reads_anything(site, file, chan
 def test_vectors_must_have_the_width_that_the_settings_give(site, file):
     with pytest.raises(StateError, match="of 48 features, but the settings' models have 3"):
         site.start(vectors=str(file.write().path), dim=3)
+
+
+def test_over_many_starts_corrections_do_not_add_up_and_new_items_are_known(file):
+    vectors, saved = EMBEDDING.copy(), file.write().open().fingerprints()
+
+    def start(ids):
+        file.clock.sleep(86_400)
+        opened = file.write(ids, vectors).open()
+        opened.resume(saved)
+        return opened.fingerprints()
+
+    for day in range(5):
+        vectors[day::5] = RNG.normal(size=(200, 48))
+        saved = start(IDS)
+    saved = start(IDS + 1000)
+    vectors = RNG.normal(size=(1000, 48))
+    with pytest.raises(StateError, match="another embedding"):
+        start(IDS + 1000)
+
+
+def test_reading_a_large_file_again_is_no_stall(file):
+    vectors, beats = file.write(np.arange(9000), np.ones((9000, 1))).open(), []
+    vectors.load(lambda: beats.append(1))
+    blocks = len(beats)
+    file.write(np.arange(9000), np.ones((9000, 1)))
+    vectors.refresh()
+    assert len(beats) == 3 * blocks > 3

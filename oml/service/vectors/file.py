@@ -36,8 +36,8 @@ class FileFeed(Feed):
         self._retry_at = float("inf")
 
     def load(self, heartbeat: Callable[[], None]) -> None:
-        self._version = self._present_version()
-        self._apply(heartbeat)
+        self._version, self._heartbeat = self._present_version(), heartbeat
+        self._apply()
 
     def refresh(self) -> None:
         with self._lock:
@@ -70,7 +70,7 @@ class FileFeed(Feed):
         if difference := self.fingerprint.difference(known):
             raise InputError(f"{self.name} holds another embedding: {difference}. {MOVE_ON}")
 
-    def _apply(self, heartbeat: Callable[[], None] = lambda: None) -> None:
+    def _apply(self) -> None:
         catalogue, kept, unusable = self.catalogue, [], list[str]()
         for ids, codes, vectors in self._batches():
             if catalogue.dim not in (0, vectors.shape[1]):
@@ -81,7 +81,6 @@ class FileFeed(Feed):
                 codes, vectors = codes[is_good], vectors[is_good]
             catalogue.put(ids, vectors)
             kept.append(catalogue.rows(codes))
-            heartbeat()
         catalogue.delete(np.setdiff1d(catalogue.held(), np.concatenate(kept), assume_unique=True))
         self.fingerprint = Fingerprint.of(catalogue, self.clock.time())
         if unusable:
@@ -96,6 +95,7 @@ class FileFeed(Feed):
         for points in read_points(self._path, self._settings, named=False):
             every.append(codes := id_codes(ids := id_texts(points.ids or ())))
             yield ids, codes, _narrowed(np.asarray(points.values))
+            self._heartbeat()
         order = (codes := np.concatenate(every)).argsort(kind="stable")
         if len(twice := np.flatnonzero(np.diff(codes[order]) == 0)):
             first, second = order[twice[0] : twice[0] + 2]

@@ -5,6 +5,7 @@ import threading
 from collections import Counter, deque
 from collections.abc import Callable
 from contextlib import closing
+from dataclasses import replace
 
 import numpy as np
 
@@ -44,6 +45,8 @@ class TopicFeed(Feed):
         self._thread = threading.Thread(target=self._follow, name="vectors", daemon=True)
         self._error: Exception | None = None
         self._checked: int | None = None
+        self._awaited: Fingerprint | None = None
+        """A state's, whose items were not there at the start: the topic may still be filling."""
 
     def load(self, heartbeat: Callable[[], None]) -> None:
         log.info("Reading the vectors in %r.", self._topic)
@@ -69,12 +72,21 @@ class TopicFeed(Feed):
                 f"features, and {len(self._misfits):,} items now have another number. Give a new "
                 "embedding a new topic, and a new --state."
             )
-        if self._checked != (version := catalogue.version):
+        if self._checked != (version := catalogue.version) and len(catalogue):
             self.insist_on(self.fingerprint)
+            if self._awaited and now - self._awaited.taken_at <= _FINGERPRINT_SECONDS:
+                self.insist_on(self._awaited)
             is_old = now - self.fingerprint.taken_at > _FINGERPRINT_SECONDS
             renewed = Fingerprint.of(catalogue, now) if is_old else None
             self.fingerprint = renewed or self.fingerprint.topped_up(catalogue)
             self._checked = version
+
+    def resume(self, saved: Fingerprint) -> None:
+        super().resume(saved)
+        if saved.taken_at <= self.fingerprint.taken_at:
+            self.fingerprint, self._checked = saved, None
+        if 2 * np.count_nonzero(self.catalogue.rows(saved.codes) >= 0) < len(saved.codes):
+            self._awaited = replace(saved, taken_at=self.clock.time())
 
     def wait_for(self, codes: np.ndarray) -> None:
         if (self.catalogue.rows(codes[codes != NO_ID]) >= 0).all():
@@ -82,6 +94,8 @@ class TopicFeed(Feed):
         self._follower.catch_up()
         if not self._wait(_CATCH_UP_SECONDS):
             raise TransientError(f"{self.name} is not read to its end. {self.problem or ''}")
+        if not self.catalogue.dim:  # or else every event would be rejected, and passed
+            raise TransientError(f"{self.name} holds no vectors yet, and events name ids.")
 
     def take_rejected(self) -> list[DeadLetter]:
         return [self._rejected.popleft() for _ in range(len(self._rejected))]

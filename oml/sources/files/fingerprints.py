@@ -23,7 +23,7 @@ from oml.sources.files.cells import NO_TEXT
 from oml.sources.files.reading import RECORD
 from oml.sources.files.rows import FileRows, JsonOfRows, as_json
 
-_POINT_ROLES = ("x", "y", "near", "far", "shown", "clicked")
+_POINT_ROLES = ("x", "y", "near", "far", "shown", "clicked", "page", "click", "item")
 _number = Struct("<d").pack
 
 

@@ -11,10 +11,11 @@ from oml.events.hints import table_hint
 from oml.events.layout import Layout, Mismatch, lay_out
 from oml.events.mapping import Mapping
 from oml.events.names import plain_name, quote, some
+from oml.events.shapes import COLUMNS
 from oml.migrations.positions import VERSION, ids_learned_in
 
 RECORD = "record"
-"""The only role in a table that is read with `--record-path`: the column where that begins."""
+"""The only role in a table that is read as records, by `--record-path` or `--shape`."""
 
 _R_ROWS = re.compile(r"X(\.\d)?")
 
@@ -61,6 +62,9 @@ class FileReading:
             if not (found := [name for name in names if plain_name(name) == plain_name(first)]):
                 raise Mismatch(f"--record-path names {quote(first)}, which is not one.", hint=False)
             return Layout({RECORD: ((found[0],),)}, None, False, False, tuple(names))
+        if settings.shape and COLUMNS[settings.shape] in names:
+            every = tuple((name,) for name in names if name.strip())
+            return Layout({RECORD: every}, None, False, False, tuple(names))
         ids = settings.takes_ids
         layout = lay_out(names, fields, settings.ignore_columns, vectors=vectors, ids=ids)
         if "label" not in layout.roles or "x" in fields or not layout.spread:
