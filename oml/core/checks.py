@@ -26,6 +26,8 @@ def number(value: Any, what: str, least: float, most: float) -> float:
 
 def within(values: Floats, what: Callable[..., str], least: float, most: float) -> Floats:
     """`values`, if all are in range: ±most, or from 0. `what` names one from its indices."""
+    if least and values.flags.c_contiguous and np.vdot(values, values) < most**2:
+        return values  # one pass where the extremes would take two
     if values.size and not (values.min() >= least and values.max() <= most):  # NaN fails too
         at = tuple(np.argwhere(~((values >= least) & (values <= most)))[0])
         limits = f"within ±{most:g}" if least else f"from 0 to {most:g}"

@@ -48,7 +48,7 @@ def _is_repeat(seen: np.ndarray, f: np.ndarray, x: np.ndarray, y: np.ndarray) ->
     """Two generations of a Bloom filter. To take a fresh pair for a repeat does no harm."""
     total = 0.0
     for i in range(len(x)):
-        total += (x[i] + y[i] + 0.7 * abs(x[i] - y[i])) * (1 + 0.6180339887 * i)
+        total += (x[i] + y[i] + 0.7 * abs(x[i] - y[i])) * (1 + 0.6180339887 * np.int32(i))
     bits, key = 8 * seen.shape[1], np.float64(total).view(np.int64)
     at = ((key ^ key >> 32) * 0x1E3779B97F4A7C15 >> 32) & (bits - 1)
     byte, bit = at >> 3, 1 << (at & 7)
@@ -114,7 +114,7 @@ def _compare(f: np.ndarray, kind: int, d: float, served: float, base: float) -> 
     f[at], f[at + 1], f[at + 2], f[at + 3] = order == 0, goal, served, base
 
 
-@cached_jit(error_model="numpy", _nrt=False)
+@cached_jit(error_model="numpy", _nrt=False, fastmath={"reassoc"})  # lets the sums use vectors
 def _judge(
     x: np.ndarray,
     y: np.ndarray,

@@ -9,7 +9,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import models, register_model
 
-from oml.core.native.simd import LANES
+from oml.core.native.simd import LANES, STRIP
 
 _FEATURES = getattr(numba.config, "CPU_FEATURES", None)
 if _FEATURES is None:
@@ -51,7 +51,7 @@ def _loader(vector: Vector) -> Any:
     return load
 
 
-load, load_tile = _loader(Vector(LANES)), _loader(Vector(_TILE))
+load, load_tile, load_strip = (_loader(Vector(width)) for width in (LANES, _TILE, STRIP))
 
 
 @intrinsic

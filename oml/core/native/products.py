@@ -13,10 +13,12 @@ import numpy as np
 
 from oml.core.native.simd import (
     LANES,
+    STRIP,
     fma,
     item,
     kernel,
     load,
+    load_strip,
     load_tile,
     outlined,
     store,
@@ -26,7 +28,7 @@ from oml.core.native.simd import (
     zeros,
 )
 
-DEPTH = 32
+DEPTH = STRIP
 """Rows of the right operand that are used at a time, so that they stay in the cache."""
 
 Span = tuple[Any, Any]
@@ -41,6 +43,17 @@ def dot(a: np.ndarray, i: int, b: np.ndarray, k: int) -> float:
     for j in range(1, a.shape[1] // LANES):
         lanes = fma(load(a, i, j * LANES), load(b, k, j * LANES), lanes)
     return total(lanes)
+
+
+@kernel
+def four_dots(a: np.ndarray, i: int, b: np.ndarray, k: int) -> tuple[float, float, float, float]:
+    """`dot` for the four rows of a from i on. One at a time, each step would wait for the last."""
+    c0 = c1 = c2 = c3 = zeros()
+    for j in range(0, a.shape[1], LANES):
+        row = load(b, k, j)
+        c0, c1 = fma(load(a, i, j), row, c0), fma(load(a, i + 1, j), row, c1)
+        c2, c3 = fma(load(a, i + 2, j), row, c2), fma(load(a, i + 3, j), row, c3)
+    return total(c0), total(c1), total(c2), total(c3)
 
 
 @kernel
@@ -96,11 +109,11 @@ def add_square(
         j, b_at = left + shift, (b_top, b_left + shift)
         for i in range(first, fours, 4):
             _four_rows(load_tile, c, a, b, (i, j), (top, top + DEPTH), b_at)
-        for i in range(fours, last):
-            c0 = load_tile(c, i, j)
-            for step in range(DEPTH):
-                c0 = fma(item(a, i, top + step), load_tile(b, b_top + step, b_at[1]), c0)
-            store(c, i, j, c0)
+    for i in range(fours, last):
+        c0 = load_strip(c, i, left)
+        for step in range(DEPTH):
+            c0 = fma(item(a, i, top + step), load_strip(b, b_top + step, b_left), c0)
+        store(c, i, left, c0)
 
 
 @outlined
@@ -145,10 +158,14 @@ def multiply_for_forms(c: np.ndarray, u: np.ndarray, m: np.ndarray, rows: Span) 
 @outlined
 def multiply_narrow(c: np.ndarray, u: np.ndarray, m: np.ndarray, rows: Span) -> None:
     """c[rows] = u[rows] @ m, for a narrow m."""
-    for i in range(rows[0], rows[1]):
-        for j in range(0, m.shape[1], LANES):
-            lanes = fma(item(u, i, 0), load(m, 0, j), 0.0)
-            for k in range(1, len(m)):
+    _clear(c, rows)
+    fours, zero = rows[1] - (rows[1] - rows[0]) % 4, np.intp(0)
+    for j in range(0, m.shape[1], LANES):
+        for i in range(rows[0], fours, 4):
+            _four_rows(load, c, u, m, (i, j), (zero, len(m)), (zero, j))
+        for i in range(fours, rows[1]):
+            lanes = zeros()
+            for k in range(len(m)):
                 lanes = fma(item(u, i, k), load(m, k, j), lanes)
             store(c, i, j, lanes)
 

@@ -16,6 +16,8 @@ __all__ = ["OPTIONS", "kernel", "outlined"]
 
 LANES = 8
 """Every row is padded with zeros to a multiple of this."""
+STRIP = 32
+"""One sum of this width has enough registers under way to hide the latency of each step."""
 
 
 @allocating
@@ -37,6 +39,8 @@ tile = _intrinsic("tile")
 """tile() is a width of which four vectors fit in the registers. It never changes a result."""
 load_tile = _intrinsic("load_tile")
 """load_tile(array, i, j) is array[i, j : j + tile()]."""
+load_strip = _intrinsic("load_strip")
+"""load_strip(array, i, j) is array[i, j : j + STRIP]."""
 zeros = _intrinsic("zeros")
 """zeros() is LANES zeros."""
 item = _intrinsic("item")

@@ -19,6 +19,7 @@ from oml.core.native.products import (
     DEPTH,
     add_square,
     dot,
+    four_dots,
     mirror,
     multiply,
     multiply_for_forms,
@@ -28,14 +29,14 @@ from oml.core.native.products import (
 from oml.core.native.simd import (
     LANES,
     OPTIONS,
+    STRIP,
     fma,
     item,
     kernel,
     load,
-    load_tile,
+    load_strip,
     outlined,
     store,
-    tile,
     zeros,
 )
 from oml.core.online import paper
@@ -68,18 +69,26 @@ def _to_coordinates(
 
 
 @kernel
-def _multiply_three(rows: np.ndarray, matrices: np.ndarray, row: int) -> None:
-    """Au, Bu and the average times u. One loop for the three keeps the processor busy."""
-    u, a, b, average = rows[0], matrices[0], matrices[1], matrices[2]
+def _multiply_both(rows: np.ndarray, matrices: np.ndarray, row: int, sign: float) -> None:
+    """Au and Bu. If the row above left a step with this sign, the same pass applies that first."""
+    u, v, w, a, b = rows[0], rows[1], rows[2], matrices[0], matrices[1]
     for j in range(0, u.shape[1], LANES):
-        v = w = y = zeros()
-        for k in range(len(a)):
-            x = item(u, row, k)
-            v, w = fma(x, load(a, k, j), v), fma(x, load(b, k, j), w)
-            y = fma(x, load(average, k, j), y)
-        store(rows[1], row, j, v)
-        store(rows[2], row, j, w)
-        store(rows[3], row, j, y)
+        au = bu = zeros()
+        if sign == 0:
+            for k in range(len(a)):
+                x = item(u, row, k)
+                au, bu = fma(x, load(a, k, j), au), fma(x, load(b, k, j), bu)
+        else:
+            to_a, to_b = fma(sign, load(v, row - 1, j), 0.0), fma(sign, load(w, row - 1, j), 0.0)
+            for k in range(len(a)):
+                of_a = fma(item(v, row - 1, k), to_a, load(a, k, j))
+                of_b = fma(item(w, row - 1, k), to_b, load(b, k, j))
+                x = item(u, row, k)
+                au, bu = fma(x, of_a, au), fma(x, of_b, bu)
+                store(a, k, j, of_a)
+                store(b, k, j, of_b)
+        store(v, row, j, au)
+        store(w, row, j, bu)
 
 
 @outlined
@@ -87,12 +96,14 @@ def _catch_up(
     v: np.ndarray, signs: np.ndarray, u: np.ndarray, row: int, overlaps: np.ndarray
 ) -> None:
     """Correct v[row] = Mu for the steps that wait in the rows above it."""
-    for step in range(row):
-        overlaps[0, step] = signs[step] * dot(v, step, u, row)
-    for j in range(0, v.shape[1] - LANES, tile()):
-        corrected = load_tile(v, row, j)
+    for first in range(0, row, 4):
+        dots = four_dots(v, first, u, row)
+        for step in range(4):
+            overlaps[0, first + step] = signs[first + step] * dots[step]
+    for j in range(0, v.shape[1] - LANES, STRIP):
+        corrected = load_strip(v, row, j)
         for step in range(row):
-            corrected = fma(item(overlaps, 0, step), load_tile(v, step, j), corrected)
+            corrected = fma(item(overlaps, 0, step), load_strip(v, step, j), corrected)
         store(v, row, j, corrected)
 
 
@@ -179,12 +190,15 @@ def _run(
         _to_coordinates(rows, matrices, features, first, last, wide)
         if wide and not s.paper:
             multiply_for_forms(spare, u, average, (first, last))
+        elif not s.paper:
+            multiply_narrow(spare, u, average, (first, last))
         if upper_only:
             multiply_upper(v, u, a, (first, last), columns)
             multiply_upper(w, u, b, (first, last), columns)
         elif wide and mode != PREDICT:
             multiply(v, u, a, (first, last))
             multiply(w, u, b, (first, last))
+        waiting = 0.0  # the sign of a narrow model's last step, until it is applied
         for row in range(first, last):
             t, norm = offset + row, dot(u, row, u, row)
             out[TARGET, t] = target_of(s, d[t], kind[t])
@@ -200,7 +214,8 @@ def _run(
                 if s.unjoined:
                     scales.note_unjoined(s, features, z, t)
             if not wide:
-                _multiply_three(rows, matrices, row)
+                _multiply_both(rows, matrices, row, waiting)
+                waiting = 0.0
             elif not skipped:
                 _catch_up(v, signs, u, row, columns)
                 _catch_up(w, signs, u, row, columns)
@@ -219,9 +234,11 @@ def _run(
             sign = _learn_event(s, event, features, rows, row, mode == LEARN)
             if wide:
                 signs[row] = sign
-            elif sign != 0:
-                _apply_step(a, v, row, sign)
-                _apply_step(b, w, row, sign)
+            else:
+                waiting = sign
+        if waiting != 0:
+            _apply_step(a, v, last - 1, waiting)
+            _apply_step(b, w, last - 1, waiting)
         t = offset + last
         if mode == PREDICT:
             continue
