@@ -1,4 +1,4 @@
-"""Problem 4.5 as docs/itml.md states it, for a convex solver. Shares no code with the package."""
+"""Problem 4.5 as docs/method.md states it, for a convex solver. Shares no code with the package."""
 
 import cvxpy as cp
 import numpy as np

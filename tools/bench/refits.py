@@ -1,4 +1,4 @@
-"""The table of docs/refits.md: what refits gain.
+"""What refits gain.
 
     python -m tools.bench.refits [--data DIR] [--seeds N]
 

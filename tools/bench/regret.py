@@ -1,4 +1,4 @@
-"""The tables of docs/regret.md: how near the truth its figures are, and what they cost.
+"""How near the truth the figures for regret are, and what they cost.
 
 python -m tools.bench.regret [--seeds N] [sample] [wide] [cost]
 """

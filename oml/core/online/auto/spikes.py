@@ -12,6 +12,7 @@ import numpy as np
 
 from oml.core.native.simd import item, kernel
 from oml.core.online.auto.revival import PERIOD
+from oml.core.online.auto.scales import HOLD
 from oml.core.online.auto.step import Event
 from oml.core.online.scalars import CURVATURE, EVIDENCE, SPIKE, SPREAD, SUSPICION, TAME
 from oml.core.online.workspace import Workspace
@@ -53,7 +54,8 @@ def tame(space: Workspace) -> None:
     few = 2 * high.sum() <= np.count_nonzero(space.root)
     if few and alone[~high].sum() <= TOO_HIGH * s["spike_target"]:
         features[SUSPICION] = np.maximum(features[SUSPICION], high * alone / enough)
-    if s["evidence_count"] >= FEWEST:
+    is_lone = s["outsized_sum"] <= HOLD  # a run of them is a change of unit, and is for `scales`
+    if is_lone and s["evidence_count"] >= FEWEST and s["clock"] % PERIOD == 0:
         missed = weights * features[CURVATURE] + features[EVIDENCE]  # the evidence at no weight
         useless = (features[SUSPICION] > 0) & (missed <= HELPS * np.sqrt(features[SPREAD]))
         space.root[useless] /= np.sqrt(features[SUSPICION, useless])
