@@ -115,6 +115,7 @@ def test_tiny_data_gives_the_same_matrix():
 @pytest.mark.parametrize("model", [ITML(), KernelITML(kernel="linear")])
 def test_a_hundred_thousand_pairs_take_memory_in_proportion(model):
     pairs, y, _ = planted_pairs(0, count=100_000, noise=0.5)
+    model.fit(pairs[:2000], y[:2000])  # loads the compiler, whose memory is not the fit's
     tracemalloc.start()
     model.fit(pairs, y)
     peak = tracemalloc.get_traced_memory()[1]
