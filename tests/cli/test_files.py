@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from oml import load
-from tests.streams import events
+from tests.streams import events, write_lines
 
 
 def test_every_form_of_a_table_gives_the_same_matrix(oml, tmp_path):
@@ -24,20 +24,25 @@ def test_every_form_of_a_table_gives_the_same_matrix(oml, tmp_path):
     np.testing.assert_allclose(matrices[1:], [matrices[0]] * 2, rtol=1e-9)
 
 
-def test_feedback_by_id_is_learned_as_its_vectors_are(oml, tmp_path):
+@pytest.mark.parametrize("by_id", [True, False])
+def test_a_table_of_pages_is_learned_as_its_json_is(oml, tmp_path, by_id):
     rng = np.random.default_rng(0)
     vectors, shown = rng.normal(size=(50, 3)), rng.integers(50, size=(200, 4))
     np.save(tmp_path / "vectors.npy", vectors)
     x, shown = shown[:, 0], shown[:, 1:]
     clicked = abs(vectors[shown, 0] - vectors[x, :1]).argmin(axis=1)[:, None].tolist()
-    pages = {"x": vectors[x].tolist(), "shown": vectors[shown].tolist(), "clicked": clicked}
-    pd.DataFrame(pages).to_parquet(tmp_path / "whole")
-    pd.DataFrame({"x_id": x, "shown": list(shown), "clicked": clicked}).to_csv(tmp_path / "ids")
-    oml("replay", "whole", "--state", "a")
-    oml("replay", "ids", "--state", "b", "--vectors", "vectors.npy")
-    whole, by_id = (load(tmp_path / state).get_mahalanobis_matrix() for state in "ab")
-    np.testing.assert_allclose(by_id, whole, rtol=1e-9)
-    assert whole[0, 0] > 2 * max(whole[1, 1], whole[2, 2])
+    if by_id:
+        pages = {"x": x.tolist(), "shown": shown.tolist(), "clicked": clicked}
+        pd.DataFrame({"x_id": x, "shown": list(shown), "clicked": clicked}).to_csv(tmp_path / "a")
+    else:
+        pages = {"x": vectors[x].tolist(), "shown": vectors[shown].tolist(), "clicked": clicked}
+        pd.DataFrame(pages).to_parquet(tmp_path / "a")
+    write_lines(tmp_path / "b", pd.DataFrame(pages).to_dict("records"))
+    for name in "ab":
+        oml("replay", name, "--state", f"{name}-state", *["--vectors", "vectors.npy"] * by_id)
+    table, lines = (load(tmp_path / f"{name}-state").get_mahalanobis_matrix() for name in "ab")
+    np.testing.assert_allclose(table, lines, rtol=1e-9)
+    assert table[0, 0] > 2 * max(table[1, 1], table[2, 2])
 
 
 def test_a_table_with_text_and_gaps_is_learned_as_it_is(oml, tmp_path):
