@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
-EVENTS, ITEMS = 600, 100
+EVENTS, ITEMS = 600, 300
 DIMENSIONS = (4, 96)  # wide models are refitted by other kernels
 
 
@@ -35,10 +35,11 @@ def events() -> Iterator[dict[str, object]]:
 
 
 def pages() -> Iterator[dict[str, object]]:
+    """Some items are liked whatever the query, so that their terms come to be served."""
     rng = random.Random(0)
-    for _ in range(EVENTS):
-        query, *shown = (f"i{row}" for row in rng.sample(range(ITEMS), 6))
-        yield {"x": query, "shown": shown, "clicked": [rng.randrange(5)]}
+    for _ in range(5 * EVENTS):
+        query, *shown = rng.sample(range(ITEMS), 6)
+        yield {"x": f"{query}", "shown": [*map(str, shown)], "clicked": [shown.index(min(shown))]}
 
 
 def main(command: str) -> None:
@@ -53,7 +54,7 @@ def main(command: str) -> None:
         for rule in ("auto", "paper"):
             replay(rule, events(), "--rule", rule, "--model-per-key", "--key-field", "key")
         vectors = np.random.default_rng(0).normal(size=(ITEMS, 32)).astype(np.float32)
-        np.savez(path := f"{scratch}/v.npz", ids=[f"i{i}" for i in range(ITEMS)], vectors=vectors)
+        np.savez(path := f"{scratch}/v.npz", ids=np.arange(ITEMS), vectors=vectors)
         replay("ids", pages(), "--vectors", path)
 
 
