@@ -58,8 +58,16 @@ def test_importance_is_by_the_users_column(oml, tmp_path):
 
 @pytest.mark.parametrize("kind", ["distances", "clicks"])
 def test_it_loads_no_compiler(oml, tmp_path, kind):
-    pages = ({"x": e["x"], "shown": [e["y"], e["x"]], "clicked": [1]} for e in events(400))
-    lines = events(400) if kind == "distances" else pages
-    oml("replay", write_lines(tmp_path / "e.jsonl", lines), "--state", "state")
-    imported = oml("inspect", "state", env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
-    assert "oml.model" in imported and not re.search("numba|llvmlite|scipy|pyarrow", imported)
+    rng = np.random.default_rng(0)
+    np.savez(tmp_path / "v.npz", ids=np.arange(300), vectors=rng.normal(size=(300, 8)))
+    drawn = (rng.choice(300, 6, replace=False) for _ in range(3000))
+    pages = (
+        {"x": str(x), "shown": [*map(str, shown)], "clicked": [shown.index(min(shown))]}
+        for x, *shown in drawn
+    )
+    path = write_lines(tmp_path / "e.jsonl", events(400) if kind == "distances" else pages)
+    oml("replay", path, "--state", "state", *["--vectors", "v.npz"] * (kind == "clicks"))
+    done = oml("inspect", "state", env={"PYTHONPROFILEIMPORTTIME": "1"})
+    assert "oml.model" in done.stderr
+    assert not re.search("numba|llvmlite|scipy|pyarrow", done.stderr)
+    assert bool(re.search(r"items that rose most.*\n\d\d? ", done.stdout)) == (kind == "clicks")

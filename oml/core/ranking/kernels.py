@@ -82,16 +82,3 @@ def add_rows(
         x, y, old, new = a[of_a[j]], b[of_b[j]], np.float32(kept[j]), np.float32(added[j])
         for i in range(len(x)):
             x[i] = old * x[i] + new * y[i]
-
-
-@_exact
-def round_rows(a: np.ndarray, of_a: np.ndarray, units: np.ndarray, out: np.ndarray) -> None:
-    """a[of_a] as int8, each row in units of its own."""
-    for j in range(len(of_a)):
-        x, largest = a[of_a[j]], np.int32(1 << 26)
-        for i in range(out.shape[1]):  # sizes are in the order of their bits, which vectorises
-            largest = max(largest, np.int32(np.float32(x[i]).view(np.int32) & 0x7FFFFFFF))
-        units[j] = np.int32(largest).view(np.float32) / 127
-        factor = np.float32(1 / units[j])
-        for i in range(out.shape[1]):
-            out[j, i] = np.int32(np.rint(x[i] * factor))

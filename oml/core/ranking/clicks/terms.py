@@ -13,7 +13,7 @@ from oml.core.prints import paired
 from oml.core.ranking.clicks.pages import NAME_BYTES, Pages, packed_names, unpacked_names
 from oml.core.ranking.clicks.queries import Asked, Queries
 from oml.core.ranking.clicks.table import Found, Table
-from oml.core.ranking.kernels import add_rows, dots, round_rows
+from oml.core.ranking.kernels import add_rows, dots
 from oml.core.ranking.saved import Saved
 from oml.core.ranking.sources import MEMORY, Sources
 from oml.core.terms import Terms
@@ -145,8 +145,7 @@ class TermLearner(Saved):
         rows = rows[order := keys.argsort()]
         faded = table.faded(rows, clock)
         width = table["offset"].shape[1] if by_regime[:, 1].any() else 0
-        units, offsets = np.empty(len(rows)), np.empty((len(rows), width), np.int8)
-        round_rows(table["offset"], rows, units, offsets)
+        units, offsets = _rounded(table["offset"][:, :width], rows)
         pairs, asked = self.pairs.order[: None if weights[4] else 0], queries.table.order
         memory = weights[4] * self.pairs["value"][pairs] * self.pairs.faded(pairs, clock)
         return Terms(
@@ -199,3 +198,14 @@ def _gather(table: Table, found: Found, evidence: Floats, most: float) -> Floats
     held = table["evidence"][found.rows] + np.bincount(found.inverse, evidence)
     table["evidence"][found.rows] = np.minimum(held, most)
     return held
+
+
+def _rounded(a: np.ndarray, rows: np.ndarray) -> tuple[Floats, np.ndarray]:
+    """a[rows] as int8, each in units of its own. Not compiled: reading a state comes here."""
+    units, rounded = np.empty(len(rows)), np.empty((len(rows), a.shape[1]), np.int8)
+    for start in range(0, len(rows), 256):  # so that the passes stay in the cache
+        part = a[rows[at := slice(start, start + 256)]]
+        units[at] = np.abs(part).max(axis=1, initial=2.0**-119).astype(np.float64) / 127
+        part *= (1 / units[at, None]).astype(np.float32)
+        rounded[at] = np.rint(part, out=part)
+    return units, rounded
