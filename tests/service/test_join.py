@@ -164,3 +164,27 @@ def test_the_times_of_a_replay_close_no_page_of_the_topic(site, start, tmp_path,
     site.topic.send(messages([{"page": "p", "x": "i300", "shown": ["i1", "i2"], "time": 1.8e9}]))
     instance.run_for(60)
     assert join_of(instance)["waiting"] == 1
+
+
+@pytest.mark.parametrize(
+    "form", [list, lambda vector: {"size": vector[0], "tint": "rg"[vector[1] > 0]}]
+)
+def test_points_that_are_not_ids_wait_in_a_snapshot(tmp_path, form):
+    point = {name: form(v) for name, v in zip(SEARCHES.ids, SEARCHES.vectors.tolist(), strict=True)}
+    rows = [
+        {"page": at, "time": at, "x": point[page["x"]], "item": point[name], "position": place}
+        | {"clicked": place in page["clicked"]}
+        for at, page in enumerate(SEARCHES.whole[:300])
+        for place, name in enumerate(page["shown"])
+    ]
+    found = []
+    for parts in ([rows], [rows[:1001], rows[1001:]]):
+        with Site(tmp_path / str(len(parts))) as site:
+            for part in parts:
+                site.topic.send(messages(part), partition=0)
+                instance = site.start(refit=False)
+                instance.run_for(20)
+                instance.stop()
+            found.append((ended(site.start(refit=False), site), load(site.state).version))
+    assert found[0] == found[1]
+    assert found[0][1] == 300
