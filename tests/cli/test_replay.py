@@ -102,7 +102,7 @@ def test_a_damaged_snapshot_is_set_aside_and_its_events_learned_again(oml, repla
     expected = load(tmp_path / "state").get_mahalanobis_matrix()
     newest = max((tmp_path / "state").rglob("*.snapshot"))
     data = bytearray(newest.read_bytes())
-    data[len(data) // 2] ^= 4
+    data[data.index(b'"records"')] ^= 4  # some of a ZIP's own fields are never read
     newest.write_bytes(data)
 
     assert "damaged" in oml("inspect", "state").stdout
