@@ -143,7 +143,9 @@ def test_a_search_works_before_the_first_event_but_not_for_a_misspelt_model(serv
 def test_a_real_instance_ranks_by_id_and_follows_its_file(oml, tmp_path, command, request):
     rng = np.random.default_rng(2)
     np.savez(tmp_path / "v.npz", ids=IDS, vectors=POINTS)
-    pages = [{"x": "i0", "shown": rng.choice(IDS, 5).tolist(), "clicked": [1]} for _ in range(99)]
+    pages = [
+        {"x": "i0", "shown": rng.choice(IDS, 5).tolist(), "clicked": [n % 2]} for n in range(99)
+    ]
     oml("replay", write_lines(tmp_path / "e.jsonl", pages), "--state", "s", "--vectors", "v.npz")
     index = load(tmp_path / "s").index(POINTS, IDS)
     if command == "serve":
