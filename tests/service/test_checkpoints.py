@@ -113,7 +113,7 @@ def paused(site, monkeypatch):
     instance = site.start(model_per_key=True, snapshot_every_seconds=1)
     site.topic.send(encoded(events(3)), b"a")
     instance.run_for(0.3)
-    monkeypatch.setattr(instance.service.ingest, "decode", away)
+    monkeypatch.setattr(instance.service.ingest._decoder, "decode", away)
     for partition, key in enumerate([b"a", b"b"]):
         site.topic.send(encoded(events(7, seed=1)), key, partition)
     instance.run_for(60)
