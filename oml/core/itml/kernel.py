@@ -58,10 +58,12 @@ def factorise(
     """
     count, largest = len(diagonal), float(np.abs(diagonal).max())
     residual, rounding = diagonal.astype(np.float64), 100 * precision * largest
-    rows = np.zeros((min(max_rank, count), count))  # Φᵀ
+    rows = np.zeros((1, count))  # Φᵀ, with room to grow
     rng = np.random.default_rng(0)
     landmarks: list[int] = []
     while residual.max() > rounding and (rank := len(landmarks)) < max_rank:
+        if rank == len(rows):
+            rows = np.pad(rows, ((0, min(rank, max_rank - rank)), (0, 0)))
         odds = residual * (residual > max(rounding, _LEAST_PIVOT * residual.max()))
         pivot = int(rng.choice(count, p=odds / odds.sum()))
         rows[rank] = (column(pivot) - rows[:rank, pivot] @ rows[:rank]) / np.sqrt(residual[pivot])
