@@ -24,16 +24,20 @@ class Fingerprint:
     values: np.ndarray
     """A row for each code: some of its features, and last its length."""
     taken_at: float
+    items: int
+    """How many the catalogue had."""
 
     @classmethod
     def of(cls, catalogue: Catalogue, now: float) -> Self:
         rows = catalogue.sample_rows(ITEMS)
-        return cls(catalogue.dim, catalogue.codes(rows), _values(catalogue, rows), now)
+        return cls(
+            catalogue.dim, catalogue.codes(rows), _values(catalogue, rows), now, len(catalogue)
+        )
 
     def topped_up(self, catalogue: Catalogue) -> "Fingerprint":
-        """With new items for those that have gone. Those that stay keep their old values."""
+        """A new sample, once half have gone or half are new. Those that stay keep their values."""
         stays = catalogue.rows(self.codes) >= 0
-        if 2 * stays.sum() > min(len(catalogue), ITEMS):
+        if 2 * stays.sum() > len(stays) and len(catalogue) < 2 * self.items:
             return self
         fresh = Fingerprint.of(catalogue, self.taken_at)
         if stays.any():

@@ -9,6 +9,7 @@ import pytest
 
 from oml.core.ids import id_codes
 from oml.features.catalogue import Catalogue
+from oml.features.fingerprint import Fingerprint
 
 
 def contents(catalogue):
@@ -110,3 +111,15 @@ def test_vectors_take_little_more_memory_than_their_bytes():
         catalogue.put([f"item-{number}" for number in range(start, start + 1000)], block)
     assert sum(vectors.sum() for _, vectors in catalogue.blocks()) == 100 * block.size
     assert process.memory_info().rss - before < 1.2 * 100 * block.nbytes
+
+
+def test_a_catalogue_that_grows_while_items_are_corrected_stays_the_same_embedding():
+    rng, catalogue = np.random.default_rng(0), Catalogue()
+    catalogue.put(range(50), rng.normal(size=(50, 8)))
+    fingerprint = Fingerprint.of(catalogue, 0.0)
+    for size in range(50, 1500, 2):
+        catalogue.put([size, size + 1, int(rng.integers(size))], rng.normal(size=(3, 8)))
+        assert fingerprint.difference(catalogue) is None
+        fingerprint = fingerprint.topped_up(catalogue)
+    catalogue.put(range(1500), rng.normal(size=(1500, 8)))
+    assert "quite different" in fingerprint.difference(catalogue)

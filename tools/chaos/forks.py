@@ -57,6 +57,8 @@ class Fork:
 
 class ForkedInstance(Instance):
     def is_frozen(self) -> bool:
+        if (status := self.process.poll()) is not None:
+            raise RuntimeError(f"An instance stopped with {status}:\n{self.log[-4000:]}")
         return psutil.Process(self.process.pid).status() == psutil.STATUS_STOPPED
 
     def _start(self, arguments: Sequence[object], env: Mapping[str, str] | None) -> Any:
