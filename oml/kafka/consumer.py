@@ -98,10 +98,13 @@ class Consumer:
 
         With `confirm_ends`, a partition is at its end only if it still was after they were read.
         """
-        if self.problem or not (starts := self.cursors.starts()):
+        starts = {
+            at: start for at, start in self.cursors.starts().items() if at not in self._paused
+        }
+        if self.problem or not starts:
             time.sleep(min(timeout, 0.05))
             return []
-        self._fetcher.read_from(starts, self._paused)
+        self._fetcher.read_from(starts)
         backlog = sum(lag for at, lag in self.lag().items() if at not in self._paused)
         try:
             polled = self._fetcher.poll(timeout, most, backlog)

@@ -4,7 +4,7 @@ import logging
 import time
 from bisect import bisect_left
 from collections import defaultdict, deque
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import accumulate, chain, groupby
 from typing import Any
 
@@ -54,17 +54,16 @@ class Fetcher:
             self._do_without(self._librdkafka.failed_login(self._clients, topic))
         self._is_settled = True
 
-    def read_from(self, starts: Mapping[Partition, Offset], paused: Collection[Partition]) -> None:
-        """Before each poll. The partitions stay the same until it is closed."""
+    def read_from(self, starts: Mapping[Partition, Offset]) -> None:
+        """Before each poll. Other partitions get a new reader.
+
+        librdkafka can pass over what it has fetched of a partition that is paused or unassigned
+        before its first message, and then taken up again.
+        """
+        if starts.keys() != self._reading:
+            self.close()
         if not self._reader:
             self._reader, self._reading = self._open(starts), set(starts)
-        # One resumes from its cursor, so first what is held of it must have been polled.
-        wanted = starts.keys() - paused - (self._holding() - self._reading)
-        if stopped := self._reading - wanted:
-            self._reader.pause(stopped)
-        if resumed := wanted - self._reading:
-            self._reader.resume({at: starts[at] for at in resumed})
-        self._reading = wanted
 
     def poll(self, timeout: float, most: int, backlog: int) -> list[Messages]:
         """It gathers for all of `timeout` unless it is full, so that a trickle shares its costs."""

@@ -3,7 +3,7 @@
 import logging
 import ssl
 import time
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from contextlib import closing, suppress
 from itertools import groupby
 from typing import Any
@@ -119,7 +119,9 @@ class LibrdkafkaReader:
             self._consumer = Consumer(config, error_cb=self._hear, logger=_LOG)
         except KafkaException as error:
             raise TransientError(f"librdkafka cannot start: {error.args[0].str()}") from None
-        self.resume(starts)
+        self._consumer.assign(
+            [TopicPartition(*at, s.number, leader_epoch=s.epoch) for at, s in starts.items()]
+        )
 
     def read(self, timeout: float) -> list[Messages]:
         if self._error:
@@ -138,15 +140,6 @@ class LibrdkafkaReader:
             Partition(at.topic, at.partition): Offset(at.offset, _known(at.leader_epoch))
             for at in self._consumer.position([TopicPartition(*at) for at in self._partitions])
         }
-
-    def pause(self, partitions: Collection[Partition]) -> None:
-        # Its own pause() forgets where a partition starts of which nothing has been read.
-        self._consumer.incremental_unassign([TopicPartition(*at) for at in partitions])
-
-    def resume(self, starts: Mapping[Partition, Offset]) -> None:
-        self._consumer.incremental_assign(
-            [TopicPartition(*at, s.number, leader_epoch=s.epoch) for at, s in starts.items()]
-        )
 
     def close(self) -> None:
         self._consumer.close()

@@ -1,6 +1,6 @@
 """The reader on kafka-python's consumer."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from itertools import groupby
 from operator import attrgetter
@@ -32,7 +32,8 @@ class PythonReader:
         self._clients = clients
         self._consumer = clients.open(KafkaConsumer, **_CONFIG)
         self._consumer.assign([TopicPartition(*at) for at in starts])
-        self.resume(starts)
+        for at, start in starts.items():
+            self._consumer.seek(TopicPartition(*at), start.number)
 
     def read(self, timeout: float) -> list[Messages]:
         try:
@@ -52,14 +53,6 @@ class PythonReader:
     def positions(self) -> dict[Partition, Offset]:
         consumer = self._consumer
         return {Partition(*at): Offset(*position_of(consumer, at)) for at in consumer.assignment()}
-
-    def pause(self, partitions: Collection[Partition]) -> None:
-        self._consumer.pause(*(TopicPartition(*at) for at in partitions))
-
-    def resume(self, starts: Mapping[Partition, Offset]) -> None:
-        for at, start in starts.items():
-            self._consumer.seek(TopicPartition(*at), start.number)
-            self._consumer.resume(TopicPartition(*at))
 
     def close(self) -> None:
         with suppress(errors.KafkaError):

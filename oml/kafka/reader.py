@@ -1,6 +1,6 @@
 """What is asked of a client library: messages from exactly where the cursors stand."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
 from oml.kafka.cluster import Partition
@@ -46,9 +46,5 @@ class Reader(Protocol):
 
     def positions(self) -> dict[Partition, Offset]:
         """Beyond what was read, where it has passed the markers of transactions."""
-
-    def pause(self, partitions: Collection[Partition]) -> None: ...
-
-    def resume(self, starts: Mapping[Partition, Offset]) -> None: ...
 
     def close(self) -> None: ...

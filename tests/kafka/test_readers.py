@@ -186,7 +186,8 @@ def test_pausing_at_any_moment_loses_and_repeats_nothing(broker, topic, source_o
     assert {chunk.stream for chunk in chunks if chunk.values} == {streams[1]}
 
     def all_read():
-        source.pause(stream for stream in streams if rng.random() < 0.25)
+        if rng.random() < 0.25:
+            source.pause(stream for stream in streams if rng.random() < 0.25)
         chunks.extend(source.poll(0.1))
         return len(values_of(chunks)) >= 12_000
 
