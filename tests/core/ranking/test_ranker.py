@@ -15,6 +15,10 @@ PRIORS = [None, "identity", "covariance", np.diag(np.logspace(4, -6, 8))]
 
 
 def size(tree):
+    """A filter of fingerprints counts as the most that it will grow to."""
+    if isinstance(tree, dict) and "bits" in tree:
+        assert tree["bits"].nbytes <= tree["most"]
+        return tree["most"]
     return sum(map(size, tree.values())) if isinstance(tree, dict) else getattr(tree, "nbytes", 8)
 
 
@@ -101,9 +105,15 @@ def test_memory_is_bounded():
     world, ranker, sizes = World(), Ranker(8, "covariance", 20_000), []
     for _ in range(2):
         ranker.learn(world.mixed(6000))
-        sizes.append(size(ranker.state()))
-    assert sizes[1] < 1.25 * sizes[0] < 250_000
-    assert size(Ranker(8).state()) < 20_000
+        state = ranker.state()
+        # These come and go with the blocks, and have limits of their own that no budget changes.
+        for queue in (state["pages"].pop("queue"), state["pages"]["matrix"].pop("queue")):
+            assert queue["waiting"] is None or len(queue["waiting"]["counts"]) < queue["most"]
+        frame = state["pages"].pop("frame")
+        assert size(frame) < frame["squares"]["budget"]
+        sizes.append(size(state))
+    assert sizes[1] < 1.1 * sizes[0] < 250_000
+    assert len(pickle.dumps(Ranker(8))) < 20_000
 
 
 @pytest.mark.parametrize("prior", [None, "covariance", np.diag(np.logspace(4, -6, 8)[:6])])
