@@ -57,7 +57,7 @@ class Directions(Saved):
         self.powers += share * (np.array(sums) / len(points) - self.powers)
         self.logs += share * (np.array([logs.mean(), (logs**2).mean()]) - self.logs)
         self.unit += share * (float(np.mean(np.abs(squares - 1) < UNIT_TOLERANCE)) - self.unit)
-        self.negative += share * (np.count_nonzero(points < 0) / points.size - self.negative)
+        self.negative += share * (float(np.mean(points < 0)) - self.negative)
         self.embedded = bool(self.unit > UNIT_SHARE or self._looks_embedded())
 
     def grow(self, count: int) -> None:
