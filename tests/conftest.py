@@ -14,6 +14,15 @@ from tests.processes import Processes
 settings.register_profile("oml", derandomize=True, deadline=None, database=None)
 settings.load_profile("oml")
 
+_SERVERS = {"broker", "browser", "image", "object_store", "oml", "registry_url"}
+"""Fixtures that start a server, or oml's own processes. Other such tests are marked by hand."""
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if _SERVERS.intersection(getattr(item, "fixturenames", ())):
+            item.add_marker("server")
+
 
 @pytest.fixture(scope="session")
 def broker(tmp_path_factory):

@@ -75,6 +75,7 @@ def test_links_lead_somewhere_and_the_readme_lists_every_page():
     ] == []
 
 
+@pytest.mark.server
 def test_the_wheel_runs_outside_the_checkout(tmp_path):
     def run(*command):
         done = subprocess.run(
@@ -101,6 +102,7 @@ def test_the_wheel_runs_outside_the_checkout(tmp_path):
     assert "Euclidean" in run(command, "demo", "--seconds", "3", "--listen", "127.0.0.1:0")
 
 
+@pytest.mark.server
 def test_the_demo_script_goes_through_a_broker_and_cleans_up(tmp_path):
     program("java", "install Java 17 or newer (default-jre-headless)")
     program("mvn", "install Maven")

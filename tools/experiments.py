@@ -1,6 +1,6 @@
 """Rerun the experiments of the paper's section 6, print them as Markdown tables, and draw them.
 
-    python -m tools.experiments --data DIR --figure docs/experiments.png
+    python -m tools.experiments --data DIR [--figure FILE.png]
 
 DIR holds NAME.csv for any of iris, wine, ionosphere, balance-scale, soybean and digits-389, each
 with a header, numeric features, and the class in the last column. Without it, scikit-learn's

@@ -10,6 +10,8 @@ from oml.export.load import saved_view
 from tests.processes import Processes
 from tests.streams import write_lines
 
+pytestmark = pytest.mark.server
+
 
 def triplets(count, seed, shop="a", matters=slice(0, 2)):
     """Near is the closer in two features of eight."""

@@ -6,6 +6,7 @@ from urllib.parse import urldefrag
 
 import httpx
 import numpy as np
+import pytest
 
 from oml.config.settings import Settings
 from oml.model.health import PROBLEMS
@@ -15,6 +16,8 @@ from tests.needs import program
 from tests.service.inline import Site
 from tests.streams import encoded, events
 from tools.harness import wait_for
+
+pytestmark = pytest.mark.server
 
 
 def test_each_problem_fires_with_its_models_name_and_idleness_does_not(tmp_path):

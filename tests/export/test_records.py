@@ -13,6 +13,8 @@ from oml.errors import InputError
 from tests.birds import birds
 from tests.processes import Processes
 
+pytestmark = pytest.mark.server
+
 TRAIN, TEST = birds(340, seed=1), birds(1000, seed=2)
 BIRD = TEST.drop(columns="species").dropna().iloc[0].to_dict()
 

@@ -32,6 +32,8 @@ from tests.kafka.tokens import unsigned
 from tests.needs import program
 from tests.streams import events, write_lines
 
+pytestmark = pytest.mark.server
+
 PASSWORD = "s3cret-horse"
 PLAIN = "org.apache.kafka.common.security.plain.PlainLoginModule"
 SCRAM = "org.apache.kafka.common.security.scram.ScramLoginModule"

@@ -7,6 +7,8 @@ import pytest
 from tests.streams import encoded, events, target_sum, write_lines
 from tools.chaos.run import run_chaos
 
+pytestmark = pytest.mark.server
+
 
 def standby_of(oml, broker, name, *flags):
     standby = oml.run(broker, name, *flags).until_ready()

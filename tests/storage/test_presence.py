@@ -11,7 +11,7 @@ from oml.storage.presence import VISITOR, announce
 from oml.storage.store import open_store
 
 
-@pytest.fixture(params=["folder", "s3"])
+@pytest.fixture(params=["folder", pytest.param("s3", marks=pytest.mark.server)])
 def store(request, tmp_path, monkeypatch):
     monkeypatch.setattr(presence, "RENEW_SECONDS", 0.4)
     return open_store(request.getfixturevalue("bucket") if request.param == "s3" else tmp_path)

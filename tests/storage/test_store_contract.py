@@ -10,7 +10,9 @@ import pytest
 from oml.storage.store import Folder, open_store
 
 
-@pytest.fixture(params=["folder", "folder without hard links", "s3"])
+@pytest.fixture(
+    params=["folder", "folder without hard links", pytest.param("s3", marks=pytest.mark.server)]
+)
 def store(request, tmp_path, monkeypatch):
     def refuse(*_):
         raise OSError(errno.EPERM, "Operation not permitted")

@@ -1,4 +1,4 @@
-"""Every speed figure in docs/performance.md, as Markdown.
+"""Every speed figure in docs/benchmarks.md, as Markdown.
 
     env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE .venv/bin/python -m tools.bench [PART ...]
 

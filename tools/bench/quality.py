@@ -1,4 +1,4 @@
-"""The tables and loss curves of docs/quality.md: how well each learner predicts.
+"""How well each learner predicts distances, as tables and loss curves.
 
     python -m tools.bench.quality [--data DIR] [--plot FILE] [--seeds N] [--no-river]
 

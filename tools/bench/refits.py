@@ -2,7 +2,7 @@
 
     python -m tools.bench.refits [--data DIR] [--seeds N]
 
-DIR may hold the CSV files that docs/quality.md describes.
+DIR may hold the CSV files that docs/benchmarks.md describes.
 """
 
 import argparse
