@@ -2,7 +2,7 @@
 
     python -m tools.bench.quality [--data DIR] [--plot FILE] [--seeds N] [--no-river]
 
-The planted streams need no data. DIR may hold the CSV files and sick.npz that the page describes.
+The planted streams need no data. docs/benchmarks.md lists the files that DIR may hold.
 """
 
 import argparse
