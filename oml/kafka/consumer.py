@@ -124,7 +124,9 @@ class Consumer:
             self.probe_soon()
             return []
         if polled and confirm_ends:
-            self._confirm_ends(starts | {each.partition: each.end for each in polled})
+            self._confirm_ends(
+                self.cursors.starts() | {each.partition: each.end for each in polled}
+            )
         for each in polled:
             self.cursors.advance(each.partition, each.end)
         return polled

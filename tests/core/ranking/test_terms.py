@@ -83,7 +83,8 @@ def test_an_item_whose_vector_changes_starts_again(favoured):
 def test_terms_follow_a_change_of_taste(quirky):
     store, ranker = Store(queries=80).with_quirks(), pickle.loads(pickle.dumps(quirky[1]))
     store.with_quirks()
-    for _ in range(4):
+    assert store.precision(ranker.metric(), store.askers) < 0.3
+    for _ in range(5):
         ranker.learn(store.pages(1000, metric=ranker.metric()))
     assert store.precision(ranker.metric(), store.askers) > 0.5
 
