@@ -214,3 +214,15 @@ def test_what_is_missing_is_named(tmp_path):
 def test_reading_an_export_needs_no_numba():
     code = "import oml, sys; oml.load(sys.argv[1]); assert not {'numba', 'scipy'} & {*sys.modules}"
     subprocess.run([sys.executable, "-c", code, RELEASED / "format-1.npz"], check=True)
+
+
+@pytest.mark.parametrize("name", ["terms.npz", "terms.json", "kernel.npz"])
+def test_format_2_opens_with_its_terms_and_its_kernel(name):
+    path = RELEASED.with_name("export-2") / name
+    metric, saved = (
+        oml.load(path),
+        json.loads(path.with_name("expected.json").read_text())[path.stem],
+    )
+    asked = saved["query"], saved["candidates"]
+    assert metric.rank(*asked, saved["ids"], saved["query_id"]).tolist() == saved["order"]
+    np.testing.assert_allclose(metric.distance(*asked), saved["distances"], rtol=1e-9)

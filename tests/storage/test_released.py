@@ -97,3 +97,16 @@ def test_the_first_release_would_refuse_a_new_snapshot_and_not_fall_back(tmp_pat
     with zipfile.ZipFile(max(state.glob("shards/all/[0-9]*/[0-9]*.snapshot"))) as archive:
         assert all(member.compress_type == zipfile.ZIP_STORED for member in archive.infolist())
         assert json.loads(archive.read("header.json"))["format"] > 1
+
+
+def test_pages_that_wait_and_item_terms_open_and_learn_on(oml, tmp_path):
+    shutil.copytree(RELEASED[2], tmp_path, dirs_exist_ok=True)
+    saved = json.loads((tmp_path / "expected.json").read_text())["search"]
+    with np.load(tmp_path / "vectors.npz") as file:
+        ids, vectors = file["ids"], file["vectors"]
+    order = load(tmp_path / "search").rank(vectors[300], vectors[:200], ids[:200], ids[300])
+    assert order.tolist() == saved["order"]
+    oml("replay", "later.jsonl", "--vectors", "vectors.npz", "--state", "search")
+    report = oml.inspect("search")
+    assert report["models"]["default"]["events"] == saved["pages"]
+    assert (report["join"]["matched"], report["join"]["unmatched"]) == (saved["clicks"], 0)
