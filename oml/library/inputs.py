@@ -25,7 +25,7 @@ Run = tuple[slice, list[np.ndarray]]
 """Some of a call's events, all of one width, and each argument's rows for them."""
 
 
-class Inputs:
+class Arguments:
     """Keeps a model's encoder, which is None until its width is known.
 
     Where the user has named the features, other columns are ignored. Where columns `may_change`,

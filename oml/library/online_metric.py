@@ -19,7 +19,7 @@ from oml.core.verdict import Verdict
 from oml.events.keys import DEFAULT_MODEL
 from oml.export.queries import Queries, query_code
 from oml.export.saved import SavedMetric
-from oml.library.inputs import Inputs, Run, arguments
+from oml.library.inputs import Arguments, Run, arguments
 from oml.migrations import objects
 from oml.records.encoder import Encoder
 from oml.records.encoding import Encoding
@@ -102,7 +102,7 @@ class OnlineMetric(Queries):
         limit: int = 0,
         learner: Learner | None = None,
     ) -> Self:
-        """For the estimators. `Inputs` explains `may_change` and `limit`.
+        """For the estimators. `Arguments` explains `may_change` and `limit`.
 
         `learner` is one to go on from, which has learned these `features` as plain numbers.
         """
@@ -258,7 +258,7 @@ class OnlineMetric(Queries):
         self._options = replace(options, prior=None) if encoding else options
         if encoding and may_change:
             encoding = replace(encoding, may_lapse=True)
-        self._inputs = Inputs(Encoder.like(encoding) if encoding else None, may_change, limit)
+        self._inputs = Arguments(Encoder.like(encoding) if encoding else None, may_change, limit)
 
     def _metric(self) -> Metric:
         if self._learner is None:
@@ -270,7 +270,7 @@ class OnlineMetric(Queries):
         if self._learner:
             return self
         twin, encoder = type(self).__new__(type(self)), self._inputs.trial(given)
-        twin._inputs, twin._learner = Inputs(encoder), make_learner(encoder.dim, self._options)
+        twin._inputs, twin._learner = Arguments(encoder), make_learner(encoder.dim, self._options)
         return twin
 
     def _runs(self, given: list[Given], event: str, is_page: bool = False) -> list[Run]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from oml.core.arrays import UNSET
 from oml.records.misfit import Misfit, out_of_range
-from oml.records.reading import Reader, Reading
+from oml.records.reading import Reading, RecordReader
 from oml.records.table import Names, Records
 from oml.records.values import (
     category_of,
@@ -211,11 +211,11 @@ class Encoding:
         return {plain_name(name): name for name in sorted(self.known)}
 
     @cached_property
-    def _readers(self) -> dict[Names, Reader]:
+    def _readers(self) -> dict[Names, RecordReader]:
         return {}
 
-    def _reader(self, names: Names) -> Reader:
-        reader = self._readers.get(names) or Reader(self, names)
+    def _reader(self, names: Names) -> RecordReader:
+        reader = self._readers.get(names) or RecordReader(self, names)
         if len(self._readers) < _MOST_READERS:
             self._readers[names] = reader
         return reader

@@ -35,7 +35,7 @@ class _Text(NamedTuple):
     takes_numbers: bool
 
 
-class Reader:
+class RecordReader:
     """How records with these names fit an encoding."""
 
     def __init__(self, encoding: "Encoding", names: Names) -> None:

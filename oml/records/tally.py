@@ -15,7 +15,7 @@ _MOSTLY_NEW, _MOSTLY_OLD = 0.8, 0.5
 _STRAYS = 2  # so few different words, such as "unknown", do not make a column text
 
 
-class Seen(NamedTuple):
+class EventValues(NamedTuple):
     """What one event has in one column. A value counts once: points are alike for a reason."""
 
     texts: dict[str, bool]
@@ -58,7 +58,7 @@ class Tally:
     """Whether a value has been declared a category."""
     others: Counter[str] = field(default_factory=Counter)
 
-    def add(self, event: int, seen: Seen, weight: int = 1) -> None:
+    def add(self, event: int, seen: EventValues, weight: int = 1) -> None:
         """Count the values of an event that stands for `weight` events. A time is always new."""
         is_new, self.declared = seen.has_time, self.declared or seen.declared
         for value, is_number in seen.texts.items():

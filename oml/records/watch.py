@@ -6,7 +6,7 @@ from typing import Any, Self
 from oml.records import changes
 from oml.records.encoding import Encoding
 from oml.records.misfit import Misfit
-from oml.records.tally import Seen, Tally
+from oml.records.tally import EventValues, Tally
 from oml.records.values import Code, is_unicode, real_number
 
 MOST_CATEGORIES = 64
@@ -38,7 +38,7 @@ class Watch:
                 raise Misfit("too_wide", name, text)
         return encoding
 
-    def count(self, encoding: Encoding, cells: Cells, event: int) -> dict[str, Seen]:
+    def count(self, encoding: Encoding, cells: Cells, event: int) -> dict[str, EventValues]:
         """Count an event's cells, and return what was seen in each column that was looked at."""
         seen = {}
         for name, some in cells.items():
@@ -49,11 +49,11 @@ class Watch:
             is_first = name not in self.tallies and not encoding.categories.get(name)
             tally = self._tally(encoding, name, event)
             tally.declared |= is_first and all(isinstance(cell, Code) for cell in some)
-            seen[name] = Seen.of(some, name, name in self.chosen)
+            seen[name] = EventValues.of(some, name, name in self.chosen)
             tally.add(event, seen[name], _GLANCE if is_glance else 1)
         return seen
 
-    def revised(self, encoding: Encoding, seen: dict[str, Seen]) -> Encoding:
+    def revised(self, encoding: Encoding, seen: dict[str, EventValues]) -> Encoding:
         """The encoding that the tallies call for, after an event that has been counted."""
         for name, values in seen.items():
             tally, is_out = self.tallies[name], name in encoding.left_out
@@ -77,7 +77,7 @@ class Watch:
         if misfit.word is None:
             return False
         tally = self._tally(encoding, misfit.column, valid + 1)
-        tally.add(valid, Seen.of([misfit.word], misfit.column, chosen=False))
+        tally.add(valid, EventValues.of([misfit.word], misfit.column, chosen=False))
         return tally.looks_like_categories(valid)
 
     def copy(self) -> Self:

@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted, check_X_y, column_or_1d, v
 
 from oml.core import checks
 from oml.core.arrays import Floats
-from oml.library.inputs import Inputs
+from oml.library.inputs import Arguments
 from oml.records.encoding import Encoding
 from oml.records.points import Given
 from oml.records.table import Records
@@ -82,7 +82,7 @@ def encoded(given: Given, prior: Any = None) -> tuple[Floats, Encoding]:
         return given.points, _inputs.encoding_of(given.points)
     encoding = getattr(getattr(prior, "metric_", prior), "encoding", None)
     if not (encoding and encoding.features):
-        (inputs := Inputs(None)).runs([given], "point")
+        (inputs := Arguments(None)).runs([given], "point")
         assert inputs.encoder
         encoding = inputs.encoder.encoding
     return given.rows(encoding), encoding

@@ -79,7 +79,7 @@ def test_a_model_without_names_goes_by_the_order_of_the_columns(transform, tmp_p
         (
             "price,rooms,latitude\n1,2,3\n1,many,3\n",
             "out.npz",
-            "line 3: column 'rooms' holds 'many'",
+            "line 3: column 'rooms' holds text",
         ),
         ("price,rooms\n1,2\n", "out.npz", "line 2.*lacks the feature 'latitude'"),
         ("price,rooms,latitude\n", "out.npz", "no rows"),

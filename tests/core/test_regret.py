@@ -12,7 +12,7 @@ from oml.core.history import Scored
 from oml.core.kinds import SIMILAR
 from oml.core.online.logdet import LogDet
 from oml.core.regret.comparator import congruence, gram_of, pack, solve_gram, squared
-from oml.core.regret.hindsight import Sample
+from oml.core.regret.hindsight import PrioritySample
 from oml.model.model import Model
 from oml.model.options import ModelOptions
 from tests.model.streams import Stream, feed, learned, leaves, planted, solved, with_labels
@@ -200,7 +200,7 @@ def test_a_wild_event_does_not_cancel_the_comparators_loss():
 
 def test_the_weights_of_a_sample_add_up_to_the_stream():
     rng = np.random.default_rng(0)
-    sample, total = Sample(1, 2000), 0.0
+    sample, total = PrioritySample(1, 2000), 0.0
     for _ in range(50):
         d = rng.lognormal(0, 1, 1000)
         sample.add(Scored(np.ones((1000, 1)), d, np.zeros(1000), np.zeros(1000, np.int8)))

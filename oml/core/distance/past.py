@@ -11,7 +11,7 @@ from oml.core.options import LearnerOptions
 from oml.core.refit.distances import FEWEST_EVENTS, DistanceRefit, Winner, events_within
 from oml.core.regret.comparator import unknowns
 from oml.core.regret.distances import SAMPLE_PER_UNKNOWN, DistanceRegret, Hindsight
-from oml.core.regret.hindsight import Moments, Sample
+from oml.core.regret.hindsight import Moments, PrioritySample
 from oml.core.regret.sketch import Sketch
 
 _FOLD = 4096  # pairs pass from the history to the statistics this many at a time, to cost little
@@ -157,7 +157,7 @@ def _epoch(update: LogDet) -> int:
 
 def _sample_capacity(dim: int, options: LearnerOptions) -> int:
     """The size of the regret sample, or 0 if that would be too small for the dimension."""
-    capacity = options.regret_sample_bytes // Sample.row_bytes(dim)
+    capacity = options.regret_sample_bytes // PrioritySample.row_bytes(dim)
     return capacity if capacity >= max(SAMPLE_PER_UNKNOWN * unknowns(dim), 64) else 0
 
 
@@ -173,7 +173,7 @@ def _new_hindsight(dim: int, options: LearnerOptions) -> Hindsight | None:
     if dim <= options.regret_exact_dim:
         return Moments.empty(dim)
     if capacity := _sample_capacity(dim, options):
-        return Sample(dim, capacity)
+        return PrioritySample(dim, capacity)
     return Sketch.empty(dim, options.regret_sample_bytes) if options.regret_sample_bytes else None
 
 
@@ -186,7 +186,7 @@ def _restored_hindsight(
     if state["method"] == "moments":
         return Moments.from_state(state)
     if state["method"] == "sample" and (capacity := _sample_capacity(dim, options)):
-        return Sample.from_state(state, capacity)
+        return PrioritySample.from_state(state, capacity)
     if state["method"] == "sketch" and options.regret_sample_bytes:
         return Sketch.from_state(state, options.regret_sample_bytes)
     return None

@@ -13,7 +13,7 @@ from oml.core.ranking.block import Block, Comparisons, floor_of, right
 from oml.core.ranking.clicks.evidence import compare, is_interleaved, told
 from oml.core.ranking.clicks.model import ClickModel
 from oml.core.ranking.clicks.pages import PageQueue, Pages
-from oml.core.ranking.clicks.queries import Queries
+from oml.core.ranking.clicks.queries import AskedQueries
 from oml.core.ranking.intake import Arrival, Intake
 from oml.core.ranking.seen import Seen
 from oml.core.ranking.sources import Sources
@@ -56,7 +56,7 @@ class _Evaluation:
         self.sums, self.order = np.zeros(SUMS), np.zeros(2)
         self.has_teams = False
         self._metrics, self._model = (base, metric), ClickModel(1)
-        self._queries, self._clock = Queries(_SEEN_BYTES), 0
+        self._queries, self._clock = AskedQueries(_SEEN_BYTES), 0
         self._row_sources, self._page_sources = Sources(), Sources()
 
     def add_rows(self, arrival: Arrival) -> None:

@@ -21,7 +21,7 @@ from oml.core.ranking.candidate import Candidate
 from oml.core.ranking.clicks.learner import PageLearner
 from oml.core.ranking.clicks.pages import Pages, is_page
 from oml.core.ranking.intake import BLOCK, Arrival, Intake
-from oml.core.ranking.recent import RankingRegret, Recent, Served
+from oml.core.ranking.recent import RankingRegret, RecentBlocks, ServedBlock
 from oml.core.ranking.refit import FEWEST_ROWS, RankingRefit
 from oml.core.ranking.sources import Sources
 from oml.core.ranking.threshold import Threshold
@@ -47,7 +47,7 @@ _PARTS: dict[str, Any] = {
     "trust": Trust,
     "threshold": Threshold,
     "evidence": Evidence,
-    "recent": Recent,
+    "recent": RecentBlocks,
 }
 
 
@@ -65,7 +65,7 @@ class Ranker:
         self, dim: int, prior: Any = None, budget: int = BUDGET, base: str = "auto"
     ) -> None:
         _check_dim(dim)
-        self._intake, self._recent = Intake(dim, budget // 2), Recent(budget // 2)
+        self._intake, self._recent = Intake(dim, budget // 2), RecentBlocks(budget // 2)
         self._base, self._candidate = Base(dim, prior, base), Candidate(dim)
         self._trust, self._threshold, self._evidence = Trust(), Threshold(), Evidence()
         self._sources = Sources()
@@ -233,7 +233,7 @@ class Ranker:
         block, new = learner.matrix.learn(pages, *parts)
         comparisons = Comparisons(block)
         served = comparisons.base if factor is None else comparisons.margins(block.points @ factor)
-        self._recent.add(Served.of(block, comparisons.losses(served), new))
+        self._recent.add(ServedBlock.of(block, comparisons.losses(served), new))
         self._cache = {}
 
     def _learn_rows(self, arrival: Arrival) -> Losses:
@@ -266,7 +266,7 @@ class Ranker:
         self._evidence.add(*comparisons.gains(leads, arrival.new_rows & own)[:4])
         self._trust.add(comparisons, short, whole, arrival.new_pairs, self._sources)
         losses = comparisons.losses(ours)
-        self._recent.add(Served.of(block, losses, arrival.new_pairs))
+        self._recent.add(ServedBlock.of(block, losses, arrival.new_pairs))
         columns = losses, comparisons.losses(base), arrival.rows.at[comparisons.scored]
         return Losses(*(column[own[comparisons.scored]] for column in columns))
 

@@ -13,7 +13,7 @@ from oml.core.regret.job import Regret, RegretResult
 LEAST_ROWS, MOST_ROWS = 384, 4096
 
 
-class Served(NamedTuple):
+class ServedBlock(NamedTuple):
     """A block's arrays, the loss served on each scored row, and which rows held new pairs."""
 
     points: np.ndarray
@@ -39,12 +39,12 @@ class Served(NamedTuple):
 class RankingRegret:
     """Over the latest blocks, against the better of the base and the matrix factor · factorᵀ."""
 
-    served: list[Served]
+    served: list[ServedBlock]
     factor: np.ndarray
 
     def solve(self) -> RegretResult:
         losses, fixed = np.concatenate([served.losses for served in self.served]), np.zeros(2)
-        for block in map(Served.block, self.served):
+        for block in map(ServedBlock.block, self.served):
             comparisons = Comparisons(block)
             for place, mapped in enumerate((block.points, block.points @ self.factor)):
                 fixed[place] += comparisons.losses(comparisons.margins(mapped)).sum()
@@ -52,15 +52,15 @@ class RankingRegret:
         return RegretResult.over(Regret.against_one(loss, least, len(losses)))
 
 
-class Recent:
+class RecentBlocks:
     """As many blocks as fit in `budget` bytes, from what a refit needs up to `MOST_ROWS` rows."""
 
     def __init__(self, budget: int) -> None:
         self.budget = budget
-        self.served: deque[Served] = deque()
+        self.served: deque[ServedBlock] = deque()
         self.rows = 0
 
-    def add(self, served: Served) -> None:
+    def add(self, served: ServedBlock) -> None:
         """Keep a block, in place of the oldest if there is no room."""
         self.served.append(served)
         self.rows += len(served.kind)
@@ -78,7 +78,7 @@ class Recent:
         """What `from_state` takes: the blocks' arrays end to end, and their lengths."""
         lengths = np.array([list(map(len, served)) for served in self.served], np.int64)
         arrays = map(np.concatenate, zip(*self.served, strict=True))
-        joined = dict(zip(Served._fields, arrays, strict=False))
+        joined = dict(zip(ServedBlock._fields, arrays, strict=False))
         return {"budget": self.budget, "lengths": lengths, **joined}
 
     @classmethod
@@ -86,8 +86,10 @@ class Recent:
         """The blocks that gave this state."""
         recent, ends = cls(state["budget"]), state["lengths"].cumsum(axis=0)
         for starts, stops in zip(ends - state["lengths"], ends, strict=True):
-            spans = zip(Served._fields, starts, stops, strict=True)
-            recent.add(Served(*(state[name][start:stop].copy() for name, start, stop in spans)))
+            spans = zip(ServedBlock._fields, starts, stops, strict=True)
+            recent.add(
+                ServedBlock(*(state[name][start:stop].copy() for name, start, stop in spans))
+            )
         return recent
 
 

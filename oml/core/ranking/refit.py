@@ -9,7 +9,7 @@ import numpy as np
 
 from oml.core.ranking.block import Block, Comparisons
 from oml.core.ranking.candidate import Candidate
-from oml.core.ranking.recent import Served
+from oml.core.ranking.recent import ServedBlock
 from oml.core.ranking.sources import Sources
 from oml.core.ranking.trust import TRIAL, Trust
 from oml.core.refit.job import Declined, Trial
@@ -21,7 +21,7 @@ _FIT = 0.7  # the share of the blocks, the oldest, that are fitted. The rest jud
 
 @dataclass(frozen=True, slots=True)
 class RankingRefit:
-    served: list[Served]
+    served: list[ServedBlock]
 
     def trial(self) -> Trial:
         """Fit on the older blocks, and compare on the newer with what was served for them."""

@@ -16,11 +16,11 @@ from oml.core.regret.comparator import (
     squared,
     unknowns,
 )
-from oml.core.regret.hindsight import Moments, Sample
+from oml.core.regret.hindsight import Moments, PrioritySample
 from oml.core.regret.job import Regret, RegretResult
 from oml.core.regret.sketch import Sketch
 
-Hindsight = Moments | Sample | Sketch
+Hindsight = Moments | PrioritySample | Sketch
 SAMPLE_PER_UNKNOWN = 4
 """A sample needs this many events for each entry of the matrix, or its bracket says nothing."""
 _WINDOW_PER_UNKNOWN = 2  # likewise the recent window: with fewer, some matrix fits the noise itself
@@ -85,7 +85,7 @@ def _from_moments(moments: Moments) -> tuple[Regret, _Comparator]:
     )
 
 
-def _from_sample(sample: Sample) -> tuple[Regret, _Comparator]:
+def _from_sample(sample: PrioritySample) -> tuple[Regret, _Comparator]:
     """Estimate regret from both sides, with each event weighted by 1 / its chance.
 
     A matrix fitted and scored on the same sample looks better than the best one is, which gives

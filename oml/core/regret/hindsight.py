@@ -1,6 +1,6 @@
 """What is kept of every event with a d, so that the best fixed matrix can be found later.
 
-`Moments` is exact and takes O(n⁴) memory. `Sample` takes O(n³) and gives estimates.
+`Moments` is exact and takes O(n⁴) memory. `PrioritySample` takes O(n³) and gives estimates.
 """
 
 from dataclasses import dataclass, field, replace
@@ -115,7 +115,7 @@ class Moments:
 
 
 @dataclass
-class Sample:
+class PrioritySample:
     """A priority sample of all events (Duffield, Lund and Thorup), each with the loss it incurred.
 
     An event's priority is its size over a uniform random number, and the highest are kept. Size is

@@ -13,7 +13,7 @@ import numpy as np
 
 from oml.core.history import Scored
 from oml.core.regret.comparator import squared
-from oml.core.regret.hindsight import Sample, uniform
+from oml.core.regret.hindsight import PrioritySample, uniform
 
 _FEWEST, _MOST = 128, 2048  # events in the sample; more would not improve the estimate
 _SHARE = 3  # it takes a third of the budget; a wide model is large anyway, and may keep
@@ -25,14 +25,14 @@ _ALL_UNTIL, _LEAST_CHANCE = 2048, 1 / 16  # Σ e·zzᵀ takes ever fewer events,
 class Sketch:
     """Σ e·zzᵀ and Σ e·p from a share of the events, and a sample of z and p."""
 
-    sample: Sample
+    sample: PrioritySample
     pull: np.ndarray
     level: float = 0.0
 
     @classmethod
     def empty(cls, dim: int, budget: int) -> Self:
         """The sketch of no events, in a model that has `budget` bytes for a sample."""
-        sample = Sample(dim, _capacity(dim, budget), favours_early=True)
+        sample = PrioritySample(dim, _capacity(dim, budget), favours_early=True)
         return cls(sample, np.broadcast_to(0.0, (dim, dim)))
 
     @property
@@ -72,11 +72,11 @@ class Sketch:
     @classmethod
     def from_state(cls, state: dict[str, Any], budget: int) -> Self:
         """The sketch that gave this state, thinned if `budget` is now smaller."""
-        sample = Sample.from_state(state, _capacity(len(state["pull"]), budget))
+        sample = PrioritySample.from_state(state, _capacity(len(state["pull"]), budget))
         sample.favours_early = True
         return cls(sample, np.array(state["pull"]), state["level"])
 
 
 def _capacity(dim: int, budget: int) -> int:
     fewest = min(_PER_FEATURE * dim, _ENOUGH)
-    return min(max(budget // (_SHARE * Sample.row_bytes(dim)), fewest, _FEWEST), _MOST)
+    return min(max(budget // (_SHARE * PrioritySample.row_bytes(dim)), fewest, _FEWEST), _MOST)

@@ -12,7 +12,7 @@ from oml.core.prints import vector_prints
 from oml.core.ranking import Ranker, evaluate
 from oml.core.ranking.clicks import table
 from oml.core.ranking.clicks.pages import Pages
-from oml.core.ranking.clicks.table import Table
+from oml.core.ranking.clicks.table import FadingTable
 from tests.core.ranking.store import DIM, Store, taught
 from tests.core.ranking.test_ranker import HOSTILE
 
@@ -140,7 +140,7 @@ def test_the_learner_and_the_served_metric_know_a_vector_by_the_same_print():
 
 
 def test_a_table_stays_within_its_budget_and_drops_what_is_worth_least():
-    rng, rows = np.random.default_rng(0), Table(36 * 200, value=np.zeros(0, "f4"))
+    rng, rows = np.random.default_rng(0), FadingTable(36 * 200, value=np.zeros(0, "f4"))
     dear = np.arange(1, 21, dtype="u8")
     found = rows.find(dear, 0)
     rows["value"][found.rows] = -5

@@ -6,7 +6,7 @@ from oml.core.arrays import Floats
 from oml.core.ranking.base import Base
 from oml.core.ranking.block import floor_of
 from oml.core.ranking.clicks.pages import Pages
-from oml.core.ranking.clicks.table import Table
+from oml.core.ranking.clicks.table import FadingTable
 from oml.core.ranking.kernels import dots
 from oml.core.ranking.saved import Saved
 
@@ -19,7 +19,7 @@ _CACHE_BYTES = 1 << 21
 class Frame(Saved):
     """With W fixed, xᵀWx is worked out once for each item, which leaves Wq for each page."""
 
-    PARTS = {"base": Base, "squares": Table}  # noqa: RUF012
+    PARTS = {"base": Base, "squares": FadingTable}  # noqa: RUF012
 
     def __init__(self, base: Base, factor: Floats | None, trust: float, clock: int) -> None:
         self.base, self.trust = Base.from_state(base.state()), trust
@@ -28,7 +28,7 @@ class Frame(Saved):
         if factor is not None:
             factor = factor.astype(np.float32)
             self.matrix = factor @ factor.T
-        self.squares = Table(_CACHE_BYTES, value=np.zeros(0, np.float32))
+        self.squares = FadingTable(_CACHE_BYTES, value=np.zeros(0, np.float32))
         self.floors: Floats | None = None  # for the base, and for the served metric
 
     def holds(self, base: Base, trust: float, clock: int) -> bool:

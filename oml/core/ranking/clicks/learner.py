@@ -14,7 +14,7 @@ from oml.core.ranking.clicks.frame import Frame
 from oml.core.ranking.clicks.matrix import MatrixLearner
 from oml.core.ranking.clicks.model import ClickModel
 from oml.core.ranking.clicks.pages import PageQueue, Pages
-from oml.core.ranking.clicks.queries import Queries
+from oml.core.ranking.clicks.queries import AskedQueries
 from oml.core.ranking.clicks.terms import TermLearner
 from oml.core.ranking.saved import Saved
 from oml.core.ranking.sources import Leads, Sources
@@ -48,7 +48,7 @@ class PageLearner(Saved):
         "queue": PageQueue,
         "matrix": MatrixLearner,
         "frame": Frame,
-        "queries": Queries,
+        "queries": AskedQueries,
         "terms": TermLearner,
         "model": ClickModel,
         "sources": Sources,
@@ -59,7 +59,7 @@ class PageLearner(Saved):
     def __init__(self, dim: int, budget: int) -> None:
         self.queue, self.matrix = PageQueue(1 / 48, 512), MatrixLearner(dim, budget)
         self.frame: Frame | None = None
-        self.queries = Queries(int(QUERY_SHARE * TERMS_BUDGET * budget))
+        self.queries = AskedQueries(int(QUERY_SHARE * TERMS_BUDGET * budget))
         self.terms = TermLearner(dim, int((1 - QUERY_SHARE) * TERMS_BUDGET * budget))
         self.model, self.sources, self.leads = ClickModel(len(_GUARD_OF)), Sources(), Leads(3)
         self.evidence = PageEvidence()

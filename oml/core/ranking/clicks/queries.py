@@ -7,7 +7,7 @@ import numpy as np
 from oml.core.arrays import Floats
 from oml.core.prints import Prints, paired
 from oml.core.ranking.clicks.pages import Pages
-from oml.core.ranking.clicks.table import Table
+from oml.core.ranking.clicks.table import FadingTable
 from oml.core.ranking.saved import Saved
 from oml.core.ranking.seen import Seen
 
@@ -30,14 +30,14 @@ class Asked(NamedTuple):
     """It is evidence. Which result was clicked has no say in that, or it would favour some."""
 
 
-class Queries(Saved):
+class AskedQueries(Saved):
     """The queries by the value of their vectors."""
 
-    PARTS = {"table": Table, "runs": Seen}  # noqa: RUF012
+    PARTS = {"table": FadingTable, "runs": Seen}  # noqa: RUF012
 
     def __init__(self, budget: int) -> None:
         times, keys, due = (np.zeros(0, dtype) for dtype in (np.float32, np.uint64, np.int64))
-        self.table = Table(budget, times=times, pair_key=keys, due=due)
+        self.table = FadingTable(budget, times=times, pair_key=keys, due=due)
         self.runs = Seen(min(max(budget // 4, 1 << 14), 1 << 20))
         self.latest = np.zeros(RUN - 1, np.uint64)
 

@@ -25,7 +25,7 @@ class Found(NamedTuple):
     """What is left of each row since it was last found. The caller applies it."""
 
 
-class Table:
+class FadingTable:
     """Columns whose rows never move, and change only when their key comes, so that a snapshot
     can leave out all the others. When it is full, it drops the rows that are worth least: those
     whose first column, once faded, is nearest zero.

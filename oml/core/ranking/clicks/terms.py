@@ -11,8 +11,8 @@ import numpy as np
 from oml.core.arrays import Floats
 from oml.core.prints import paired
 from oml.core.ranking.clicks.pages import NAME_BYTES, Pages, packed_names, unpacked_names
-from oml.core.ranking.clicks.queries import Asked, Queries
-from oml.core.ranking.clicks.table import Found, Table
+from oml.core.ranking.clicks.queries import Asked, AskedQueries
+from oml.core.ranking.clicks.table import FadingTable, Found
 from oml.core.ranking.kernels import add_rows, dots
 from oml.core.ranking.saved import Saved
 from oml.core.ranking.sources import MEMORY, Sources
@@ -50,11 +50,11 @@ class Lookup(NamedTuple):
 class TermLearner(Saved):
     """A bias and an offset for each item, and a memory for each pair of query and item."""
 
-    PARTS = {"items": Table, "pairs": Table}  # noqa: RUF012
+    PARTS = {"items": FadingTable, "pairs": FadingTable}  # noqa: RUF012
 
     def __init__(self, dim: int, budget: int) -> None:
         none = np.zeros(0, np.float32)
-        self.items = Table(
+        self.items = FadingTable(
             int(ITEM_SHARE * budget),
             evidence=none,
             bias=none,
@@ -63,7 +63,7 @@ class TermLearner(Saved):
             offset=np.zeros((0, dim), np.float32),
             name=np.zeros((0, NAME_BYTES), np.uint8),
         )
-        self.pairs = Table(budget - self.items.budget, value=none, evidence=none)
+        self.pairs = FadingTable(budget - self.items.budget, value=none, evidence=none)
         # A page's expected clicks are exp(level · (1, log of its sum of odds)): a Poisson fit.
         self.level, self.level_information = np.zeros(2), np.zeros((2, 2))
 
@@ -136,7 +136,7 @@ class TermLearner(Saved):
         table["along"][items.rows] = along + change / (np.maximum(held / 4, fresh) + 1e-9)
 
     def served(
-        self, queries: Queries, weights: Floats, centre: Floats, floor: float, clock: int
+        self, queries: AskedQueries, weights: Floats, centre: Floats, floor: float, clock: int
     ) -> Terms:
         """With the weights of bias and offset for new and for repeated queries, and of memory."""
         table, by_regime = self.items, weights[:4].reshape(2, 2)
@@ -193,7 +193,7 @@ class TermLearner(Saved):
         return expected
 
 
-def _gather(table: Table, found: Found, evidence: Floats, most: float) -> Floats:
+def _gather(table: FadingTable, found: Found, evidence: Floats, most: float) -> Floats:
     """Add a block's evidence to its rows, and give what they then hold."""
     held = table["evidence"][found.rows] + np.bincount(found.inverse, evidence)
     table["evidence"][found.rows] = np.minimum(held, most)
