@@ -45,7 +45,7 @@ def follow(guide, oml, broker=None):
 
 def test_the_tutorial_runs_from_top_to_bottom(oml, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    assert follow(ROOT / "docs/tutorial.md", oml) == ["Better"] * 2
+    assert follow(ROOT / "docs/tutorial.md", oml) == ["Better"] * 3
 
 
 def test_the_search_guide_runs_from_top_to_bottom(oml, broker, tmp_path, monkeypatch):
