@@ -65,9 +65,11 @@ def test_dead_letters_in_the_state_point_to_those_in_the_topic(site, capsys, cap
     instance = site.start(dead_letter_topic="rejected")  # which this instance cannot reach
     site.topic.send([b"broken"], b"shop-7")
     instance.run_for(2)
-    assert "key 'shop-7' (malformed)" in caplog.text
+    assert "offset 0 (malformed)" in caplog.text
+    assert "shop-7" not in caplog.text
     handle_dead_letters(str(site.state), Settings(), None, False)
-    assert json.loads(capsys.readouterr().out)["value"] == "broken"
+    letter = json.loads(capsys.readouterr().out)
+    assert (letter["key"], letter["value"]) == ("shop-7", "broken")
     assert "add --dead-letter-topic rejected" in caplog.text
 
 
