@@ -8,6 +8,8 @@ import weakref
 import numpy as np
 from numpy.typing import DTypeLike
 
+_LEAST_BYTES = 16 << 20
+
 
 class SharedBytes:
     """They start as zeros, and take memory only where they have been written."""
@@ -21,7 +23,7 @@ class SharedBytes:
     def reserve(self, size: int) -> None:
         """For the one writer, before it tells readers of anything beyond the present size."""
         if size > len(self._bytes):
-            os.ftruncate(self.fd, max(2 * size, os.fstat(self.fd).st_size))
+            os.ftruncate(self.fd, max(2 * size, _LEAST_BYTES, os.fstat(self.fd).st_size))
 
     def view(self, dtype: DTypeLike, count: int, offset: int = 0) -> np.ndarray:
         asked, last = self._last  # making a view costs as much as a small look-up in it

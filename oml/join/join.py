@@ -56,6 +56,11 @@ class Join:
             self._pages = len(np.unique(waiting.code[waiting.number >= 0]))
         return self._pages
 
+    @property
+    def is_filling(self) -> bool:
+        """Whether pages wait, and no click has been counted yet."""
+        return bool(self.shelf.runs) and not (self.matched or self.unmatched or self.closed_early)
+
     def counts(self) -> dict[str, int]:
         names = "waiting", "matched", "unmatched", "closed_early"
         return {name: getattr(self, name) for name in names}

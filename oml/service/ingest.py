@@ -134,7 +134,8 @@ class Ingest:
             events = events.rejected(self._admission.admit(shard, name, events))
         faults, now = events.faults(), None if self.jobs.repeatable else self.clock.time()
         if (model := shard.state.models.get(name)) is None:
-            shard.state.rejected_keys.note(name, [fault.reason for fault in faults.values()], now)
+            if not shard.state.inputs.join.is_filling:  # else its good events are on their way
+                shard.state.rejected_keys.note(name, [each.reason for each in faults.values()], now)
             return faults
         if now is not None:
             model.note_time(now)

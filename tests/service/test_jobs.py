@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from oml import load
-from oml.cli.files import open_file
 from oml.config.settings import Settings
 from oml.service.stop import Stop
 from oml.service.worker import WorkerError
+from oml.sources.files import FileSource
 from tests.clock import FakeClock
 from tests.service.inline import InlineWorker, Instance, Site
 from tests.streams import encoded, events, write_lines
@@ -84,7 +84,7 @@ def test_a_replay_stopped_among_slow_refits_ends_like_an_unbroken_one(tmp_path, 
                     clock.sleep(60)
                 return super().submit(job)
 
-        with Instance(open_file(path, settings), clock, settings, Slow()) as instance:
+        with Instance(FileSource(path, settings), clock, settings, Slow()) as instance:
             instance.service.run(stop)
         return instance.view.models["default"]
 

@@ -188,3 +188,10 @@ def test_points_that_are_not_ids_wait_in_a_snapshot(tmp_path, form):
             found.append((ended(site.start(refit=False), site), load(site.state).version))
     assert found[0] == found[1]
     assert found[0][1] == 300
+
+
+def test_a_few_rejects_are_no_problem_while_the_first_pages_wait(site, start):
+    instance = start()
+    site.topic.send(messages(SEARCHES.log[:200]) + [b"torn"] * 30)
+    instance.run_for(5)
+    assert (instance.view.counts.rejected["malformed"], instance.view.rejected_keys) == (30, {})
