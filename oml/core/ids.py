@@ -35,6 +35,10 @@ def id_codes(ids: Iterable[Any]) -> np.ndarray:
     >>> id_codes([7, "7"]).tolist() == id_codes(["7.0", 7.0]).tolist()
     True
     """
-    texts = id_texts(ids)
+    return text_codes(id_texts(ids))
+
+
+def text_codes(texts: list[str]) -> np.ndarray:
+    """`id_codes` of what `id_texts` has given."""
     hashes = map(xxh3_64_intdigest, map(str.encode, texts))
     return np.fromiter(hashes, np.uint64, len(texts)) | np.uint64(1)

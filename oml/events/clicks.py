@@ -19,7 +19,7 @@ from oml.events import values
 from oml.events.batch import Batch
 from oml.events.columns import are_ids, each_distinct, numbers
 from oml.events.faults import Fault, Reject
-from oml.events.groups import starts_of
+from oml.events.groups import factorize, starts_of
 
 POSITIONS, IDS, MASK, FROM_1 = 1, 2, 4, 8
 """The readings, as bits. Of several that a page allows, the lowest is taken."""
@@ -66,7 +66,8 @@ def _elements(cells: list[Any]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each as a number, whether it was true or false, and the code that it has as an id."""
     types, no_flags = set(map(type, cells)), np.zeros(len(cells), bool)
     if types == {int} and not np.isnan(found := numbers(cells)).any():
-        return found, no_flags, id_codes(cells)
+        codes, distinct = factorize(cells)
+        return found, no_flags, id_codes(distinct)[codes]
     if types == {str} and are_ids(cells) and not any(map(_NO_WORD.fullmatch, cells)):
         return np.full(len(cells), np.nan), no_flags, id_codes(cells)
     read, codes = each_distinct(_click, {}, cells)
@@ -89,11 +90,9 @@ def _click(cell: Any) -> tuple[float, bool, str]:
 
 def _find(pages: Batch, ids: np.ndarray, owners: np.ndarray) -> np.ndarray:
     """Where among all the results each id first is on its own page, or −1."""
-    if pages.others.id is None or not len(pages.others):
+    if pages.others.id is None or not np.isin(pages.others.id, np.unique(ids)).any():
         return np.full(len(ids), -1)
     shown, sought = pages.others.id + pages.owners.astype(np.uint64), ids + owners.astype(np.uint64)
-    if not np.isin(np.unique(ids), pages.others.id).any():
-        return np.full(len(ids), -1)
     order = shown.argsort(kind="stable")
     at = order[shown[order].searchsorted(sought).clip(max=len(shown) - 1)]
     return np.where(shown[at] == sought, at, -1)

@@ -4,7 +4,6 @@ Each reader takes a whole column at once where its cells are plain. Where they a
 them to `values` one by one, which has the last word on what a cell means.
 """
 
-import re
 import struct
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -26,8 +25,6 @@ from oml.records.table import Records
 
 Faults = dict[int, Fault]
 """By row. The first that a row gets stands."""
-
-_BRACKET = re.compile(r"[\[{(]")
 
 
 def each_cell(
@@ -116,9 +113,9 @@ def points(
     if isinstance(column, np.ndarray) and column.ndim == 2 and column.dtype.kind in "fiu":
         return Points.of(column.astype(np.float64, copy=False))
     cells = as_list(column)
-    if takes_ids and dict in set(map(type, cells)):
-        cells = _inner_ids(cells)
-    if not bare_numbers and are_ids(cells):
+    if not (is_plain := are_ids(cells)) and takes_ids and dict in set(map(type, cells)):
+        is_plain = are_ids(cells := _inner_ids(cells))
+    if is_plain and not bare_numbers:
         return Points.of_ids(cells)
     with suppress(*ERRORS, struct.error):
         return Points.of(_block(cells, raw))
@@ -161,10 +158,12 @@ def _form(point: values.Point | None) -> object:
 
 def are_ids(cells: list[Any]) -> bool:
     """Whether all are whole numbers, or text that could be nothing else."""
-    if (types := set(map(type, cells))) != {str}:
-        return types == {int}
-    text = "".join(cells)
-    return all(map(str.strip, cells)) and not _BRACKET.search(text) and is_unicode([text])
+    try:
+        text = "".join(cells)
+    except TypeError:
+        return type(cells[0]) is int and set(map(type, cells)) == {int}
+    may_be_vectors = any(bracket in text for bracket in "[{(")
+    return bool(text) and not may_be_vectors and all(map(str.strip, cells)) and is_unicode([text])
 
 
 def _inner_ids(cells: list[Any]) -> list[Any]:

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from oml.core.ids import NO_ID, id_codes, id_texts
+from oml.core.ids import NO_ID, id_texts, text_codes
 from oml.events.groups import groups_of, objects
 from oml.records.table import Records
 
@@ -43,7 +43,7 @@ class Points:
     @classmethod
     def of_ids(cls, ids: Sequence[Any]) -> Self:
         points, names = cls.absent(len(ids)), id_texts(ids)
-        points.id, points.name = id_codes(names), objects(names)
+        points.id, points.name = text_codes(names), objects(names)
         return points
 
     @classmethod

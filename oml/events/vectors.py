@@ -10,7 +10,7 @@ import numpy as np
 from oml.clock import Clock
 from oml.config.settings import Settings
 from oml.core.ids import id_texts
-from oml.core.limits import MAX_DIM
+from oml.core.limits import MAX_DIM, MAX_VALUE
 from oml.events import values
 from oml.events.faults import Fault, Reject
 from oml.events.mapping import Mapping
@@ -67,6 +67,8 @@ class VectorReader:
             vector = np.asarray(point, raw)
         if not np.isfinite(vector).all():
             raise Reject("not_finite", f"it holds NaN, or a number too large for {raw.name}")
+        if np.abs(vector, dtype=np.float64).max() > MAX_VALUE:
+            raise Reject("out_of_range", f"it holds a number beyond ±{MAX_VALUE:g}")
         return vector
 
     def _deserialized(self, value: bytes) -> Any:

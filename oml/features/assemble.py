@@ -138,6 +138,8 @@ class Assembler:
                 wrong = encoding.read(block, strict=True).misfits
             else:
                 parts.append((at, block if block.itemsize > 2 else block.astype(np.float32)))
+                if points.ids()[at].all():  # a catalogue has checked its vectors
+                    continue
                 wrong = out_of_range(parts[-1][1], encoding.features, gaps=False)
             misfits |= {int(at[row]): misfit for row, misfit in wrong.items()}
         if parts and len(parts[0][0]) == len(points):

@@ -79,7 +79,7 @@ def _records(batch: Any) -> Iterator[Any]:
     except MemoryError:
         raise
     except Exception as error:  # each codec has errors of its own
-        raise CorruptRecordError(str(error)) from None
+        raise CorruptRecordError(str(error) or type(error).__name__) from None
 
 
 def _decompressing(batch: Any) -> Any:

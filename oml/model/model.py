@@ -226,8 +226,7 @@ class Model:
 
     def _count_ranking(self, scores: RankScores) -> None:
         events, loss, base_loss, at = scores
-        x, others = (np.require(rows, np.float64, ["C", "W"]) for rows in (events.x, events.others))
-        events = replace(events, x=x, others=others)
+        events = events.packed()
         self.health.observe_ranking(events, loss, base_loss, at)
         self._totals.add_ranking(events, loss, base_loss)
 

@@ -79,7 +79,7 @@ def _add_point(f: np.ndarray, points: np.ndarray, x: np.ndarray, other: np.ndarr
     row, dim = _next_row(f, _POINTS, points), len(x)
     for i in range(dim):
         points[row, 1 + i] += x[i]
-        points[row, 1 + dim + i] += (x[i] - other[i]) ** 2
+        points[row, 1 + dim + i] += (np.float64(x[i]) - other[i]) ** 2
 
 
 @kernel

@@ -67,6 +67,7 @@ def test_raw_vectors_that_begin_with_a_zero_are_not_asked_of_the_registry():
         (b"a", RAW[:-1], "wrong_length"),
         (b"a", b"[1, NaN]", "not_finite"),
         (b"a", text([1e300]), "not_finite"),
+        (b"a", text([1e30]), "out_of_range"),
     ],
 )
 def test_a_bad_record_has_its_reason(key, value, reason):

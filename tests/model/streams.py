@@ -78,7 +78,7 @@ def assert_same_state(first, second, tolerance=0.0):
     assert first.keys() == second.keys()
     for key, value in first.items():
         if np.asarray(value).dtype.kind == "f" and np.size(value):
-            slack = tolerance * np.abs(value).max()
+            slack = tolerance * np.abs(value).max(where=np.isfinite(value), initial=0)
             np.testing.assert_allclose(second[key], value, rtol=0, atol=slack, err_msg=key)
         else:
             np.testing.assert_array_equal(second[key], value, err_msg=key)

@@ -8,7 +8,7 @@ from oml.core.arrays import Floats, is_unset
 from oml.core.limits import MIN_DIFFERENCE
 from oml.core.online import priors
 from oml.core.ranking.directions import MEMORY, Directions
-from oml.core.ranking.kernels import place
+from oml.core.ranking.kernels import Placing, placed, placed_dots
 from oml.core.ranking.saved import Saved
 
 OUTLIER = 100.0
@@ -120,15 +120,20 @@ class Base(Saved):
 
     def coordinates(self, points: np.ndarray) -> np.ndarray:
         """R(x − mean) / radius, as float32. Outliers are drawn in."""
-        points, scale = np.require(points, requirements=["C", "W"]), self.scale / self.radius
-        out = np.empty(points.shape, np.float32)
         if self.basis is None:
-            place(points, self.normalises, self.mean, scale, _FURTHEST, out)
-            return out
-        u = points.astype(np.float64)
+            return placed(points, self._placing())
+        u, scale = points.astype(np.float64), self.scale / self.radius
         if self.normalises:
             u /= np.linalg.norm(u, axis=1)[:, None] + 1e-300
-        return (((u - self.mean) * scale) @ self.basis.T).clip(-_FURTHEST, _FURTHEST, out=out)
+        u = ((u - self.mean) * scale) @ self.basis.T
+        return u.clip(-_FURTHEST, _FURTHEST).astype(np.float32)
+
+    def products(self, points: np.ndarray, others: np.ndarray, owners: np.ndarray) -> Floats:
+        """`placed_dots`, in these coordinates."""
+        if self.basis is None:
+            return placed_dots(points, self._placing(), others, owners)
+        as_they_are = Placing(False, np.zeros(len(self.scale)), np.ones(len(self.scale)), _FURTHEST)
+        return placed_dots(self.coordinates(points), as_they_are, others, owners)
 
     def root(self) -> Floats:
         """R, or its diagonal alone."""
@@ -147,6 +152,9 @@ class Base(Saved):
         if self.basis is not None:
             self.basis = np.pad(self.basis, (0, count))
             self.basis[old:, old:] = np.eye(count)
+
+    def _placing(self) -> Placing:
+        return Placing(self.normalises, self.mean, self.scale / self.radius, _FURTHEST)
 
     def _rescale(self) -> None:
         variance = self.variance

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oml.core.arrays import Floats
+from oml.core.native.jit import OPTIONS, cached_jit
 from oml.core.prints import Prints, scrambled
 
 _FIRST_BYTES = 2048
@@ -36,28 +37,24 @@ class Seen:
 
     def __init__(self, most: int, first: int = _FIRST_BYTES) -> None:
         self._most, self._count = most, 0
-        self._filters = [np.zeros(first, np.uint8)]
+        self._bits, self._ends = np.zeros(first, np.uint8), np.array([first])  # filter after filter
 
     def add(self, prints: Prints) -> NDArray[np.bool_]:
         """Remember the fingerprints, and say which are new."""
         hashes = scrambled(prints + np.arange(4, dtype=np.uint64)[:, None])
-        masks, new = (1 << (hashes & 7)).astype(np.uint8), first_sightings(prints)
-        known = []
-        for bits in self._filters:
-            cells = ((hashes >> 3) % len(bits)).astype(np.intp)
-            known.append(np.logical_and.reduce(bits[cells] & masks))
-        np.bitwise_or.at(bits, cells, masks)
-        self._count += int((new & ~known[-1]).sum())
-        if self._count >= len(bits):
-            self._count = 0
-            self._filters.append(np.zeros(min(4 * len(bits), self._most // 2), np.uint8))
-            while sum(map(len, self._filters)) > self._most:
-                del self._filters[0]
-        return new & ~np.any(known, axis=0)
+        self._count += _add(self._bits, self._ends, hashes, new := np.empty(len(prints), bool))
+        latest = self._ends[-1] - (self._ends[-2] if len(self._ends) > 1 else 0)
+        if self._count >= latest:
+            size = min(4 * latest, self._most // 2)
+            edges = np.concatenate([[0], self._ends, [len(self._bits) + size]])
+            start = edges[edges.searchsorted(edges[-1] - self._most)]
+            self._bits, self._count = np.pad(self._bits[start:], (0, size)), 0
+            self._ends = edges[edges > start] - start
+        return new
 
     def state(self) -> dict[str, Any]:
         """What `from_state` takes."""
-        bits, ends = np.concatenate(self._filters), np.cumsum([len(f) for f in self._filters])
+        bits, ends = self._bits.copy(), self._ends.copy()
         return {"most": self._most, "count": self._count, "bits": bits, "ends": ends}
 
     @classmethod
@@ -65,8 +62,30 @@ class Seen:
         """The memory that gave this state."""
         seen = cls(state["most"])
         seen._count = state["count"]
-        seen._filters = [bits.copy() for bits in np.split(state["bits"], state["ends"][:-1])]
+        seen._bits, seen._ends = np.array(state["bits"]), np.array(state["ends"])
         return seen
+
+
+@cached_jit(**OPTIONS)
+def _add(bits: np.ndarray, ends: np.ndarray, hashes: Prints, new: np.ndarray) -> int:
+    """Look for each column of hashes in every filter. Gives how many the last one has gained."""
+    gained = 0
+    for entry in range(len(new)):
+        new[entry], start = True, 0
+        for end in ends:
+            is_known = True
+            for way in range(len(hashes)):
+                each = hashes[way, entry]
+                cell = start + np.int64((each >> np.uint64(3)) % np.uint64(end - start))
+                mask = 1 << np.int64(each & np.uint64(7))
+                is_known &= bits[cell] & mask != 0
+                if end == len(bits):
+                    bits[cell] |= mask
+                elif not is_known:
+                    break
+            new[entry], start = new[entry] and not is_known, end
+        gained += not is_known
+    return gained
 
 
 @lru_cache(maxsize=8)

@@ -7,7 +7,6 @@ from oml.core.ranking.base import Base
 from oml.core.ranking.block import floor_of
 from oml.core.ranking.clicks.pages import Pages
 from oml.core.ranking.clicks.table import FadingTable
-from oml.core.ranking.kernels import dots
 from oml.core.ranking.saved import Saved
 
 LASTS, LONGEST = 1 / 8, 16_384
@@ -41,17 +40,17 @@ class Frame(Saved):
 
         Closeness is −log of the squared distance with the floor, and near 0 for a typical result.
         """
-        queries, results = map(self.base.coordinates, (pages.queries, pages.results))
-        owners, rows = pages.owners, np.arange(len(results))
+        queries, owners = self.base.coordinates(pages.queries), pages.owners
+        sides = queries[None] if self.matrix is None else np.array([queries, queries @ self.matrix])
+        own, with_query, with_pulled = self.base.products(pages.results, sides, owners)
         lengths = np.vecdot(queries, queries)
-        base = lengths[owners] + dots(results, rows, results, rows)
-        served = base = base - 2 * dots(queries, owners, results, rows)
+        served = base = lengths[owners] + own - 2 * with_query
         if self.matrix is not None:
-            found, pulled = self.squares.find(pages.prints, clock), queries @ self.matrix
-            new = results[found.first[found.is_new]]
+            found = self.squares.find(pages.prints, clock)
+            new = self.base.coordinates(pages.results[found.first[found.is_new]])
             self.squares["value"][found.rows[found.is_new]] = np.vecdot(new @ self.matrix, new)
             served = self.squares["value"][found.rows][found.inverse].astype(float)
-            served += np.vecdot(pulled, queries)[owners] - 2 * dots(pulled, owners, results, rows)
+            served += np.vecdot(*sides)[owners] - 2 * with_pulled
         squares = np.maximum(np.c_[base, served], 0)
         if self.floors is None:
             self.floors = np.array([floor_of(each) for each in squares.T])

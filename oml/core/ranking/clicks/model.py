@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from oml.core.arrays import Floats
+from oml.core.native.jit import OPTIONS, cached_jit
 from oml.core.ranking.clicks.pages import Pages
 from oml.core.ranking.saved import Saved
 from oml.core.ranking.sources import MEMORY
@@ -65,36 +66,28 @@ class ClickModel(Saved):
         """
         if not among.any():
             return Test(np.zeros(0), np.zeros(0))
-        rows, pages, weights = among[pages.owners], pages.outline(among), weights[among]
-        chances, _ = pages.chances(self.pulls(pages) + self.coefficients[0] * closeness[rows])
-        terms = _centred(
-            pages, chances, np.column_stack([part[rows], closeness[rows], _position_terms(pages)])
-        )
-        expected = chances * (weights * pages.clicks)[pages.owners]
+        logits = self.pulls(pages) + self.coefficients[0] * closeness
+        terms, expected, scores = _centred(pages, among, logits, (part, closeness), weights)
         information = (terms.T * expected) @ terms + 1e-6 * np.eye(terms.shape[1])
-        part = terms[:, 0] - terms[:, 1:] @ np.linalg.solve(information[1:, 1:], information[1:, 0])
-        return Test(weights * pages.sums(part * pages.clicked), pages.sums(expected * part**2))
+        left = np.append(1, -np.linalg.solve(information[1:, 1:], information[1:, 0]))
+        owners = np.arange(len(scores)).repeat(pages.counts[among])
+        return Test(scores @ left, np.bincount(owners, expected * (terms @ left) ** 2))
 
     def fit(self, pages: Pages, closeness: Floats, parts: Floats, weights: Floats) -> None:
         """Follow a block's pages, which each have a click."""
-        terms = np.column_stack([closeness, parts, _position_terms(pages)])
+        features, every = (closeness, parts), np.ones(len(pages), bool)
+        logits = self.pulls(pages) + np.column_stack(features) @ self.coefficients[: -len(KNOTS)]
+        terms, expected, scores = _centred(pages, every, logits, features, weights)
         used = terms.shape[1]
-        chances, _ = pages.chances(terms @ self.coefficients[:used])
-        terms = _centred(pages, chances, terms)
-        expected = chances * (weights * pages.clicks)[pages.owners]
         self.information *= exp(-len(pages) / MEMORY)
         self.information[:used, :used] += (terms.T * expected) @ terms
         prior = np.full(len(self.coefficients), _PULL_PRIOR)
         prior[0], prior[1 : -len(KNOTS)] = _SHARPNESS_PRIOR, _PART_PRIOR
         slope = np.zeros(len(prior))
-        slope[:used] = (weights[pages.owners] * pages.clicked) @ terms
+        slope[:used] = scores.sum(axis=0)
         step = np.linalg.solve(self.information + np.diag(prior), slope)
         self.coefficients += step / max(np.abs(step).max() / _LONGEST_STEP, 1)
         self.coefficients.clip(-_LARGEST, _LARGEST, out=self.coefficients)
-
-
-def _position_terms(pages: Pages) -> Floats:
-    return _knot_shares(int(pages.positions.max()) + 1).take(pages.positions, axis=0)
 
 
 @lru_cache(maxsize=32)
@@ -105,5 +98,52 @@ def _knot_shares(positions: int) -> Floats:
     return np.maximum(1 - np.abs(np.append(knots, -1)[:, None] - needed), 0)
 
 
-def _centred(pages: Pages, chances: Floats, terms: Floats) -> Floats:
-    return terms - np.repeat(pages.sums(terms * chances[:, None]), pages.counts, axis=0)
+def _centred(
+    pages: Pages, among: np.ndarray, logits: Floats, features: tuple[Floats, ...], weights: Floats
+) -> tuple[Floats, Floats, Floats]:
+    """For the results of some pages: their features and their position's shares, less the page's
+    mean under the softmax; their expected clicks; and each page's sum over its clicks of the first.
+    """
+    at, columns = np.flatnonzero(among), np.column_stack(features)
+    shares = _knot_shares(int(pages.positions[among[pages.owners]].max()) + 1)
+    terms = np.empty((pages.counts[at].sum(), columns.shape[1] + shares.shape[1]))
+    out = terms, np.empty(len(terms)), np.zeros((len(at), terms.shape[1]))
+    _centre(at, pages.starts, pages.positions, pages.clicked, logits, columns, shares, weights, *out)
+    return out
+
+
+@cached_jit(**OPTIONS)
+def _centre(
+    at: np.ndarray,
+    starts: np.ndarray,
+    positions: np.ndarray,
+    clicked: np.ndarray,
+    logits: Floats,
+    features: Floats,
+    shares: Floats,
+    weights: Floats,
+    terms: Floats,
+    expected: Floats,
+    scores: Floats,
+) -> None:
+    first, width = 0, features.shape[1]
+    for number, page in enumerate(at):
+        start, count, mean = starts[page], starts[page + 1] - starts[page], scores[number]
+        top, total, clicks = -np.inf, 0.0, 0
+        for j in range(count):
+            top, clicks = max(top, logits[start + j]), clicks + clicked[start + j]
+        for j in range(count):
+            row, odds = terms[first + j], exp(logits[start + j] - top)
+            expected[first + j], total = odds, total + odds
+            for i in range(len(row)):
+                row[i] = features[start + j, i] if i < width else shares[positions[start + j], i - width]
+                mean[i] += odds * row[i]
+        for i in range(len(mean)):
+            centre, score = mean[i] / total, 0.0
+            for j in range(count):
+                terms[first + j, i] -= centre
+                score += clicked[start + j] * terms[first + j, i]
+            scores[number, i] = weights[page] * score
+        for j in range(count):
+            expected[first + j] *= weights[page] * clicks / total
+        first += count

@@ -1,10 +1,12 @@
 """Rows by key, which fade with time and stay within a budget."""
 
+from math import prod
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from oml.core.prints import Prints
+from oml.core.ranking.clicks.slots import Slots, distinct
 
 LIFE = 100_000
 """What is not renewed fades by a factor of e over this many pages."""
@@ -36,9 +38,10 @@ class FadingTable:
         self._columns = columns | {"key": np.zeros(0, np.uint64), "stamp": np.zeros(0, np.int64)}
         self._size = len(next(iter(columns.values())))
         self._columns |= columns  # a saved table has its own keys and stamps
-        used = np.flatnonzero(self["key"])
-        self._rows: np.ndarray = used[self["key"][used].argsort()]
-        self._keys: Prints = self["key"][self._rows]
+        self._order = np.zeros(0, np.int32)
+        self._added = [np.flatnonzero(self["key"])]  # the rows in use that `_order` lacks
+        self._used = len(self._added[0])
+        self._slots: Slots | None = None  # made when first needed, since that loads the compiler
 
     def __getitem__(self, name: str) -> np.ndarray:
         return self._columns[name][: self._size]
@@ -46,7 +49,11 @@ class FadingTable:
     @property
     def order(self) -> np.ndarray:
         """The rows that are in use, by key."""
-        return self._rows
+        if self._added:
+            rows = np.concatenate([self._order, *self._added], dtype=np.int32)
+            self._order = rows[self["key"][rows].argsort(kind="stable")]  # quick if nearly sorted
+            self._added = []
+        return self._order
 
     def faded(self, rows: np.ndarray, clock: int) -> np.ndarray:
         """What is left of these rows."""
@@ -54,18 +61,14 @@ class FadingTable:
 
     def find(self, keys: Prints, clock: int) -> Found:
         """The rows of these keys, which are all zero for a key that is new."""
-        keys, first, inverse = _unique(keys)
-        at = self._keys.searchsorted(keys)
-        is_new = np.ones(len(keys), bool)
-        if len(self._keys):
-            is_new = self._keys.take(at, mode="clip") != keys
-        rows = np.zeros(len(keys), np.intp)
-        rows[~is_new] = self._rows[at[~is_new]]
-        if is_new.any():
+        first, inverse = distinct(keys)
+        rows = self._index().find(self["key"], keys[first])
+        if (is_new := rows < 0).any():
             rows[is_new] = added = self._free(int(is_new.sum()), rows[~is_new], clock)
-            self["key"][added], at = keys[is_new], self._keys.searchsorted(keys[is_new])
-            self._keys = np.insert(self._keys, at, keys[is_new])
-            self._rows = np.insert(self._rows, at, added)
+            self["key"][added] = keys[first[is_new]]
+            self._added.append(added)
+            self._used += len(added)
+            self._index().enter(self["key"], added)
         faded = self.faded(rows, clock)
         self["stamp"][rows] = clock
         return Found(rows, first, inverse, is_new, faded)
@@ -84,21 +87,28 @@ class FadingTable:
         """The table that gave this state."""
         return cls(state["budget"], **{n: state["columns"][n].copy() for n in state["order"]})
 
+    def _index(self) -> Slots:
+        if not self._slots or self._slots.room < self._used:
+            self._slots = Slots(self._used)
+            self._slots.enter(self["key"], np.flatnonzero(self["key"]))
+        return self._slots
+
+    def _drop(self, count: int, kept: np.ndarray, clock: int) -> None:
+        rows = self.order
+        worth = np.abs(next(iter(self._columns.values()))[rows]) * self.faded(rows, clock)
+        worth[np.isin(rows, kept, kind="table")] = np.inf
+        dropped = worth.argsort(kind="stable")[:count]
+        self["key"][rows[dropped]] = 0
+        self._order, self._used, self._slots = np.delete(rows, dropped), self._used - count, None
+
     def _free(self, count: int, kept: np.ndarray, clock: int) -> np.ndarray:
         """Rows of zeros. The budget gives way only to a block that would not fit in it."""
-        row_bytes = 16 + sum(c.itemsize * np.prod(c.shape[1:]) for c in self._columns.values())
+        row_bytes = 16 + sum(c.itemsize * prod(c.shape[1:]) for c in self._columns.values())
         most = max(int(self.budget // row_bytes), count + len(kept), self._size)
-        if (excess := len(self._rows) + count - most) > 0:
-            worth = np.abs(next(iter(self._columns.values()))[self._rows])
-            worth = worth * self.faded(self._rows, clock)
-            worth[np.isin(self._rows, kept, kind="table")] = np.inf
-            dropped = min(max(excess, int(DROPPED * most)), len(self._rows) - len(kept))
-            stays = np.ones(len(worth), bool)
-            stays[worth.argsort(kind="stable")[:dropped]] = False
-            self["key"][self._rows[~stays]] = 0
-            self._rows, self._keys = self._rows[stays], self._keys[stays]
+        if (excess := self._used + count - most) > 0:
+            self._drop(min(max(excess, int(DROPPED * most)), self._used - len(kept)), kept, clock)
         rows = np.zeros(0, np.intp)
-        if len(self._rows) < self._size:
+        if self._used < self._size:
             rows = np.flatnonzero(self["key"] == 0)[:count]
             for column in self._columns.values():
                 column[rows] = 0
@@ -109,11 +119,3 @@ class FadingTable:
                 longer[: len(column)] = column
                 self._columns[name] = longer
         return np.concatenate([rows, np.arange(start, self._size)])
-
-
-def _unique(keys: Prints) -> tuple[Prints, np.ndarray, np.ndarray]:
-    """As `np.unique` with indices and inverse, whose stable sort takes several times as long."""
-    different, inverse = np.unique(keys, return_inverse=True)
-    first = np.full(len(different), len(keys))
-    np.minimum.at(first, inverse, np.arange(len(keys)))
-    return different, first, inverse
