@@ -44,7 +44,9 @@ def _loader(vector: Vector) -> Any:
     def load(_: Any, array: Any, i: Any, j: Any) -> Any:
         def build(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
             address = _address(context, builder, array, arguments)
-            return builder.load(builder.bitcast(address, vector.llvm.as_pointer()), align=8)
+            stored = ir.VectorType(context.get_data_type(array.dtype), vector.width)
+            found = builder.load(builder.bitcast(address, stored.as_pointer()), align=4)
+            return found if stored == vector.llvm else builder.fpext(found, vector.llvm)
 
         return vector(array, types.intp, types.intp), build
 

@@ -67,7 +67,7 @@ def kernel(function: F) -> F:
 
 def outlined(function: F) -> F:
     """Like `kernel`, but compiled once: for a long loop with several callers."""
-    _unregistered.append((function, OPTIONS))
+    _unregistered.append((function, OPTIONS | {"fastmath": False}))  # or it takes its caller's
     return function
 
 

@@ -34,7 +34,7 @@ def _intrinsic(name: str) -> Any:
 
 
 load = _intrinsic("load")
-"""load(array, i, j) is array[i, j : j + LANES]. Nothing checks the bounds."""
+"""load(array, i, j) is array[i, j : j + LANES], as float64. Nothing checks the bounds."""
 tile = _intrinsic("tile")
 """tile() is a width of which four vectors fit in the registers. It never changes a result."""
 load_tile = _intrinsic("load_tile")

@@ -8,7 +8,7 @@ from oml.core.arrays import Floats, is_unset
 from oml.core.limits import MIN_DIFFERENCE
 from oml.core.online import priors
 from oml.core.ranking.directions import MEMORY, Directions
-from oml.core.ranking.kernels import Placing, placed, placed_dots
+from oml.core.ranking.kernels import FURTHEST, Placing, placed, placed_dots
 from oml.core.ranking.saved import Saved
 
 OUTLIER = 100.0
@@ -17,7 +17,6 @@ FEWEST_ITEMS = 30
 """A catalogue with fewer gives no deviations."""
 LAPSE = 512
 """A feature keeps its mean and variance once it has had one value for so many points."""
-_FURTHEST = 20.0  # radii from the mean, along one axis
 _OBSERVED = 1024  # of a catalogue's sample, so many points tell embeddings from raw features
 
 
@@ -126,13 +125,13 @@ class Base(Saved):
         if self.normalises:
             u /= np.linalg.norm(u, axis=1)[:, None] + 1e-300
         u = ((u - self.mean) * scale) @ self.basis.T
-        return u.clip(-_FURTHEST, _FURTHEST).astype(np.float32)
+        return u.clip(-FURTHEST, FURTHEST).astype(np.float32)
 
     def products(self, points: np.ndarray, others: np.ndarray, owners: np.ndarray) -> Floats:
         """`placed_dots`, in these coordinates."""
         if self.basis is None:
             return placed_dots(points, self._placing(), others, owners)
-        as_they_are = Placing(False, np.zeros(len(self.scale)), np.ones(len(self.scale)), _FURTHEST)
+        as_they_are = Placing(False, np.zeros(len(self.scale)), np.ones(len(self.scale)))
         return placed_dots(self.coordinates(points), as_they_are, others, owners)
 
     def root(self) -> Floats:
@@ -154,7 +153,7 @@ class Base(Saved):
             self.basis[old:, old:] = np.eye(count)
 
     def _placing(self) -> Placing:
-        return Placing(self.normalises, self.mean, self.scale / self.radius, _FURTHEST)
+        return Placing(self.normalises, self.mean, self.scale / self.radius)
 
     def _rescale(self) -> None:
         variance = self.variance

@@ -4,23 +4,25 @@ from typing import NamedTuple
 
 import numpy as np
 
-from oml.core.native.jit import cached_jit, kernel
+from oml.core.native.jit import OPTIONS, cached_jit, outlined
 from oml.core.native.simd import STRIP, fma, load_strip, total
 
-_compiled = cached_jit(error_model="numpy", _nrt=False, fastmath={"reassoc", "contract"})
-_exact = cached_jit(error_model="numpy", _nrt=False)
+FURTHEST = np.float32(20)
+"""A placed point is at most so far from the mean, along any one axis."""
+
+_in_any_order = cached_jit(**OPTIONS, fastmath={"reassoc", "contract"})
+_in_order = cached_jit(**OPTIONS)
 
 
 class Placing(NamedTuple):
-    """u = (x − mean)·scale within ±furthest, for x at length one if it `normalises`."""
+    """A point x, at length one if it `normalises`, is placed at (x − mean)·scale."""
 
     normalises: bool
     mean: np.ndarray
     scale: np.ndarray
-    furthest: float
 
 
-@_exact
+@_in_order
 def print_sums(points: np.ndarray, multipliers: np.ndarray, sums: np.ndarray) -> None:
     """The sums of `oml.core.prints.vector_prints`."""
     for row in range(len(points)):
@@ -31,75 +33,83 @@ def print_sums(points: np.ndarray, multipliers: np.ndarray, sums: np.ndarray) ->
         sums[row] = each
 
 
-@kernel
-def _place(x: np.ndarray, placing: Placing, row: np.ndarray, out: np.ndarray) -> None:
-    """The point is first copied into `row`, so that float32 and float64 give the same bits."""
-    for i in range(len(x)):
-        row[0, i] = x[i]
-    factor, furthest = 1.0, placing.furthest
-    if placing.normalises:
-        squares = fma(load_strip(row, 0, 0), load_strip(row, 0, 0), 0.0)
-        for j in range(STRIP, row.shape[1], STRIP):
-            squares = fma(load_strip(row, 0, j), load_strip(row, 0, j), squares)
-        factor = 1 / (np.sqrt(total(squares)) + 1e-300)
-    for i in range(len(x)):
-        u = (row[0, i] * factor - placing.mean[i]) * placing.scale[i]
-        u = u if u < furthest else furthest
-        out[i] = u if u > -furthest else -furthest
+@outlined
+def _length(points: np.ndarray, row: int) -> float:
+    """The order of the sum is fixed, so that float32 and float64 points give the same bits."""
+    whole, squares = points.shape[1] // STRIP * STRIP, 0.0
+    if whole:
+        sums = fma(load_strip(points, row, 0), load_strip(points, row, 0), 0.0)
+        for i in range(STRIP, whole, STRIP):
+            sums = fma(load_strip(points, row, i), load_strip(points, row, i), sums)
+        squares = total(sums)
+    for i in range(whole, points.shape[1]):
+        squares += np.float64(points[row, i]) ** 2
+    return np.sqrt(squares)
 
 
-@_exact
-def _place_all(points: np.ndarray, placing: Placing, row: np.ndarray, out: np.ndarray) -> None:
-    for j in range(len(points)):
-        _place(points[j], placing, row, out[j])
+@outlined
+def _place(
+    points: np.ndarray,
+    row: int,
+    normalises: bool,
+    mean: np.ndarray,
+    scale: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    x, factor = points[row], 1 / (_length(points, row) + 1e-300) if normalises else 1.0
+    for i in range(len(x)):
+        u = np.float32((x[i] * factor - mean[i]) * scale[i])
+        u = u if u < FURTHEST else FURTHEST
+        out[i] = u if u > -FURTHEST else -FURTHEST
+
+
+@_in_order
+def _place_all(
+    points: np.ndarray, normalises: bool, mean: np.ndarray, scale: np.ndarray, out: np.ndarray
+) -> None:
+    for row in range(len(points)):
+        _place(points, row, normalises, mean, scale, out[row])
 
 
 def placed(points: np.ndarray, placing: Placing) -> np.ndarray:
     """As float32."""
-    _place_all(_packed(points), placing, _row(points), out := np.empty(points.shape, np.float32))
+    _place_all(packed(points), *placing, out := np.empty(points.shape, np.float32))
     return out
 
 
-@_compiled
+@_in_any_order
 def _placed_dots(
     points: np.ndarray,
-    placing: Placing,
-    row: np.ndarray,
+    normalises: bool,
+    mean: np.ndarray,
+    scale: np.ndarray,
     u: np.ndarray,
     others: np.ndarray,
     owners: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    for j in range(len(points)):
-        _place(points[j], placing, row, u)
-        first, second = others[0, owners[j]], others[-1, owners[j]]
-        own = with_first = with_second = np.float32(0)
+    for row in range(len(points)):
+        _place(points, row, normalises, mean, scale, u)
+        first, last = others[0, owners[row]], others[-1, owners[row]]
+        own = with_first = with_last = np.float32(0)
         for i in range(len(u)):
             own += u[i] * u[i]
             with_first += u[i] * first[i]
-            with_second += u[i] * second[i]
-        out[0, j], out[1, j], out[2, j] = own, with_first, with_second
+            with_last += u[i] * last[i]
+        out[0, row], out[1, row], out[2, row] = own, with_first, with_last
 
 
 def placed_dots(
     points: np.ndarray, placing: Placing, others: np.ndarray, owners: np.ndarray
 ) -> np.ndarray:
-    """(3, m): the products of each placed point with itself, and with its owner's row of the first
-    and the last of `others`. No placed point leaves the processor's cache."""
+    """(3, m): each placed point times itself, and times its owner's row in the first and in the
+    last of `others`. It is quicker than `placed` and `dots`, since no placed point is stored."""
     u, out = np.empty(points.shape[1], np.float32), np.empty((3, len(points)))
-    _placed_dots(_packed(points), placing, _row(points), u, others, owners, out)
+    _placed_dots(packed(points), *placing, u, others, owners, out)
     return out
 
 
-def _row(points: np.ndarray) -> np.ndarray:
-    return np.zeros((1, -(-points.shape[1] // STRIP) * STRIP))
-
-
-def _packed(points: np.ndarray) -> np.ndarray:
-    return np.require(points, requirements=["C", "W"])
-
-
-@_compiled
+@_in_any_order
 def _dots(
     a: np.ndarray, of_a: np.ndarray, b: np.ndarray, of_b: np.ndarray, out: np.ndarray
 ) -> None:
@@ -116,7 +126,7 @@ def dots(a: np.ndarray, of_a: np.ndarray, b: np.ndarray, of_b: np.ndarray) -> np
     return out
 
 
-@_compiled
+@_in_any_order
 def add_rows(
     a: np.ndarray,
     of_a: np.ndarray,
@@ -130,3 +140,8 @@ def add_rows(
         x, y, old, new = a[of_a[j]], b[of_b[j]], np.float32(kept[j]), np.float32(added[j])
         for i in range(len(x)):
             x[i] = old * x[i] + new * y[i]
+
+
+def packed(points: np.ndarray) -> np.ndarray:
+    """In the one layout that the kernels are compiled for."""
+    return points if points.flags.carray else points.copy()

@@ -108,7 +108,9 @@ def _centred(
     shares = _knot_shares(int(pages.positions[among[pages.owners]].max()) + 1)
     terms = np.empty((pages.counts[at].sum(), columns.shape[1] + shares.shape[1]))
     out = terms, np.empty(len(terms)), np.zeros((len(at), terms.shape[1]))
-    _centre(at, pages.starts, pages.positions, pages.clicked, logits, columns, shares, weights, *out)
+    _centre(
+        at, pages.starts, pages.positions, pages.clicked, logits, columns, shares, weights, *out
+    )
     return out
 
 
@@ -136,7 +138,9 @@ def _centre(
             row, odds = terms[first + j], exp(logits[start + j] - top)
             expected[first + j], total = odds, total + odds
             for i in range(len(row)):
-                row[i] = features[start + j, i] if i < width else shares[positions[start + j], i - width]
+                row[i] = (
+                    features[start + j, i] if i < width else shares[positions[start + j], i - width]
+                )
                 mean[i] += odds * row[i]
         for i in range(len(mean)):
             centre, score = mean[i] / total, 0.0

@@ -11,7 +11,7 @@ from oml.core.arrays import Floats
 from oml.core.feedback import Feedback
 from oml.core.kinds import CLICKS, TRIPLET
 from oml.core.prints import ZERO_PRINT, Prints, multipliers, print_of, scrambled
-from oml.core.ranking.kernels import print_sums
+from oml.core.ranking.kernels import packed, print_sums
 from oml.core.ranking.sources import buckets_of
 
 NAME_BYTES = 96
@@ -244,5 +244,5 @@ def unpacked_names(rows: np.ndarray) -> list[str]:
 
 def _prints(points: np.ndarray) -> Prints:
     sums = np.empty(len(points), np.uint64)
-    print_sums(np.require(points, requirements=["C", "W"]), multipliers(points.shape[1]), sums)
+    print_sums(packed(points), multipliers(points.shape[1]), sums)
     return print_of(sums)
