@@ -1,8 +1,7 @@
 """From messages, or a table's rows, to a batch. Whether events fit a model is not asked here."""
 
+from collections.abc import Callable, Sequence
 from collections.abc import Mapping as AnyMapping
-from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 from itertools import chain, repeat
 from operator import contains, itemgetter
@@ -14,33 +13,46 @@ from oml.clock import SYSTEM, Clock
 from oml.config.settings import Settings
 from oml.events.batch import Batch
 from oml.events.columns import Faults
-from oml.events.faults import Fault, Reject
+from oml.events.faults import Fault
 from oml.events.groups import groups_of, objects, starts_of
 from oml.events.mapping import Mapping
 from oml.events.patterns import Patterns
+from oml.events.reading import PIECE_BYTES, Reading, fault_of
 from oml.events.registry import Registry, is_framed
 from oml.events.table import Table
-from oml.events.wire import ERRORS, HEADER, JSON, MAX_NESTING, PACKED, Deserializer
+from oml.events.wire import ERRORS, HEADER, JSON, PACKED, Deserializer
 
 MAX_EVENTS_PER_MESSAGE = 10_000
-_PIECE_BYTES = 1 << 18
-"""So much is held as Python objects at once, which take many times the room."""
 
 Known = AnyMapping[int, tuple[str, str]]
 """Reason and explanation, by index, for what the source itself found broken."""
+Runner = Callable[[Reading], Batch]
 
 
 class Decoder:
-    """No bytes make it raise. A registry that is away does, and the same call can be made again."""
+    """No bytes make it raise. A registry that is away does, and the same call can be made again.
 
-    def __init__(self, mapping: Mapping, max_bytes: int, registry: Registry | None = None) -> None:
+    `apart` is given the long readings, so that it can run them in another process.
+    """
+
+    def __init__(
+        self,
+        mapping: Mapping,
+        max_bytes: int,
+        registry: Registry | None = None,
+        apart: Runner = Reading.run,
+    ) -> None:
         self.mapping, self._max_bytes, self._registry = mapping, max_bytes, registry
-        self._patterns = Patterns(mapping)
+        self._patterns, self._apart = Patterns(mapping), apart
 
     @classmethod
-    def from_settings(cls, settings: Settings, *, file: bool, clock: Clock = SYSTEM) -> Self:
+    def from_settings(
+        cls, settings: Settings, *, file: bool, clock: Clock = SYSTEM, apart: Runner = Reading.run
+    ) -> Self:
         registry = Registry(settings, clock) if settings.schema_registry else None
-        return cls(Mapping.from_settings(settings, file=file), settings.max_message_bytes, registry)
+        return cls(
+            Mapping.from_settings(settings, file=file), settings.max_message_bytes, registry, apart
+        )
 
     def decode(
         self,
@@ -100,8 +112,8 @@ class Decoder:
                 if (found := _split(deserializer, values[row])) is not None:
                     whole[row] = False
                     (faults if isinstance(found, Fault) else lists)[int(at[rows[row]])] = found  # type: ignore[assignment]
-            for part in self._read(deserializer, values, sizes[at[rows]], whole):
-                parts.append(replace(part, record=at[rows[part.record]]))
+            part = self._read(deserializer, values, sizes[at[rows]], whole)
+            parts.append(replace(part, record=at[rows[part.record]]))
             parts += self._lists(deserializer, lists)
         return parts
 
@@ -135,7 +147,7 @@ class Decoder:
         values, sizes = _measured(list(chain.from_iterable(lists.values())))
         left = np.ones(len(values), bool)
         parts = self._patterns.read(values, sizes, left) if deserializer is JSON else []
-        parts += self._read(deserializer, values, sizes, left)
+        parts.append(self._read(deserializer, values, sizes, left))
         record = owners.repeat(counts)
         element = np.arange(len(values)) - starts_of(counts)[:-1].repeat(counts)
         parts = [replace(p, record=record[p.record], element=element[p.record]) for p in parts]
@@ -147,17 +159,14 @@ class Decoder:
         values: Sequence[bytes],
         sizes: np.ndarray,
         wanted: np.ndarray,
-    ) -> list[Batch]:
+    ) -> Batch:
         """The wanted values, each of which is one record."""
-        at, parts = np.flatnonzero(wanted), []
-        cuts = np.flatnonzero(np.diff(sizes[at].cumsum() // _PIECE_BYTES)) + 1
-        for rows in np.split(at, cuts) if len(at) else ():
-            records, faults = _records(deserializer, list(map(values.__getitem__, rows.tolist())))
-            good = np.delete(rows, list(faults))
-            parts.append(replace(self.mapping.read(records), record=good))
-            if faults:
-                parts.append(replace(Batch.of_faults(faults), record=rows[list(faults)]))
-        return parts
+        at = np.flatnonzero(wanted)
+        some = values if len(at) == len(values) else list(map(values.__getitem__, at.tolist()))
+        reading = Reading(self.mapping, deserializer, some, sizes[at])
+        is_long = deserializer in (JSON, PACKED) and reading.sizes.sum() > PIECE_BYTES
+        batch = self._apart(reading) if is_long and self.mapping.has_read else reading.run()
+        return replace(batch, record=at[batch.record])
 
 
 def own_bytes(value: bytes) -> list[bytes]:
@@ -189,34 +198,8 @@ def _split(deserializer: Deserializer, value: bytes) -> list[bytes] | Fault | No
     try:
         parts = deserializer.split(value)
     except ERRORS as error:
-        return _fault(error, deserializer, value)
+        return fault_of(error, deserializer, value)
     if parts and len(parts) > MAX_EVENTS_PER_MESSAGE:
         detail = f"a list of {len(parts)} events; the limit is {MAX_EVENTS_PER_MESSAGE}"
         return Fault("too_large", detail)
     return parts
-
-
-def _records(deserializer: Deserializer, values: list[bytes]) -> tuple[list[Any], Faults]:
-    """Those that can be read, and by index what is wrong with the others."""
-    records: list[Any] = []
-    faults, left = Faults(), iter(values)
-    while True:
-        with suppress(Reject, *ERRORS):
-            records.extend(deserializer.records(left))  # keeps those before an error
-            return records, faults
-        at = len(records) + len(faults)
-        try:
-            records.append(deserializer.record(values[at]))
-        except Reject as reject:
-            faults[at] = Fault(*reject.args)
-        except ERRORS as error:
-            faults[at] = _fault(error, deserializer, values[at])
-
-
-def _fault(error: Exception, deserializer: Deserializer, value: bytes) -> Fault:
-    if isinstance(error, RecursionError):
-        return Fault("too_deep", f"nested too deeply; stay within {MAX_NESTING} levels")
-    if deserializer is JSON and is_framed(value):
-        detail = "it begins like Avro, Protobuf or JSON Schema; those need --schema-registry URL"
-        return Fault("malformed", detail)
-    return Fault("malformed", f"not valid {deserializer.name}: {str(error)[:200]}")

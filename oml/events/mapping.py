@@ -77,6 +77,11 @@ class Mapping:
     def chooses_fields(self) -> bool:
         return bool(self.fields.keys() - {"key"} or self._ignore)
 
+    @property
+    def has_read(self) -> bool:
+        """Whether it has met a record, and so has said how it takes the first."""
+        return bool(self._layouts)
+
     def read(self, messages: list[Any]) -> Batch:
         """What deserializers have given: an event, a fault or a skipped record for each."""
         records, faults = messages, columns.Faults()

@@ -27,7 +27,7 @@ from oml.records.watch import MOST_ADDED
 
 log = logging.getLogger(__name__)
 
-_PIECE_NUMBERS = 1 << 21
+_PIECE_NUMBERS = 1 << 22
 """This bounds the arrays of one piece of feedback, even where short ids stand for wide vectors."""
 _MOST_NOTES = 1000
 _IS_RAGGED = np.isin([*range(LABEL + 1), DISSIMILAR], (TRIPLET, CLICKS, LABEL))

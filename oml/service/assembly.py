@@ -32,6 +32,9 @@ from oml.storage.presence import Presence, announce
 from oml.storage.saved import shards_in
 from oml.storage.shard import Snapshot
 
+_DECODING_SECONDS = 30.0
+"""A poll takes a few seconds at most, so a decoding process that needs longer has hung."""
+
 
 @contextmanager
 def assembled(
@@ -75,8 +78,18 @@ def assembled(
         jobs = Jobs(settings, ownership, publisher, worker, clock, repeatable=not source.is_live)
         joining = Joining(settings, source, ownership, vectors, clock)
         keeper = VectorsKeeper(vectors, ownership, rejects) if vectors else None
+        decoding = stack.enter_context(closing(Worker(_DECODING_SECONDS, gives_way=False)))
         ingest = Ingest(
-            settings, factory, ownership, jobs, rejects, publisher, clock, vectors, joining
+            settings,
+            factory,
+            ownership,
+            jobs,
+            rejects,
+            publisher,
+            clock,
+            vectors,
+            joining,
+            decoding,
         )
         idle = settings.forget_idle_hours if source.is_shared else None
         forgetting = Forgetting(idle and idle * 3600, ownership, executor, publisher, clock)

@@ -18,6 +18,7 @@ from oml.events.decode import Decoder, own_bytes, warm_up
 from oml.events.faults import Fault
 from oml.events.keys import DEFAULT_MODEL, model_name
 from oml.events.mapping import JOINED
+from oml.events.reading import Reading
 from oml.events.serialize import records_of
 from oml.events.widths import raw_bytes
 from oml.features.assemble import Assembler
@@ -31,6 +32,7 @@ from oml.service.ownership import Ownership
 from oml.service.publisher import Publisher
 from oml.service.rejects import Rejects
 from oml.service.shard import Shard
+from oml.service.worker import Worker, WorkerError
 from oml.sources.chunk import Chunk
 from oml.storage.dead_letters import DeadLetter
 
@@ -48,11 +50,14 @@ class Ingest:
     clock: Clock
     vectors: Vectors | None
     joining: Joining
+    decoding: Worker
 
     def __post_init__(self) -> None:
         settings = self.settings
         file = self.factory.origin.group is None
-        self._decoder = Decoder.from_settings(settings, file=file, clock=self.clock)
+        self._decoder = Decoder.from_settings(
+            settings, file=file, clock=self.clock, apart=self._read
+        )
         self._assembler = Assembler(settings, self.factory.start, self.vectors)
         self._key_format = "text" if "key" in self._decoder.mapping.fields else settings.key_format
         self._admission = Admission(
@@ -118,6 +123,13 @@ class Ingest:
 
     def model_names(self, batch: Batch) -> list[str]:
         return [name for name, _, _ in self._by_model(batch) if isinstance(name, str)]
+
+    def _read(self, reading: Reading) -> Batch:
+        """In the decoding process, so that learning need not wait for the interpreter's lock."""
+        try:
+            return self.decoding.submit(reading).result()
+        except WorkerError:
+            return reading.run()
 
     def _by_model(self, batch: Batch) -> Iterator[tuple[str | Fault, np.ndarray, Batch]]:
         if not self.settings.model_per_key:

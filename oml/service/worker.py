@@ -1,4 +1,4 @@
-"""A process that runs refits and regret solves, so that its crash or hang costs only one job.
+"""A process that runs jobs, such as refits, so that its crash or hang costs only one of them.
 
 It is started with `subprocess`, which leaves no helper process behind and lets it have its own
 process group: Ctrl-C reaches the service alone. In a session of its own, Linux would schedule it

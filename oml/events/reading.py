@@ -1,0 +1,64 @@
+"""The general way from messages to batches: a deserializer's objects, and then the mapping."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from oml.events.batch import Batch
+from oml.events.columns import Faults
+from oml.events.faults import Fault, Reject
+from oml.events.mapping import Mapping
+from oml.events.registry import is_framed
+from oml.events.wire import ERRORS, MAX_NESTING, Deserializer, Json
+
+PIECE_BYTES = 1 << 18
+"""So much is held as Python objects at once, which take many times the room."""
+
+
+@dataclass(frozen=True)
+class Reading:
+    """Of values that are each one record. It holds the interpreter's lock, but can be pickled."""
+
+    mapping: Mapping
+    deserializer: Deserializer
+    values: Sequence[bytes]
+    sizes: np.ndarray
+
+    def run(self) -> Batch:
+        parts, at = [], np.arange(len(self.values))
+        cuts = np.flatnonzero(np.diff(self.sizes.cumsum() // PIECE_BYTES)) + 1
+        for rows in np.split(at, cuts) if len(at) else ():
+            records, faults = _records(self.deserializer, self.values[rows[0] : rows[-1] + 1])
+            parts.append(replace(self.mapping.read(records), record=np.delete(rows, list(faults))))
+            if faults:
+                parts.append(replace(Batch.of_faults(faults), record=rows[list(faults)]))
+        return Batch.merge(parts)
+
+
+def _records(deserializer: Deserializer, values: Sequence[bytes]) -> tuple[list[Any], Faults]:
+    """Those that can be read, and by index what is wrong with the others."""
+    records: list[Any] = []
+    faults, left = Faults(), iter(values)
+    while True:
+        with suppress(Reject, *ERRORS):
+            records.extend(deserializer.records(left))  # keeps those before an error
+            return records, faults
+        at = len(records) + len(faults)
+        try:
+            records.append(deserializer.record(values[at]))
+        except Reject as reject:
+            faults[at] = Fault(*reject.args)
+        except ERRORS as error:
+            faults[at] = fault_of(error, deserializer, values[at])
+
+
+def fault_of(error: Exception, deserializer: Deserializer, value: bytes) -> Fault:
+    if isinstance(error, RecursionError):
+        return Fault("too_deep", f"nested too deeply; stay within {MAX_NESTING} levels")
+    if isinstance(deserializer, Json) and is_framed(value):
+        detail = "it begins like Avro, Protobuf or JSON Schema; those need --schema-registry URL"
+        return Fault("malformed", detail)
+    return Fault("malformed", f"not valid {deserializer.name}: {str(error)[:200]}")
