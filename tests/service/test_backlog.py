@@ -3,10 +3,12 @@
 import threading
 
 import numpy as np
+import psutil
 import pytest
 
 from oml import load
 from oml.errors import TransientError
+from oml.events.reading import Reading
 from oml.service.ingest import Ingest
 from oml.service.jobs import Jobs
 from tests.events.reading import text
@@ -85,6 +87,34 @@ def test_the_next_poll_is_decoded_while_this_one_is_learned_and_no_more(site, mo
     site.topic.send(encoded(events(500)))
     turns(site.start(refit=False, snapshot_every_events=100), 500)
     assert seen == [2, 3, 4, 5, 5]
+
+
+def test_a_backlog_is_decoded_in_another_process_whose_death_loses_nothing(
+    site, tmp_path, monkeypatch
+):
+    rng, run, read_here = np.random.default_rng(0), Reading.run, []
+    points = rng.normal(size=(6000, 4, 8)).tolist()
+    values = [text({"x": x, "shown": shown, "clicked": [1]}) for x, *shown in points]
+    values[2500], values[4500] = b'{"x": ', text({"x": [1], "shown": "none", "clicked": [0]})
+    wanted = matrix_after(tmp_path / "in small polls", values, snapshot_every_events=200)
+
+    def noting(reading):
+        read_here.append(len(reading.values))
+        return run(reading)
+
+    monkeypatch.setattr(Reading, "run", noting)
+    others, instance = set(psutil.Process().children()), site.start(refit=False)
+    for start in (0, 2000, 4000):
+        site.topic.send(values[start : start + 2000])
+        turns(instance, start + 2000)
+        if start == 2000:
+            (decoding,) = set(psutil.Process().children()) - others
+            assert sum(read_here) <= 2000
+            decoding.suspend()
+            threading.Timer(0.2, decoding.kill).start()
+    assert [letter.offset for letter in instance.publisher.counts.recent_rejects] == [2500, 4500]
+    instance.stop()
+    np.testing.assert_array_equal(load(site.state).get_mahalanobis_matrix(), wanted)
 
 
 def test_the_loop_turns_while_the_decoder_waits(site, monkeypatch):

@@ -57,6 +57,23 @@ def test_a_part_that_orders_the_pages_gets_credit_for_its_own_effect_alone(weigh
     assert min(scores) > 2 if weight else abs(np.mean(scores)) < 0.5 and np.std(scores) < 1.3
 
 
+def test_the_test_of_a_part_is_its_residual_under_weighted_least_squares():
+    rng, model = np.random.default_rng(0), ClickModel(1)
+    closeness, part = rng.normal(0, 0.4, (2, 60, 4))
+    clicked, weights = drawn(part, rng) | drawn(part, rng), rng.uniform(0.2, 1, 60)
+    among = rng.random(60) < 0.7
+    found = model.test(pages_with(clicked), closeness.ravel(), part.ravel(), weights, among)
+
+    chances = softmax(model.sharpness * closeness, axis=1)
+    terms = np.dstack([part, closeness, np.broadcast_to(np.eye(4), (60, 4, 4))])
+    terms -= (chances[..., None] * terms).sum(axis=1, keepdims=True)
+    expected = chances * (among * weights * clicked.sum(axis=1))[:, None]
+    rows = (terms * np.sqrt(expected)[..., None]).reshape(240, 6)
+    left = terms[..., 0] - terms[..., 1:] @ np.linalg.lstsq(rows[:, 1:], rows[:, 0])[0]
+    slopes, curvatures = weights * (left * clicked).sum(axis=1), (expected * left**2).sum(axis=1)
+    np.testing.assert_allclose(found, [slopes[among], curvatures[among]], atol=1e-6)
+
+
 def test_the_slopes_of_a_page_are_those_of_its_loss(monkeypatch):
     monkeypatch.setattr(block, "FLOOR", 0)
     monkeypatch.setattr(candidate, "CLOSE", (2, 3))  # the results do not count as matches

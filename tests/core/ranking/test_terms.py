@@ -151,6 +151,7 @@ def test_a_table_stays_within_its_budget_and_drops_what_is_worth_least():
         assert not rows["value"][cheap.rows[cheap.is_new]].any()
         rows["value"][cheap.rows] = 1
         assert len(rows["key"]) <= 200
+        assert rows["key"][rows.order].tolist() == sorted(set(rows["key"].tolist()) - {0})
         assert (rows["value"][: len(before["key"])] != before["value"]).sum() <= 30
     again = rows.find(dear, table.LIFE)
     np.testing.assert_array_equal(again.rows, found.rows)

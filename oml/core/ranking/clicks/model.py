@@ -70,8 +70,8 @@ class ClickModel(Saved):
         terms, expected, scores = _centred(pages, among, logits, (part, closeness), weights)
         information = (terms.T * expected) @ terms + 1e-6 * np.eye(terms.shape[1])
         left = np.append(1, -np.linalg.solve(information[1:, 1:], information[1:, 0]))
-        owners = np.arange(len(scores)).repeat(pages.counts[among])
-        return Test(scores @ left, np.bincount(owners, expected * (terms @ left) ** 2))
+        starts = pages.counts[among].cumsum() - pages.counts[among]
+        return Test(scores @ left, np.add.reduceat(expected * (terms @ left) ** 2, starts))
 
     def fit(self, pages: Pages, closeness: Floats, parts: Floats, weights: Floats) -> None:
         """Follow a block's pages, which each have a click."""
@@ -101,13 +101,15 @@ def _knot_shares(positions: int) -> Floats:
 def _centred(
     pages: Pages, among: np.ndarray, logits: Floats, features: tuple[Floats, ...], weights: Floats
 ) -> tuple[Floats, Floats, Floats]:
-    """For the results of some pages: their features and their position's shares, less the page's
-    mean under the softmax; their expected clicks; and each page's sum over its clicks of the first.
+    """The terms, weighted expected clicks and weighted scores of the pages that are `among`.
+
+    A result's terms are its features and its position's shares, less their mean over its page
+    under the softmax. A page's score is the sum of the terms of its clicked results.
     """
     at, columns = np.flatnonzero(among), np.column_stack(features)
     shares = _knot_shares(int(pages.positions[among[pages.owners]].max()) + 1)
     terms = np.empty((pages.counts[at].sum(), columns.shape[1] + shares.shape[1]))
-    out = terms, np.empty(len(terms)), np.zeros((len(at), terms.shape[1]))
+    out = terms, np.empty(len(terms)), np.empty((len(at), terms.shape[1]))
     _centre(
         at, pages.starts, pages.positions, pages.clicked, logits, columns, shares, weights, *out
     )
@@ -130,24 +132,25 @@ def _centre(
 ) -> None:
     first, width = 0, features.shape[1]
     for number, page in enumerate(at):
-        start, count, mean = starts[page], starts[page + 1] - starts[page], scores[number]
-        top, total, clicks = -np.inf, 0.0, 0
+        start, count = starts[page], starts[page + 1] - starts[page]
+        own, odds = terms[first : first + count], expected[first : first + count]
+        first, top, total, clicks = first + count, -np.inf, 0.0, 0
         for j in range(count):
             top, clicks = max(top, logits[start + j]), clicks + clicked[start + j]
+            for i in range(width):
+                own[j, i] = features[start + j, i]
+            for i in range(shares.shape[1]):
+                own[j, width + i] = shares[positions[start + j], i]
         for j in range(count):
-            row, odds = terms[first + j], exp(logits[start + j] - top)
-            expected[first + j], total = odds, total + odds
-            for i in range(len(row)):
-                row[i] = (
-                    features[start + j, i] if i < width else shares[positions[start + j], i - width]
-                )
-                mean[i] += odds * row[i]
-        for i in range(len(mean)):
-            centre, score = mean[i] / total, 0.0
+            odds[j] = exp(logits[start + j] - top)
+            total += odds[j]
+        for i in range(own.shape[1]):
+            mean = score = 0.0
             for j in range(count):
-                terms[first + j, i] -= centre
-                score += clicked[start + j] * terms[first + j, i]
+                mean += odds[j] * own[j, i]
+            for j in range(count):
+                own[j, i] -= mean / total
+                score += clicked[start + j] * own[j, i]
             scores[number, i] = weights[page] * score
         for j in range(count):
-            expected[first + j] *= weights[page] * clicks / total
-        first += count
+            odds[j] *= weights[page] * clicks / total
