@@ -75,7 +75,7 @@ class Joining:
                 heard.woke = self._now
             heard.last = heard.streams[chunk.stream] = self._now
             out = inputs.join.add(
-                batch, self.rules, chunk.stream, self._holding(heard, chunk.behind)
+                batch, self.rules, chunk.stream, self._holding(shard, chunk.behind)
             )
         else:
             out = inputs.join.add(batch, self.rules)
@@ -128,7 +128,7 @@ class Joining:
         if self._now - heard.last >= rules.seconds + self._idle:  # no later time is going to come
             pages = inputs.join.flush(rules)
         else:
-            pages = inputs.join.advance(rules, self._holding(heard, behind))
+            pages = inputs.join.advance(rules, self._holding(shard, behind))
         if inputs.join.nbytes != size:
             inputs.closed = Batch.concat([inputs.closed, pages])
             self._ownership.changed(shard)
@@ -136,10 +136,10 @@ class Joining:
     def _heard_of(self, shard: Shard) -> _Heard:
         return self._heard.setdefault(shard, _Heard(self._now, self._now))
 
-    def _holding(self, heard: _Heard, behind: frozenset[str]) -> set[str]:
-        since = self._now - self._idle
+    def _holding(self, shard: Shard, behind: frozenset[str]) -> set[str]:
+        heard, since = self._heard_of(shard), self._now - self._idle
         lately = {stream for stream, at in heard.streams.items() if at > since}
-        return lately | behind | ({"those yet to speak"} if heard.woke > since else set())
+        return lately | behind | set(shard.state.positions if heard.woke > since else ())
 
     def _ahead(self, shard: Shard, behind: frozenset[str]) -> list[str]:
         """Streams that would fill the join while a slower one works off its backlog."""

@@ -66,6 +66,14 @@ def test_an_idle_partition_holds_pages_back_for_seconds_and_the_last_close_in_si
     assert (join_of(instance), instance.view.models["default"].events) == (ALL_MATCHED, 1500)
 
 
+def test_pages_close_at_once_after_a_start_if_every_partition_has_spoken(site, start):
+    site.topic.send(messages(SEARCHES.pages), partition=0)
+    site.topic.send(messages(SEARCHES.clicks), partition=1)
+    instance = start()
+    instance.run_for(2)
+    assert 0 < join_of(instance)["waiting"] < len(SEARCHES.pages) / 2
+
+
 def test_time_in_which_the_process_was_frozen_closes_nothing(site, start, clean):
     instance = start()
     site.topic.send(messages(SEARCHES.log[:-100]))
