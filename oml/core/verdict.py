@@ -165,19 +165,21 @@ class Evidence:
         weights: Floats | float = 1.0,
         variances: Floats | None = None,
         base_right: Floats | None = None,
+        events: int = 1,
     ) -> None:
         """Count events in order. The sums do not depend on how they are cut into calls.
 
         A gain is within ± its weight, and what the base got right is from 0 to that weight. Events
-        that share comparisons state their `variances`.
+        that share comparisons state their `variances`. Each entry may be the sum of some `events`.
         """
         terms = np.zeros((SUMS, len(gains)))
-        terms[GAIN], terms[WEIGHT], terms[EVENTS] = gains, weights, 1
+        terms[GAIN], terms[WEIGHT], terms[EVENTS] = gains, weights, events
         terms[VARIANCE] = terms[GAIN] ** 2 if variances is None else variances
         if base_right is not None:
             terms[BASE_RIGHT], terms[BASE_WEIGHT] = base_right, weights
         while terms.size:
             room = PERIOD * max(self._periods.bit_length() // 2, 1) - int(self._sums[1, EVENTS])
+            room = -(-room // events)
             part, terms = terms[:, :room], terms[:, room:]
             part[:, 0] += self._sums[1]
             self._sums[1] = part.cumsum(axis=1)[:, -1]  # unlike `sum`, it adds strictly in order

@@ -27,7 +27,7 @@ REVERSED = (
 _BLOCK = 64  # fresh events between two updates of the base; the first such block is not judged
 _MEMORY = 256  # blocks, for the base, and comparisons, for the agreement with d
 _SPIKE, _STALE = 4.0, 100.0  # a block's variance is clipped so far above; so far below, it restarts
-_GROUP = 32  # leads go to the evidence so many at a time, which keeps small batches cheap
+_GROUP = 32  # leads go to the evidence so many at a time, which keeps that cheap
 # A similarity has at most this agreement with the base, by so many standard errors. And no metric
 # agrees with it much, as one does where hard pairs were picked because the base gets them wrong.
 _REVERSED, _SURE, _LEARNABLE = -0.2, -4.0, 0.2
@@ -125,9 +125,9 @@ def _judge(
     f: np.ndarray,
     table: np.ndarray,
     seen: np.ndarray,
-    leads: np.ndarray,
+    groups: np.ndarray,
 ) -> int:
-    """Returns how many leads it wrote, each above what the base got right."""
+    """Gives how many groups it summed: their leads, those squared, and what the base got right."""
     count = 0
     for t in range(len(kind)):
         if _is_repeat(seen, f, x[t], y[t]):
@@ -144,8 +144,10 @@ def _judge(
             )
         if f[_HELD] == _GROUP:
             for i in range(_GROUP):
-                leads[0, count + i], leads[1, count + i] = f[_LEADS + i], f[_BASE_RIGHT + i]
-            f[_HELD], count = 0, count + _GROUP
+                groups[0, count] += f[_LEADS + i]
+                groups[1, count] += f[_LEADS + i] ** 2
+                groups[2, count] += f[_BASE_RIGHT + i]
+            f[_HELD], count = 0, count + 1
             limit = min(_REVERSED, _SURE / sqrt(min(f[_COMPARED], _MEMORY) + 1))
             limit /= 1 + f[_IS_REVERSED]  # once found, it takes more to be cleared
             f[_IS_REVERSED] = f[_BASE_AGREEMENT] < limit and f[_AGREEMENT] < _LEARNABLE
@@ -187,10 +189,11 @@ class Ordering:
             if len(self._first) == 2 * _BLOCK:
                 self.calibrate(self._first)
         self._figures[_IS_COSINE] = self._base == "cosine"
-        leads = np.empty((2, len(pairs.kind) // 2 + _GROUP + 1))
+        groups = np.zeros((3, len(pairs.kind) // _GROUP + 1))
         events = pairs.x, pairs.others, pairs.kind, pairs.value, scores, self._base in _PRIORS
-        if count := _judge(*events, self._figures, self._table, self._seen, leads):
-            self._evidence.add(leads[0, :count], base_right=leads[1, :count])
+        if count := _judge(*events, self._figures, self._table, self._seen, groups):
+            leads, squares, base_right = groups[:, :count]
+            self._evidence.add(leads, _GROUP, squares, base_right, events=_GROUP)
             self._verdict, self.is_reversed = None, bool(self._figures[_IS_REVERSED])
 
     def verdict(self) -> Verdict:

@@ -35,9 +35,10 @@ from oml.core.native.simd import (
     kernel,
     load,
     load_strip,
+    load_tile,
     outlined,
     store,
-    zeros,
+    tile,
 )
 from oml.core.online import paper
 from oml.core.online.auto import rule as auto
@@ -69,26 +70,37 @@ def _to_coordinates(
 
 
 @kernel
+def _multiply_columns(
+    read: Any, rows: np.ndarray, matrices: np.ndarray, row: int, j: int, sign: float
+) -> None:
+    """`_multiply_both` for one vector of columns from j on, with `read` setting its width."""
+    u, v, w, a, b = rows[0], rows[1], rows[2], matrices[0], matrices[1]
+    au = bu = fma(0.0, read(a, 0, j), 0.0)
+    if sign == 0:
+        for k in range(len(a)):
+            x = item(u, row, k)
+            au, bu = fma(x, read(a, k, j), au), fma(x, read(b, k, j), bu)
+    else:
+        to_a, to_b = fma(sign, read(v, row - 1, j), 0.0), fma(sign, read(w, row - 1, j), 0.0)
+        for k in range(len(a)):
+            of_a = fma(item(v, row - 1, k), to_a, read(a, k, j))
+            of_b = fma(item(w, row - 1, k), to_b, read(b, k, j))
+            x = item(u, row, k)
+            au, bu = fma(x, of_a, au), fma(x, of_b, bu)
+            store(a, k, j, of_a)
+            store(b, k, j, of_b)
+    store(v, row, j, au)
+    store(w, row, j, bu)
+
+
+@kernel
 def _multiply_both(rows: np.ndarray, matrices: np.ndarray, row: int, sign: float) -> None:
     """Au and Bu. If the row above left a step with this sign, the same pass applies that first."""
-    u, v, w, a, b = rows[0], rows[1], rows[2], matrices[0], matrices[1]
-    for j in range(0, u.shape[1], LANES):
-        au = bu = zeros()
-        if sign == 0:
-            for k in range(len(a)):
-                x = item(u, row, k)
-                au, bu = fma(x, load(a, k, j), au), fma(x, load(b, k, j), bu)
-        else:
-            to_a, to_b = fma(sign, load(v, row - 1, j), 0.0), fma(sign, load(w, row - 1, j), 0.0)
-            for k in range(len(a)):
-                of_a = fma(item(v, row - 1, k), to_a, load(a, k, j))
-                of_b = fma(item(w, row - 1, k), to_b, load(b, k, j))
-                x = item(u, row, k)
-                au, bu = fma(x, of_a, au), fma(x, of_b, bu)
-                store(a, k, j, of_a)
-                store(b, k, j, of_b)
-        store(v, row, j, au)
-        store(w, row, j, bu)
+    tiled = rows.shape[2] - rows.shape[2] % tile()
+    for j in range(0, tiled, tile()):
+        _multiply_columns(load_tile, rows, matrices, row, j, sign)
+    for j in range(tiled, rows.shape[2], LANES):
+        _multiply_columns(load, rows, matrices, row, j, sign)
 
 
 @outlined
