@@ -25,6 +25,8 @@ POSITIONS, IDS, MASK, FROM_1 = 1, 2, 4, 8
 """The readings, as bits. Of several that a page allows, the lowest is taken."""
 _NUMBERS = 16
 """No reading: `clicked` holds only numbers."""
+_SETTLED = 32
+"""No reading is needed: the page has its clicks in `chosen`."""
 _NAMED = {"positions": POSITIONS, "ids": IDS, "mask": MASK, "positions-from-1": FROM_1}
 _ANY = POSITIONS | IDS | MASK
 """Those that pages can show for themselves. A log from 1 only ever looks odd."""
@@ -60,6 +62,14 @@ def with_readings(pages: Batch, cells: list[Any], counts: np.ndarray) -> Batch:
         readings[np.bincount(owners[~fits], minlength=len(pages)) == 0] |= reading
         marks[result[fits & is_click]] |= reading
     return replace(pages, readings=readings, marks=marks)
+
+
+def as_positions(pages: Batch) -> Batch:
+    """For pages that oml wrote, whatever the other pages of their stream mean by `clicked`."""
+    pages = Clicks().settle(pages, "positions")
+    return replace(
+        pages, readings=np.full(len(pages), _SETTLED, np.uint8), marks=pages.column("marks")
+    )
 
 
 def _elements(cells: list[Any]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -119,7 +129,7 @@ class Clicks:
         """The batch with its clicks in `chosen`. Raises `UnclearClicks` to ask the user."""
         if batch.readings is None or batch.marks is None:
             return batch
-        at = np.flatnonzero(batch.kind == CLICKS)
+        at = np.flatnonzero((batch.kind == CLICKS) & (batch.readings != _SETTLED))
         pages, reading = (
             batch[at] if len(at) < len(batch) else batch,
             np.zeros(len(batch), np.uint8),

@@ -14,6 +14,7 @@ import numpy as np
 from oml.config.settings import Settings
 from oml.events import columns, values
 from oml.events.batch import Batch
+from oml.events.clicks import as_positions
 from oml.events.faults import Fault, Reject
 from oml.events.groups import groups_of
 from oml.events.hints import record_hint
@@ -122,7 +123,8 @@ class Mapping:
                 yield rows, batch
             else:
                 used = {name: cells[name] for name in layout.used if name in cells}
-                yield rows, self.read_table(Table(layout, used).rows(rows))
+                batch = self.read_table(Table(layout, used).rows(rows))
+                yield rows, as_positions(batch) if JOINED in names else batch
 
     def _key(self, record: Record) -> Any:
         """That of a record whose other fields make no event."""

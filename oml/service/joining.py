@@ -15,6 +15,7 @@ from oml.config.settings import Settings
 from oml.events.batch import Batch
 from oml.features.vectors import Vectors
 from oml.join.join import BUDGET, Rules, is_for_join
+from oml.join.splits import Splits
 from oml.service.backlog import in_turns
 from oml.service.ownership import Ownership
 from oml.service.shard import Shard
@@ -51,7 +52,7 @@ class Joining:
         self._clock, self._idle = clock, min(_IDLE_SECONDS, 2 * settings.join_seconds)
         self._heard: WeakKeyDictionary[Shard, _Heard] = WeakKeyDictionary()
         self._now, self._ticked, self._aligned = 0.0, clock.monotonic(), 0.0
-        self._vectors, self._said_early = vectors, False
+        self._vectors, self._said_early, self._splits = vectors, False, Splits()
 
     @property
     def rules(self) -> Rules:
@@ -86,6 +87,11 @@ class Joining:
                 "A shorter --join-seconds, or more instances with a model per key, leave it room."
                 if self._source.is_live
                 else "Sort the log by time, or replay the clicks before the pages.",
+            )
+        if self._splits.have_begun(batch, out):
+            log.warning(
+                "Rows come for pages that have closed, so those pages are learned in pieces. Sort "
+                "the log by page or by time, or give a longer --join-seconds."
             )
         # A jump in time can close far more pages than a turn has room for.
         turn = len(next(in_turns(out, self._vectors), ()))

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import random
 from datetime import UTC, datetime
 
 import pyarrow as pa
@@ -128,7 +129,7 @@ def test_public_formats_give_the_clean_model(folder, clean, shape, capsys):
     assert "Skipped 1,200 records" in capsys.readouterr().out
 
 
-def test_a_row_for_each_impression_gives_the_clean_model(folder, clean):
+def test_a_row_for_each_impression_gives_the_clean_model(folder, clean, caplog):
     with (folder.path / "rows.csv").open("w", newline="") as file:
         table = csv.writer(file)
         table.writerow(["request", "query", "sku", "rank", "hit"])
@@ -139,6 +140,20 @@ def test_a_row_for_each_impression_gives_the_clean_model(folder, clean):
             )
     roles = "page=request", "x=query", "item=sku", "position=rank", "clicked=hit"
     assert folder.replay("rows.csv", field=roles).model() == clean.model()
+    assert "in pieces" not in caplog.text
+
+
+@pytest.mark.parametrize("shuffled", [False, True])
+def test_rows_that_lie_further_apart_than_the_wait_are_named_once(folder, caplog, shuffled):
+    rows = [
+        f"{number},{page['x']},{item},{at},{int(at in page['clicked'])}\n"
+        for number, page in enumerate(Searches(6000).whole)
+        for at, item in enumerate(page["shown"])
+    ]
+    random.Random(0).shuffle(rows if shuffled else [])
+    (folder.path / "rows.csv").write_text("".join(["page,x,item,position,clicked\n", *rows]))
+    folder.replay("rows.csv", join_seconds=2)
+    assert caplog.text.count("learned in pieces. Sort the log") == shuffled
 
 
 def test_evaluate_joins_too(folder, clean, capsys):

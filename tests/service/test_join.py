@@ -115,10 +115,11 @@ def test_with_a_model_per_key_clicks_in_another_partition_raise_a_problem(site, 
     assert "partition" in instance.view.problems["unmatched_clicks"]
 
 
-def test_dead_letters_of_pages_can_be_sent_again_whatever_the_flags(site, start):
+@pytest.mark.parametrize("clicked_as", [None, "ids", "mask", "positions-from-1"])
+def test_dead_letters_of_pages_can_be_sent_again_whatever_the_flags(site, start, clicked_as):
     """Two visitors have searched for the same, and the query gets its vector later."""
     flags = {"field": ("x=q", "shown=hits", "page=request", "key=shop"), "record_path": "body"}
-    instance = start(model_per_key=True, **flags)
+    instance = start(model_per_key=True, clicked_as=clicked_as, **flags)
     for request in "ab":
         page = {"request": request, "q": "new", "hits": ["i1", "i2"], "shop": "paris"}
         click = {"request": request, "click": "i2", "shop": "paris"}
@@ -128,6 +129,10 @@ def test_dead_letters_of_pages_can_be_sent_again_whatever_the_flags(site, start)
     site.topic.send([value.replace(b'"new"', b'"i300"') for value in values], partition=0)
     instance.run_for(1)
     assert instance.view.models["paris"].events == 2
+    (model,) = (
+        m for s in instance.service.ownership.shards.values() for m in s.state.models.values()
+    )
+    assert model.state()["learner"]["first"]["chosen"].tolist() == [False, True] * 2
 
 
 def test_a_page_of_too_many_rows_is_rejected(site, start):
