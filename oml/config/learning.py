@@ -51,7 +51,7 @@ class LearningSettings(Group):
     regret_every_seconds: Amount = setting(
         LEARNING, 5.0, "The least time between two solves of a model's regret.")
     worker_timeout_seconds: Amount = setting(
-        LEARNING, 300.0, "End the worker if one refit or solve takes longer.")
+        LEARNING, 300.0, "End a worker if one refit, solve or decoding takes longer.")
     # fmt: on
 
     def check(self) -> None:

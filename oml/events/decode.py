@@ -165,7 +165,7 @@ class Decoder:
         some = values if len(at) == len(values) else list(map(values.__getitem__, at.tolist()))
         reading = Reading(self.mapping, deserializer, some, sizes[at])
         is_long = deserializer in (JSON, PACKED) and reading.sizes.sum() > PIECE_BYTES
-        batch = self._apart(reading) if is_long and self.mapping.has_read else reading.run()
+        batch = self._apart(reading) if is_long and not self.mapping.has_to_log else reading.run()
         return replace(batch, record=at[batch.record])
 
 

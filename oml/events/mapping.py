@@ -79,9 +79,9 @@ class Mapping:
         return bool(self.fields.keys() - {"key"} or self._ignore)
 
     @property
-    def has_read(self) -> bool:
-        """Whether it has met a record, and so has said how it takes the first."""
-        return bool(self._layouts)
+    def has_to_log(self) -> bool:
+        """Whether it is yet to say how it takes the first record."""
+        return self._describe
 
     def read(self, messages: list[Any]) -> Batch:
         """What deserializers have given: an event, a fault or a skipped record for each."""

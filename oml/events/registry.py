@@ -1,6 +1,7 @@
 """Messages that begin with the id of their schema, and the registry that holds the schemas."""
 
 import logging
+import math
 import re
 from collections.abc import Iterable
 from typing import Any
@@ -62,7 +63,7 @@ class Registry:
         self._known: dict[_Key, Deserializer] = {}
         self._give_up_at: dict[_Key, float] = {}
         """The ids that the registry has denied. Once that time has passed, one denial suffices."""
-        self._forget_at, self._wary_until, self._interrupted = 0.0, float("-inf"), False
+        self._forget_at, self._wary_until, self._interrupted = 0.0, -math.inf, False
         self._rest_until, self._problem = 0.0, ""
 
     def look_up(self, messages: Iterable[bytes], topic: str | None = None) -> None:
@@ -110,9 +111,10 @@ class Registry:
             return True
         now = self._clock.monotonic()
         patience = _REST_SECONDS if now < self._wary_until else _PATIENCE_SECONDS
-        if now < self._give_up_at.setdefault(key, now + patience):
+        if now < (due := self._give_up_at.setdefault(key, now + patience)):
             return False
-        self._wary_until = now + _WARY_SECONDS
+        if due > -math.inf:
+            self._give_up_at[key], self._wary_until = -math.inf, now + _WARY_SECONDS
         return True
 
     def _resting(self, problem: str) -> TransientError:

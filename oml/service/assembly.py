@@ -32,9 +32,6 @@ from oml.storage.presence import Presence, announce
 from oml.storage.saved import shards_in
 from oml.storage.shard import Snapshot
 
-_DECODING_SECONDS = 30.0
-"""A poll takes a few seconds at most, so a decoding process that needs longer has hung."""
-
 
 @contextmanager
 def assembled(
@@ -78,7 +75,8 @@ def assembled(
         jobs = Jobs(settings, ownership, publisher, worker, clock, repeatable=not source.is_live)
         joining = Joining(settings, source, ownership, vectors, clock)
         keeper = VectorsKeeper(vectors, ownership, rejects) if vectors else None
-        decoding = stack.enter_context(closing(Worker(_DECODING_SECONDS, gives_way=False)))
+        decoding = Worker(settings.worker_timeout_seconds, gives_way=False)
+        stack.enter_context(closing(decoding))
         ingest = Ingest(
             settings,
             factory,

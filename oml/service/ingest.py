@@ -69,6 +69,7 @@ class Ingest:
             self.vectors,
             self.clock,
         )
+        self._said_failed = False
         warm_up()
 
     def decode(self, chunk: Chunk) -> Batch:
@@ -128,7 +129,12 @@ class Ingest:
         """In the decoding process, so that learning need not wait for the interpreter's lock."""
         try:
             return self.decoding.submit(reading).result()
-        except WorkerError:
+        except WorkerError as error:
+            if self.decoding.is_closed:
+                raise
+            if not self._said_failed:
+                self._said_failed = True
+                log.warning("The decoding process failed, which costs only time. %s", error)
             return reading.run()
 
     def _by_model(self, batch: Batch) -> Iterator[tuple[str | Fault, np.ndarray, Batch]]:

@@ -43,14 +43,14 @@ class Worker:
         self._thread = ThreadPoolExecutor(1, "oml-worker")
         self._lock = threading.Lock()
         self._process: subprocess.Popen[bytes] | None = None
-        self._closed = False
+        self.is_closed = False
 
     def submit(self, job: Job) -> Future[Any]:
         return self._thread.submit(self._run, job)
 
     def close(self) -> None:
         with self._lock:
-            self._closed = True
+            self.is_closed = True
             if self._process:
                 self._process.kill()
         self._thread.shutdown(cancel_futures=True)
@@ -82,7 +82,7 @@ class Worker:
         if self._process and self._process.poll() is not None:
             self._bury()
         with self._lock:
-            if self._closed:
+            if self.is_closed:
                 raise WorkerError("The service is stopping.")
             arguments = _PACKAGE_HOME, str(os.getpid()), str(self._niceness)
             try:
@@ -121,10 +121,10 @@ def serve(parent: int, niceness: int) -> None:
         except (EOFError, pickle.UnpicklingError):
             return
         try:
-            answer = True, job.run()
+            answer = pickle.dumps((True, job.run()), pickle.HIGHEST_PROTOCOL)
         except Exception as error:
-            answer = False, repr(error)
-        pickle.dump(answer, results, pickle.HIGHEST_PROTOCOL)
+            answer = pickle.dumps((False, repr(error)))
+        results.write(answer)
         results.flush()
 
 

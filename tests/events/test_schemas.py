@@ -202,6 +202,13 @@ def test_a_schema_that_a_follower_lacks_is_waited_for_and_garbage_only_briefly(
             assert instance.view.problem is None
         assert (instance.view.counts.events, instance.view.counts.rejected["bad_schema"]) == (6, 3)
 
+        for _ in range(4):  # an id that was given up long ago shortens nobody's wait
+            site.topic.send([avro(7, AVRO_PAIR, PAIR)])
+            instance.run_for(20)
+        site.topic.send([avro(9, AVRO_PAIR, PAIR)])
+        instance.run_for(6)
+        assert "does not have schema 9 yet" in instance.view.problem
+
 
 def test_a_schema_that_cannot_be_used_stops_the_service_until_it_is_skipped(schemas, tmp_path):
     schemas.add(1, AVRO_PAIR), schemas.add(2, avro_record("Chain", next=["null", "Chain"]))

@@ -2,6 +2,7 @@
 
 from concurrent.futures import Future
 from contextlib import ExitStack
+from unittest import mock
 
 from oml.config.settings import Settings
 from oml.service.assembly import assembled
@@ -98,6 +99,8 @@ class Site(ExitStack):
 
     def __init__(self, directory, partitions=2):
         super().__init__()
+        # The fake clock must not run on while a busy machine decodes.
+        self.enter_context(mock.patch("oml.service.backlog._DECODING_SECONDS", 60))
         self.state, self.topic, self.clock = directory, MemoryTopic(partitions), FakeClock()
 
     def start(self, executor=None, models=None, shared=True, **settings):

@@ -90,7 +90,7 @@ def test_the_next_poll_is_decoded_while_this_one_is_learned_and_no_more(site, mo
 
 
 def test_a_backlog_is_decoded_in_another_process_whose_death_loses_nothing(
-    site, tmp_path, monkeypatch
+    site, tmp_path, monkeypatch, caplog
 ):
     rng, run, read_here = np.random.default_rng(0), Reading.run, []
     points = rng.normal(size=(6000, 4, 8)).tolist()
@@ -113,6 +113,7 @@ def test_a_backlog_is_decoded_in_another_process_whose_death_loses_nothing(
             decoding.suspend()
             threading.Timer(0.2, decoding.kill).start()
     assert [letter.offset for letter in instance.publisher.counts.recent_rejects] == [2500, 4500]
+    assert caplog.text.count("The decoding process failed") == 1
     instance.stop()
     np.testing.assert_array_equal(load(site.state).get_mahalanobis_matrix(), wanted)
 

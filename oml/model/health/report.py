@@ -149,7 +149,8 @@ def _importance(view: ModelView) -> dict[str, float]:
     learned = view.metric.state()["matrix"]  # in the prior's coordinates
     is_prior = np.allclose(learned, learned[0, 0] * np.eye(view.dim), atol=1e-6 * learned[0, 0])
     alone = view.metric.get_mahalanobis_matrix().diagonal() * view.spread**2
-    if is_prior or view.metric.kernel or view.verdict.name == "no_better" or not alone.any():
+    is_unproven = view.verdict.name in ("too_early", "no_better", "worse")
+    if is_prior or view.metric.kernel or is_unproven or not alone.any():
         return {}
     columns = view.encoding.columns_of_features or [f"x{i}" for i in range(view.dim)]
     shares: dict[str, float] = defaultdict(float)

@@ -16,7 +16,11 @@ _NO_MODEL, _IN_DOUBT = "no_model", "was_better"
 Row = ModelEntry | RejectedKey
 
 
-def fleet(listing: Listing, parameters: dict[str, str], now: float) -> dict[str, Any]:
+def fleet(
+    listing: Listing, parameters: dict[str, str], now: float, in_doubt: bool
+) -> dict[str, Any]:
+    """A problem of the whole service puts every verdict `in_doubt`."""
+
     def rate(row: Row) -> float:
         return rate_at(now, row.events_per_second, row.last_event_at)
 
@@ -34,7 +38,7 @@ def fleet(listing: Listing, parameters: dict[str, str], now: float) -> dict[str,
     for verdict in (*_VERDICTS, _NO_MODEL, _IN_DOUBT):
         search = search.replace(verdict.replace("_", " "), verdict)
     for word in search.split()[:8]:
-        rows = [row for row in rows if _matches(row, word)]
+        rows = [row for row in rows if _matches(row, word, in_doubt)]
     rows.sort(key=lambda row: row.model)
     order = orders.get(parameters.get("sort", ""), _by_problem)
     rows.sort(key=order, reverse="reverse" in parameters)
@@ -47,22 +51,22 @@ def fleet(listing: Listing, parameters: dict[str, str], now: float) -> dict[str,
         "matches": len(rows),
         "troubled": sum(1 for row in everything if row.problems),
         "problems": Counter(name for row in everything for name in row.problems),
-        "verdicts": Counter(map(_shown_verdict, listing.models.values())),
+        "verdicts": Counter(_shown_verdict(row, in_doubt) for row in listing.models.values()),
         "rate": sum(map(rate, everything)),
         "events": sum(row.events for row in listing.models.values()),
     }
 
 
-def _shown_verdict(row: Row) -> str:
+def _shown_verdict(row: Row, in_doubt: bool) -> str:
     if isinstance(row, RejectedKey):
         return _NO_MODEL
-    return _IN_DOUBT if row.verdict == "better" and row.problems else row.verdict
+    return _IN_DOUBT if row.verdict == "better" and (row.problems or in_doubt) else row.verdict
 
 
-def _matches(row: Row, word: str) -> bool:
+def _matches(row: Row, word: str, in_doubt: bool) -> bool:
     """The page writes names with spaces, and "better" does not find "no better"."""
     texts = row.model.casefold().replace(" ", "_"), *row.problems, *row.rejected_by_reason
-    return _shown_verdict(row).startswith(word) or any(word in text for text in texts)
+    return _shown_verdict(row, in_doubt).startswith(word) or any(word in text for text in texts)
 
 
 def _by_problem(row: Row) -> tuple[Any, ...]:

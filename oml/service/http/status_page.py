@@ -75,13 +75,14 @@ class StatusPage:
             refits = tuple(note for note in refits if note.model == name)
             by_key = view.counts.rejects_by_key.items()
             letters = next((each for key, each in by_key if self._name(key) == name), ())
+        is_list = keys and not (found or bare)
         page = {
             "now": now,
             "health": self._health(view),
             "service": _service(view, listing),
             "keys": keys,
             "complete": listing.complete,
-            "fleet": fleet(listing, parameters, now) if keys and not (found or bare) else None,
+            "fleet": fleet(listing, parameters, now, bool(view.problems)) if is_list else None,
             "model": found and _model(found),
             "key": bare,
             "history": samples,

@@ -83,6 +83,26 @@ def test_nothing_is_green_under_a_problem_and_its_link_keeps_the_focus(serve, vi
     expect(links.last).to_be_focused()
 
 
+def test_no_row_of_the_list_is_green_under_a_problem_of_the_service(serve, visit):
+    view = replace(model().view(), verdict=WINS)
+    site = show(serve(), models={"a": view, "b": view})
+    page = visit(site)
+    expect(page.locator("#rows .good")).to_have_count(2)
+    show(site, problems={"unmatched_clicks": "Most clicks find no page."})
+    expect(page.locator("#rows .warn")).to_contain_text(["Was better"] * 2)
+    expect(page.locator("#figures")).to_contain_text("Better than their base02\xa0was better")
+    assert page.locator("#board .good").count() == 0
+
+
+def test_a_models_rate_falls_to_idle_when_its_events_stop(serve, visit):
+    site = serve({"default": model()})
+    page = visit(site)
+    expect(page.locator("#figures")).to_contain_text("idle", timeout=30_000)
+    site.publish({"default": model(1200)})
+    expect(page.locator("#figures")).to_contain_text("a second")
+    expect(page.locator("#figures")).to_contain_text("idle", timeout=30_000)
+
+
 def test_no_column_matters_until_something_is_learned(serve, visit):
     site = serve({"default": model(0)})
     page = visit(site)

@@ -40,6 +40,15 @@ def test_a_wide_model_shows_its_top_features_only():
     assert set([*report_of(view).importance][:2]) == {"x7", "x55"} < set(shown["features"])
 
 
+@pytest.mark.parametrize("events", [100, 500, 5000])
+def test_noise_gives_no_column_any_importance(events):
+    rng, made = np.random.default_rng(0), Model(3, ModelOptions(refit=False))
+    made.learn(
+        Feedback(*rng.normal(size=(2, events, 3)), np.zeros(events, "i1"), rng.random(events))
+    )
+    assert report_of(made.view()).importance == {}
+
+
 def test_a_model_that_has_seen_no_difference_has_no_importance():
     assert report_of(model(units=np.zeros(3)).view()).importance == {}
 

@@ -1,7 +1,7 @@
 // The list of models. The service searches and sorts it; the choices are kept in the address.
 
 import { byId, count, counted, html, number, show, update, words } from "./common.js";
-import { points, sinceWhen, verdictOf } from "./verdicts.js";
+import { hasProblem, points, sinceWhen, verdictOf } from "./verdicts.js";
 
 const COLUMNS = { name: "Model", problem: "Problems", verdict: "Verdict", traffic: "Events/s", events: "Events", rejects: "Rejects" };
 const TYPING_MS = 150;
@@ -39,13 +39,13 @@ export function fleetFigures({ fleet, keys, service }) {
   const { better = 0, ...others } = fleet.verdicts;
   const pace = [fleet.rate >= 0.01 && `${number(fleet.rate)} a second`, service.lag !== null && `lag ${number(service.lag)}`];
   return [
-    ["Models with a problem", `${count(fleet.troubled)} of ${count(keys)}`, listed(fleet.problems), fleet.troubled ? "bad" : "good"],
+    ["Models with a problem", `${count(fleet.troubled)} of ${count(keys)}`, listed(fleet.problems), fleet.troubled ? "bad" : hasProblem(service) ? "" : "good"],
     ["Better than their base", count(better), listed(others)],
     ["Events learned", count(fleet.events), pace.filter(Boolean).join(" · ")],
   ];
 }
 
-function row([entry, rate], now) {
+function row([entry, rate], now, service) {
   const { model, events, verdict, evidence, rejected } = entry;
   const exists = events !== undefined;
   const problem = (each) =>
@@ -55,7 +55,7 @@ function row([entry, rate], now) {
       html("span", { class: "pill bad" }, words(each.name)),
       html("span", { class: "muted" }, ` ${each.feature === null ? "" : `${each.feature.slice(0, 60)}, `}${sinceWhen(each, now)}`),
     );
-  const [label, tone] = exists ? verdictOf(entry) : ["No model", ""];
+  const [label, tone] = exists ? verdictOf(entry, service) : ["No model", ""];
   const why = exists ? ["better", "worse"].includes(verdict) && `${points(evidence.gain)} against ${evidence.base === "unnamed" ? "its base" : evidence.base}` : words(Object.keys(entry.rejected_by_reason)[0]);
   return html(
     "tr",
@@ -87,11 +87,11 @@ function place(nodes) {
   focused.after(...nodes.slice(at + 1));
 }
 
-export function showFleet({ fleet, now }) {
+export function showFleet({ fleet, now, service }) {
   const { rows, first, matches } = fleet;
   page = fleet.page;
   const nodes = rows.map((each) => {
-    const [fresh, old] = [row(each, now), drawn.get(each[0].model)];
+    const [fresh, old] = [row(each, now, service), drawn.get(each[0].model)];
     if (old) update(old, fresh);
     return old ?? fresh;
   });

@@ -16,7 +16,7 @@ const text = (id, value) => show(byId(id), value);
 
 function verdictFigure({ model, service }) {
   const { verdict, evidence, base } = model;
-  const [label, tone] = verdictOf(model, Object.keys(service.problems).length);
+  const [label, tone] = verdictOf(model, service);
   let note = evidence.share === null ? `${points(evidence.gain)} points` : `from ${percent(evidence.base_share)} to ${percent(evidence.share)}`;
   if (verdict === "too_early") note = `${counted(evidence.events, "event")} scored`;
   else if (verdict === "cannot_tell") note = "interleave some pages";

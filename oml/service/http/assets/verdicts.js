@@ -10,9 +10,11 @@ const VERDICTS = {
   cannot_tell: ["Cannot tell", "warn"],
 };
 
+export const hasProblem = (service) => Object.keys(service.problems).length > 0;
+
 /** A verdict covers thousands of events, so under a problem it speaks of the past. */
-export const verdictOf = ({ verdict, problems }, otherProblems = 0) =>
-  verdict === "better" && problems.length + otherProblems > 0 ? ["Was better", "warn"] : VERDICTS[verdict];
+export const verdictOf = ({ verdict, problems }, service) =>
+  verdict === "better" && (problems.length || hasProblem(service)) ? ["Was better", "warn"] : VERDICTS[verdict];
 
 export const points = (share) => `${share < 0 ? "−" : "+"}${Math.abs(100 * share).toFixed(1)}`;
 
