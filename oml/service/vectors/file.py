@@ -48,7 +48,7 @@ class FileFeed(Feed):
             try:
                 self._check()
                 self._apply()
-            except OmlError as error:
+            except (OmlError, OSError) as error:  # the catalogue itself may find no room
                 rest = (self.clock.monotonic() - started) / _RETRY_SHARE
                 self._retry_at = started + max(_RETRY_SECONDS, rest)
                 self._fail(f"The vectors that were read before stay in use. {error}")

@@ -15,7 +15,7 @@ from oml.sources.files.reading import FileReading, no_layout
 from oml.sources.files.rows import Line
 
 SEARCHED_LINES = 200
-_SEP_LINE = re.compile(r'"?sep=([^"])"?[,;\s]*', re.IGNORECASE)
+_SEP_LINE = re.compile(r'"?sep=([^"\r\n])"?[,;\s]*', re.IGNORECASE)
 _FIRST_JSON = r'\s*(\{|"\{(\\[nrt]| )*\\"|\[[-+.,\deE\s]+\]\s*$)'
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x19]")
 _reader = partial(csv.reader, skipinitialspace=True)

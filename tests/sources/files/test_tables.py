@@ -22,6 +22,7 @@ FORMS = {
     "decomposed accents": CLEAN.replace("ö", "o\u0308"),
     "decimal commas": GERMAN,
     "sep line": "sep=:\n" + CLEAN.replace(",", ":"),
+    "empty sep line": "sep=\n" + CLEAN,
     "thousands commas": CLEAN.replace("1234.5", '"1,234.5"').replace("12000", '"12,000"'),
     "thousands points": GERMAN.replace("1234", "1.234").replace("12000", "12.000"),
     "thousands spaces": GERMAN.replace("1234", "1\u00a0234").replace("12000", "12 000"),
