@@ -1,6 +1,8 @@
 """Wiring a source, the loop and HTTP together."""
 
+import ctypes
 import gc
+import platform
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
@@ -23,6 +25,8 @@ from oml.service.stop import Stop
 from oml.service.vectors import open_vectors
 from oml.sources.base import Source
 from oml.storage.store import open_store
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 @contextmanager
@@ -54,12 +58,23 @@ def started(settings: Settings, source: Source, stop: Stop) -> Iterator[Service]
         if models:
             models.start()
             stack.callback(models.close)
-        # A poll makes many short-lived objects; do not scan the libraries' for each batch of them.
-        gc.freeze()
-        gc.set_threshold(100_000)
+        _tune_memory()
         yield service
 
 
 def run_on_kafka(settings: Settings, stop: Stop) -> None:
     with started(settings, KafkaSource(settings), stop) as service:
         service.run(stop)
+
+
+def _tune_memory() -> None:
+    """Each poll makes many short-lived objects, and arrays of several megabytes.
+
+    The collector need not scan the libraries' objects for each. And glibc would give the arrays'
+    memory back each time, to have it cleared again for the next.
+    """
+    gc.freeze()
+    gc.set_threshold(100_000)
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, 32 << 20)
+        ctypes.CDLL(None).mallopt(_M_TRIM_THRESHOLD, 96 << 20)

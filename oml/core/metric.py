@@ -269,11 +269,13 @@ class Metric:
         if self.kernel or not len(candidates):
             return None
         u = self._rooted(self.placed(query))
-        pulled = u @ self._matrix
+        # At length one, float32 loses no more than it does in an index.
+        is_single = self.normalises and candidates.dtype == np.float32
+        pulled = u.astype(np.float32) @ self._single if is_single else u @ self._matrix
         own = pulled @ u
         pulled = pulled * self._root if self._root.ndim == 1 else pulled @ self._root
-        if self.normalises:  # at length one, float32 loses no more than it does in an index
-            pulled = pulled.astype(candidates.dtype)
+        if is_single:
+            pulled = pulled.astype(np.float32)
         products = prepared[:, 0] * np.vecdot(candidates, pulled)
         if not prepared[:, 0].all():
             products[prepared[:, 0] == 0] = self._nowhere @ pulled

@@ -165,7 +165,9 @@ class Decoder:
         some = values if len(at) == len(values) else list(map(values.__getitem__, at.tolist()))
         reading = Reading(self.mapping, deserializer, some, sizes[at])
         is_long = deserializer in (JSON, PACKED) and reading.sizes.sum() > PIECE_BYTES
-        batch = self._apart(reading) if is_long and not self.mapping.has_to_log else reading.run()
+        if is_long and self.mapping.has_to_log:  # which it can do only in this process
+            replace(reading, values=some[:1], sizes=reading.sizes[:1]).run()
+        batch = self._apart(reading) if is_long else reading.run()
         return replace(batch, record=at[batch.record])
 
 

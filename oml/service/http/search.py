@@ -15,6 +15,8 @@ from oml.service.http.replies import Refusal, Reply, json_reply
 from oml.service.http.saved_models import Served
 
 _ID_TYPES = frozenset([str, int, float])
+_ROUNDING = 2e-6
+"""What float32 may do to a squared distance, as a share of the points' own squared lengths."""
 
 
 class _Query(NamedTuple):
@@ -49,6 +51,9 @@ class Search:
         else:
             squares = metric.scores(query, points, prepared=prepared)
             scores = metric.moved(squares, query, points, codes, code, prepared)
+            if metric.normalises and len(tied := _near_ties(scores, prepared)):
+                squares[tied] = metric.squares(points[tied], query)  # as Python's `rank` has them
+                scores = metric.moved(squares, query, points, codes, code, prepared)
             order = in_order(scores, known if len(points) < len(known) else None)
         if ids and len(points) < len(known):
             unknown += [ids[at] for at in np.flatnonzero(~known).tolist()]
@@ -97,7 +102,6 @@ class Search:
         )
         query, known = self._query(found, request.query, codes, rows), rows[1:] >= 0
         points, prepared = items.under(found.name, found.view.metric).take(rows[1:][known])
-        points = points.astype(np.float64)  # so that near ties fall as they do in Python
         return query, _Candidates(given, known, points, codes[1:][known], prepared)
 
     def _query(self, found: Served, given: Any, *looked_up: np.ndarray) -> _Query:
@@ -138,3 +142,12 @@ class Search:
             text = f"The items have {width:,} features, but this model has {found.view.dim:,}."
             raise Refusal(422, field, text)
         return self._items
+
+
+def _near_ties(scores: np.ndarray, prepared: np.ndarray | None) -> np.ndarray:
+    """The candidates whose order may be that of rounding."""
+    if prepared is None:
+        return np.zeros(0, np.intp)
+    in_turn = scores[order := scores.argsort()]
+    (at,) = (in_turn[1:] - in_turn[:-1] < _ROUNDING * prepared[:, 1].max()).nonzero()
+    return np.union1d(order[at], order[at + 1]) if len(at) else at

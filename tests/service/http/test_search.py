@@ -45,6 +45,15 @@ def ask(site, route, **body):
     return answer.json()
 
 
+def test_items_that_are_nearly_the_same_are_ranked_as_in_python(shop):
+    site, catalogue, metric = shop
+    rng, ids = np.random.default_rng(1), [f"twin-{number}" for number in range(100)]
+    twins = (POINTS[1:21].repeat(5, axis=0) + rng.normal(0, 1e-6, (100, DIM))).astype("f4")
+    catalogue.put(ids, twins)
+    answer = ask(site, "rank", query="i0", candidates=ids)
+    assert answer["indices"] == metric.rank(POINTS[0], twins, ids, "i0").tolist()
+
+
 def test_ids_points_and_a_mix_are_ranked_as_in_python(shop):
     site, _, metric = shop
     ids, points = IDS[1:41], POINTS[1:41].tolist()
