@@ -17,12 +17,14 @@ from oml.events.faults import Fault
 from oml.events.groups import groups_of, objects, starts_of
 from oml.events.mapping import Mapping
 from oml.events.patterns import Patterns
-from oml.events.reading import PIECE_BYTES, Reading, fault_of
+from oml.events.reading import Reading, fault_of
 from oml.events.registry import Registry, is_framed
 from oml.events.table import Table
 from oml.events.wire import ERRORS, HEADER, JSON, PACKED, Deserializer
 
 MAX_EVENTS_PER_MESSAGE = 10_000
+_PIECE_BYTES = 1 << 18
+"""So much is held as Python objects at once, which take many times the room."""
 
 Known = AnyMapping[int, tuple[str, str]]
 """Reason and explanation, by index, for what the source itself found broken."""
@@ -32,7 +34,7 @@ Runner = Callable[[Reading], Batch]
 class Decoder:
     """No bytes make it raise. A registry that is away does, and the same call can be made again.
 
-    `apart` is given the long readings, so that it can run them in another process.
+    `apart` is given the readings of a long poll, so that it can run them in another process.
     """
 
     def __init__(
@@ -112,8 +114,8 @@ class Decoder:
                 if (found := _split(deserializer, values[row])) is not None:
                     whole[row] = False
                     (faults if isinstance(found, Fault) else lists)[int(at[rows[row]])] = found  # type: ignore[assignment]
-            part = self._read(deserializer, values, sizes[at[rows]], whole)
-            parts.append(replace(part, record=at[rows[part.record]]))
+            for part in self._read(deserializer, values, sizes[at[rows]], whole):
+                parts.append(replace(part, record=at[rows[part.record]]))
             parts += self._lists(deserializer, lists)
         return parts
 
@@ -147,7 +149,7 @@ class Decoder:
         values, sizes = _measured(list(chain.from_iterable(lists.values())))
         left = np.ones(len(values), bool)
         parts = self._patterns.read(values, sizes, left) if deserializer is JSON else []
-        parts.append(self._read(deserializer, values, sizes, left))
+        parts += self._read(deserializer, values, sizes, left)
         record = owners.repeat(counts)
         element = np.arange(len(values)) - starts_of(counts)[:-1].repeat(counts)
         parts = [replace(p, record=record[p.record], element=element[p.record]) for p in parts]
@@ -159,16 +161,20 @@ class Decoder:
         values: Sequence[bytes],
         sizes: np.ndarray,
         wanted: np.ndarray,
-    ) -> Batch:
+    ) -> list[Batch]:
         """The wanted values, each of which is one record."""
-        at = np.flatnonzero(wanted)
-        some = values if len(at) == len(values) else list(map(values.__getitem__, at.tolist()))
-        reading = Reading(self.mapping, deserializer, some, sizes[at])
-        is_long = deserializer in (JSON, PACKED) and reading.sizes.sum() > PIECE_BYTES
-        if is_long and self.mapping.has_to_log:  # which it can do only in this process
-            replace(reading, values=some[:1], sizes=reading.sizes[:1]).run()
-        batch = self._apart(reading) if is_long else reading.run()
-        return replace(batch, record=at[batch.record])
+        at, parts = np.flatnonzero(wanted), []
+        cuts = np.flatnonzero(np.diff(sizes[at].cumsum() // _PIECE_BYTES)) + 1
+        is_long = len(cuts) and deserializer in (JSON, PACKED)
+        for rows in np.split(at, cuts) if len(at) else ():
+            reading = Reading(
+                self.mapping, deserializer, list(map(values.__getitem__, rows.tolist()))
+            )
+            part = (
+                self._apart(reading) if is_long and not self.mapping.has_to_log else reading.run()
+            )
+            parts.append(replace(part, record=rows[part.record]))
+        return parts
 
 
 def own_bytes(value: bytes) -> list[bytes]:

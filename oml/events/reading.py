@@ -14,9 +14,6 @@ from oml.events.mapping import Mapping
 from oml.events.registry import is_framed
 from oml.events.wire import ERRORS, MAX_NESTING, Deserializer, Json
 
-PIECE_BYTES = 1 << 18
-"""So much is held as Python objects at once, which take many times the room."""
-
 
 @dataclass(frozen=True)
 class Reading:
@@ -25,17 +22,13 @@ class Reading:
     mapping: Mapping
     deserializer: Deserializer
     values: Sequence[bytes]
-    sizes: np.ndarray
 
     def run(self) -> Batch:
-        parts, at = [], np.arange(len(self.values))
-        cuts = np.flatnonzero(np.diff(self.sizes.cumsum() // PIECE_BYTES)) + 1
-        for rows in np.split(at, cuts) if len(at) else ():
-            records, faults = _records(self.deserializer, self.values[rows[0] : rows[-1] + 1])
-            parts.append(replace(self.mapping.read(records), record=np.delete(rows, list(faults))))
-            if faults:
-                parts.append(replace(Batch.of_faults(faults), record=rows[list(faults)]))
-        return Batch.merge(parts)
+        records, faults = _records(self.deserializer, self.values)
+        good = np.delete(np.arange(len(self.values)), list(faults))
+        return Batch.merge(
+            [replace(self.mapping.read(records), record=good), Batch.of_faults(faults)]
+        )
 
 
 def _records(deserializer: Deserializer, values: Sequence[bytes]) -> tuple[list[Any], Faults]:
