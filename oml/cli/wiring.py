@@ -58,7 +58,11 @@ def started(settings: Settings, source: Source, stop: Stop) -> Iterator[Service]
         if models:
             models.start()
             stack.callback(models.close)
-        _tune_memory()
+        # A poll makes many short-lived objects; do not scan the libraries' for each batch of them.
+        gc.freeze()
+        gc.set_threshold(100_000)
+        if vectors:
+            _keep_large_arrays()
         yield service
 
 
@@ -67,14 +71,8 @@ def run_on_kafka(settings: Settings, stop: Stop) -> None:
         service.run(stop)
 
 
-def _tune_memory() -> None:
-    """Each poll makes many short-lived objects, and arrays of several megabytes.
-
-    The collector need not scan the libraries' objects for each. And glibc would give the arrays'
-    memory back each time, to have it cleared again for the next.
-    """
-    gc.freeze()
-    gc.set_threshold(100_000)
+def _keep_large_arrays() -> None:
+    """Or glibc gives each batch's vectors back to the system, which clears the memory again."""
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, 32 << 20)
         ctypes.CDLL(None).mallopt(_M_TRIM_THRESHOLD, 96 << 20)
