@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from oml.core.arrays import packed
 from oml.core.kinds import CLICKS, LABEL, TRIPLET
 
 _OF_OTHERS = ("other_id", "other_name", "position", "team")
@@ -109,9 +110,7 @@ class Feedback:
         x, others, kind, value = self.x, self.others, self.kind, self.value
         if x.flags.carray and others.flags.carray and kind.flags.carray and value.flags.carray:
             return self
-        x, others, kind, value = (
-            a if a.flags.carray else a.copy() for a in (x, others, kind, value)
-        )
+        x, others, kind, value = map(packed, (x, others, kind, value))
         return replace(self, x=x, others=others, kind=kind, value=value)
 
     def state(self) -> dict[str, Any]:

@@ -138,7 +138,7 @@ class Assembler:
                 wrong = encoding.read(block, strict=True).misfits
             else:
                 parts.append((at, block if block.itemsize > 2 else block.astype(np.float32)))
-                if points.ids()[at].all():  # a catalogue has checked its vectors
+                if points.id is not None and points.id[at].all():  # a catalogue has checked them
                     continue
                 wrong = out_of_range(parts[-1][1], encoding.features, gaps=False)
             misfits |= {int(at[row]): misfit for row, misfit in wrong.items()}

@@ -11,7 +11,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from oml.core.ids import NO_ID, id_codes, id_texts
+from oml.core.ids import NO_ID, id_texts, text_codes
 from oml.features.shared import SharedBytes
 
 BLOCK_ROWS = 4096
@@ -29,6 +29,7 @@ _FEW_CODES, _PROBES = 256, np.arange(8)[:, None]
 class Catalogue:
     """Vectors in the type that they came in, with their ids and about 60 bytes more for each.
 
+    >>> from oml.core.ids import id_codes
     >>> items = Catalogue()
     >>> items.put(["oak", 7], np.array([[1.0, 2.0], [3.0, 4.0]]))
     >>> rows = items.rows(id_codes(["7", "ash"]))
@@ -139,7 +140,7 @@ class Catalogue:
     def put(self, ids: Sequence[Any], vectors: np.ndarray) -> None:
         """Add or correct items of its width. Of two with the same id, the later counts."""
         texts, header = id_texts(ids), self._header
-        codes = id_codes(texts)
+        codes = text_codes(texts)
         last = np.sort(len(codes) - 1 - np.unique(codes[::-1], return_index=True)[1])
         self._fit(vectors)
         rows = self.rows(codes[last])

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from oml.core import checks
 from oml.core.feedback import Feedback
-from oml.core.ids import id_codes, id_texts
+from oml.core.ids import id_texts, text_codes
 from oml.core.learners import learn_and_advise, make_learner
 from oml.core.metric import Metric
 from oml.core.options import LearnerOptions
@@ -194,7 +194,7 @@ class OnlineMetric(Queries):
         columns: dict[str, Any] = {}
         if ids is not None:
             names = id_texts(checks.ids(ids, count, "shown"))
-            columns |= {"other_id": id_codes(names), "other_name": np.array(names, object)}
+            columns |= {"other_id": text_codes(names), "other_name": np.array(names, object)}
         if query_id is not None:
             columns["x_id"] = np.array([query_code(query_id)], np.uint64)
         if teams is not None:

@@ -186,8 +186,7 @@ class DistanceLearner:
 def _packed(pairs: Feedback) -> Feedback:
     """In the one type and layout that the kernels are compiled for. Usually nothing is copied."""
     x, y = pairs.x.astype(np.float64, copy=False), pairs.others.astype(np.float64, copy=False)
-    x, y, kind, value = (a if a.flags.carray else a.copy() for a in (x, y, pairs.kind, pairs.value))
-    return Feedback(x, y, kind, value)
+    return Feedback(x, y, pairs.kind, pairs.value).packed()
 
 
 def _normalised(pairs: Feedback) -> Feedback:

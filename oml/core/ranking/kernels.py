@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from oml.core.arrays import packed
 from oml.core.native.jit import OPTIONS, cached_jit, outlined
 from oml.core.native.simd import STRIP, fma, load_strip, total
 
@@ -140,8 +141,3 @@ def add_rows(
         x, y, old, new = a[of_a[j]], b[of_b[j]], np.float32(kept[j]), np.float32(added[j])
         for i in range(len(x)):
             x[i] = old * x[i] + new * y[i]
-
-
-def packed(points: np.ndarray) -> np.ndarray:
-    """In the one layout that the kernels are compiled for."""
-    return points if points.flags.carray else points.copy()

@@ -9,7 +9,7 @@ import numpy as np
 
 from oml.clock import Clock
 from oml.config.settings import Settings
-from oml.core.ids import id_codes, id_texts
+from oml.core.ids import id_texts, text_codes
 from oml.core.limits import MAX_VALUE
 from oml.errors import InputError, OmlError
 from oml.features.catalogue import Catalogue
@@ -93,7 +93,7 @@ class FileFeed(Feed):
         """Raises after the last if two rows have the same id."""
         every = []
         for points in read_points(self._path, self._settings, named=False):
-            every.append(codes := id_codes(ids := id_texts(points.ids or ())))
+            every.append(codes := text_codes(ids := id_texts(points.ids or ())))
             yield ids, codes, _narrowed(np.asarray(points.values))
             self._heartbeat()
         order = (codes := np.concatenate(every)).argsort(kind="stable")

@@ -7,11 +7,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from oml.core.arrays import Floats
+from oml.core.arrays import Floats, packed
 from oml.core.feedback import Feedback
 from oml.core.kinds import CLICKS, TRIPLET
 from oml.core.prints import ZERO_PRINT, Prints, multipliers, print_of, scrambled
-from oml.core.ranking.kernels import packed, print_sums
+from oml.core.ranking.kernels import print_sums
 from oml.core.ranking.sources import buckets_of
 
 NAME_BYTES = 96
